@@ -1,0 +1,1 @@
+"""What users write and what is stored: the pipeline file, records, snapshots and answers."""

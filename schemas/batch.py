@@ -1,0 +1,64 @@
+"""Records decoded into columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+class Record(Protocol):
+    """A raw record, as confluent-kafka's `Message` presents it. Each call costs time: make few."""
+
+    def value(self) -> bytes | None: ...
+    def key(self) -> bytes | None: ...
+    def headers(self) -> list[tuple[str, bytes | None]] | None: ...
+    def timestamp(self) -> tuple[int, int]: ...
+    def offset(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Accepted rows of one partition, in offset order.
+
+    `columns` has a column for each of the stream's fields: string, float64, int64 or bool. A missing value
+    is always null, never "" or NaN. `times` are event times in microseconds since the epoch, UTC.
+    """
+
+    columns: pa.RecordBatch
+    times: NDArray[np.int64]
+    offsets: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def since(self, offset: int) -> "Batch":
+        skipped = int(np.searchsorted(self.offsets, offset))
+        return Batch(self.columns.slice(skipped), self.times[skipped:], self.offsets[skipped:])
+
+    def take(self, rows: NDArray[np.int64]) -> "Batch":
+        return Batch(self.columns.take(rows), self.times[rows], self.offsets[rows])
+
+    @staticmethod
+    def join(batches: Sequence["Batch"]) -> "Batch":
+        return Batch(
+            pa.concat_batches([batch.columns for batch in batches]),
+            np.concatenate([batch.times for batch in batches]),
+            np.concatenate([batch.offsets for batch in batches]),
+        )
+
+
+class Rejected(NamedTuple):
+    position: int  # in the records that were decoded together
+    reason: str
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What became of some consecutive records. Those with a null value are skipped, and only counted."""
+
+    batch: Batch
+    rejected: Sequence[Rejected] = ()
+    tombstones: Sequence[int] = ()  # their offsets

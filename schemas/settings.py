@@ -1,0 +1,21 @@
+"""What the tables of the pipeline file have in common."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+FieldType = Literal["text", "number", "integer", "boolean"]
+ANY_TYPE: tuple[FieldType, ...] = ("text", "number", "integer", "boolean")
+NUMERIC: tuple[FieldType, ...] = ("number", "integer")
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A table of the file. Defaults stay out of its hash, so that a new option keeps stored state."""
+
+
+class FieldUse(NamedTuple):
+    """A setting that names a field of the stream, and the types that it can work with."""
+
+    setting: str
+    field: str
+    types: tuple[FieldType, ...] = ANY_TYPE

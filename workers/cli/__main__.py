@@ -1,0 +1,3 @@
+from sketchwood.workers.cli.main import main
+
+main()

@@ -1,0 +1,29 @@
+"""Gathers the commands, and turns a user's mistake into one message."""
+
+import sys
+from importlib import import_module
+from pkgutil import iter_modules
+
+import typer
+
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.cli import commands
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Ask Kafka topics in SQL, and learn models that follow them.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for module in iter_modules(commands.__path__):
+        app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="sketchwood")
+    except SketchwoodError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,55 @@
+"""What the engine needs from a kind of model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.errors import SketchwoodError
+
+
+class Learner(ABC):
+    """One partition's model. Its state depends on its rows' order alone, not on how they are batched."""
+
+    @abstractmethod
+    def learn(self, batch: Batch) -> pa.RecordBatch | None:
+        """Decide on each row and then learn from it. Never raises because of a row's values.
+
+        Returns the decisions, a row for each of the batch's, if the model has an `output` topic.
+        """
+
+    @abstractmethod
+    def to_bytes(self) -> bytes:
+        """All that it takes to go on after a restart."""
+
+    @abstractmethod
+    def snapshot(self) -> bytes:
+        """What the aggregator needs. It holds no raw rows."""
+
+
+class Kind(ABC):
+    """Made once for a definition; the constructor raises `SketchwoodError` if the settings are wrong."""
+
+    def __init__(self, definition: ModelDefinition) -> None:
+        self.definition = definition
+
+    @abstractmethod
+    def start(self) -> Learner: ...
+
+    @abstractmethod
+    def restore(self, state: bytes) -> Learner: ...
+
+    @abstractmethod
+    def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
+        """The global model, from the newest snapshot of each partition."""
+
+    @abstractmethod
+    def describe(self, model: bytes) -> dict[str, Any]:
+        """What `sketchwood model --json` shows of a global model. `seen` is among the keys."""
+
+    def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
+        """A global model's decision on each row."""
+        raise SketchwoodError(f"{self.definition}: a {self.definition.model.kind} model does not score rows.")
