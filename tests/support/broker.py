@@ -1,0 +1,125 @@
+"""A real Apache Kafka on loopback. `python -m tests.support.broker` starts one and stays up."""
+
+import base64
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from tests.support.maven import NoJavaError, class_path
+from tests.support.ports import free_port
+
+KAFKA_VERSION = "4.1.0"
+
+
+class NoBrokerError(Exception):
+    pass
+
+
+class JarBroker:
+    """Kafka's own jars in KRaft mode. Keeps its data and ports through `stop` and `start`."""
+
+    def __init__(self, folder, settings=None):
+        self.folder = Path(folder)
+        self.address = f"127.0.0.1:{free_port()}"
+        self.process = None
+        jars = class_path(f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
+        self._java = ["java", "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars]
+        self._properties = self.folder / "server.properties"
+        settings = self._default_settings() | (settings(self) if callable(settings) else settings or {})
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", self._properties]
+        subprocess.run([*self._java, *tool], check=True, capture_output=True)
+
+    def _default_settings(self):
+        self.controller = f"127.0.0.1:{free_port()}"
+        return {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{self.controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{self.controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "log.dirs": self.folder / "data",
+            "auto.create.topics.enable": "false",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 2,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "log.cleaner.backoff.ms": 1000,
+        }
+
+    def start(self):
+        log = self.folder / "broker.log"
+        with log.open("ab") as output:
+            command = [*self._java, "kafka.Kafka", self._properties]
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        deadline = time.monotonic() + 120
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with suppress(KafkaException):
+                if admin.list_topics(timeout=1).brokers:
+                    return
+            time.sleep(0.2)
+        self.stop()
+        raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+
+    def stop(self, how=signal.SIGKILL):
+        self.process.send_signal(how)
+        self.process.wait()
+
+
+@contextmanager
+def jar_broker(settings=None):
+    with tempfile.TemporaryDirectory(prefix="sketchwood-kafka-") as folder:
+        try:
+            broker = JarBroker(folder, settings)
+        except NoJavaError as error:
+            raise NoBrokerError(f"a real Kafka is needed, and {error}") from error
+        try:
+            broker.start()
+            yield broker
+        finally:
+            broker.stop()
+
+
+@contextmanager
+def real_broker():
+    """Yields `host:port`: KAFKA_BOOTSTRAP if set, else a container, else Kafka's jars."""
+    if address := os.environ.get("KAFKA_BOOTSTRAP"):
+        yield address
+    elif _docker_answers():
+        from testcontainers.kafka import KafkaContainer
+
+        with KafkaContainer().with_kraft() as container:
+            yield container.get_bootstrap_server()
+    else:
+        with jar_broker() as broker:
+            yield broker.address
+
+
+def _docker_answers():
+    return shutil.which("docker") and subprocess.run(["docker", "info"], capture_output=True).returncode == 0
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt), real_broker() as bootstrap:
+            print(f"KAFKA_BOOTSTRAP={bootstrap}", flush=True)
+            while True:
+                time.sleep(3600)
+    except NoBrokerError as error:
+        sys.exit(f"error: {error}. Install Docker, or Java 17 and Maven.")

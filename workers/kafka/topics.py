@@ -1,0 +1,75 @@
+"""Looks topics up, and creates them."""
+
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.kafka.connection import Connection
+
+TIMEOUT_S = 10
+_BROKER_DEFAULT = -1
+
+
+class BrokerError(SketchwoodError):
+    """The broker did not answer, or refused."""
+
+
+class Topic(NamedTuple):
+    name: str
+    id: str  # differs after the topic has been deleted and created again
+    partitions: int
+
+
+class Topics:
+    def __init__(self, connection: Connection) -> None:
+        self._broker = connection.broker
+        self._last_error: KafkaError | None = None
+        self.admin = AdminClient(connection.client_config() | {"error_cb": self._note})
+
+    def find(self, name: str) -> Topic | None:
+        try:
+            cluster = self.admin.list_topics(name, timeout=TIMEOUT_S)
+            if problem := cluster.topics[name].error:
+                raise KafkaException(problem)
+            if cluster.controller_id not in cluster.brokers:  # the embedded broker, which has no admin API
+                return Topic(name, "", len(cluster.topics[name].partitions))
+            request = self.admin.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT_S)
+            found = request[name].result()
+        except KafkaException as error:
+            if error.args[0].code() in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE):
+                return None
+            raise self.failure(f'look up topic "{name}"', error) from error
+        return Topic(name, str(found.topic_id), len(found.partitions))
+
+    def ensure(self, name: str, partitions: int, settings: Mapping[str, str] | None = None) -> Topic:
+        """The topic as it is, or newly created with these partitions and settings."""
+        if found := self.find(name):
+            return found
+        wanted = NewTopic(name, partitions, _BROKER_DEFAULT, config=dict(settings or {}))
+        try:
+            self.admin.create_topics([wanted], request_timeout=TIMEOUT_S)[name].result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise self.failure(f'create topic "{name}"', error) from error
+        deadline = time.monotonic() + TIMEOUT_S
+        while time.monotonic() < deadline:
+            if found := self.find(name):
+                return found
+            time.sleep(0.1)
+        raise BrokerError(f'topic "{name}" was created at {self._broker}, but has not appeared.')
+
+    def failure(self, action: str, error: KafkaException) -> BrokerError:
+        # A request only says that it timed out. Why, such as a refused login, comes by callback.
+        self.admin.poll(0)
+        timed_out = error.args[0].code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT)
+        cause = self._last_error if timed_out and self._last_error else error.args[0]
+        return BrokerError(f"cannot {action} at {self._broker}: {cause.str()}")
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error
