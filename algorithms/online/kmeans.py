@@ -1,0 +1,153 @@
+"""Online k-means (Liberty, Sriharsha and Sviridenko, 2015)."""
+
+import math
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from sketchwood.algorithms.online import kmeans_kernels as kernels
+from sketchwood.algorithms.online.checks import check_whole
+from sketchwood.algorithms.online.kmeans_kernels import COST, OPENED, PRICE, SEEN, Clusters, Schedule
+from sketchwood.algorithms.online.rows import Floats, Integers, RowReader
+from sketchwood.algorithms.storage import Storable
+
+MOST_CENTERS = 10_000
+
+
+class OnlineKMeans(Storable):
+    """Gives each row its cluster at once. Centres are rows and never move, so an id keeps its meaning.
+
+    The `practical` variant aims at `k` centres. The `paper` variant opens O(k log n log γn) of them, to
+    compete with the best `k`. Neither opens more than `max_centers`: by default 1.5 k, or 100 k up to
+    10,000 for the paper's. A missing value counts as its column's mean so far.
+
+    >>> OnlineKMeans(k=2).learn_predict_many([[0, 0], [9, 9], [0, 0]]).tolist()
+    [0, 1, 0]
+    """
+
+    def __init__(
+        self,
+        k: int = 8,
+        *,
+        variant: Literal["practical", "paper"] = "practical",
+        max_centers: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.k = check_whole("k", k, 1, MOST_CENTERS // 2)
+        self.variant = variant
+        self.seed = check_whole("seed", seed, 0)
+        if variant == "practical":
+            phase = max(1, math.ceil((k - 15) / 5))
+            # The authors' k + 10 seeds would overshoot a small target before the first decision.
+            seeds = min(phase + 10, max(2, (self.k + 1) // 2))
+            self._schedule = Schedule(seeds, phase, 10.0, False, math.ceil(0.75 * k), self.seed)
+            limit = max(2, 3 * k // 2)
+        elif variant == "paper":
+            self._schedule = Schedule(self.k + 1, 3 * self.k, 2.0, True, 0, self.seed)
+            limit = min(100 * k, MOST_CENTERS)
+        else:
+            raise ValueError(f'variant must be "practical" or "paper", not {variant!r}')
+        self.max_centers = check_whole(
+            "max_centers", limit if max_centers is None else max_centers, self._schedule.seeds, MOST_CENTERS
+        )
+        self._reader = RowReader()
+        self._clusters = self._no_clusters(width=0)
+
+    @property
+    def seen(self) -> int:
+        return int(self._clusters.counts[SEEN])
+
+    @property
+    def centers(self) -> Floats:
+        """The row that opened each cluster, by id."""
+        return self._clusters.centers[:, : self._opened].T.copy()
+
+    @property
+    def sizes(self) -> Integers:
+        return self._clusters.sizes[: self._opened].copy()
+
+    @property
+    def means(self) -> Floats:
+        """The mean of the rows given to each cluster."""
+        return self._clusters.sums[: self._opened] / self.sizes[:, None]
+
+    @property
+    def cost(self) -> float:
+        """The sum of squared distances from each row to the centre that it was given."""
+        return float(self._clusters.totals[COST])
+
+    def learn_measure_many(self, X: Any) -> tuple[Integers, Floats]:
+        """Each row's cluster and its distance to that centre, which is 0 if the row opened it."""
+        rows = self._reader.learn(X)
+        if len(rows) and not self.seen:
+            self._clusters = self._no_clusters(rows.shape[1])
+        ids, costs, scratch = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(self.max_centers)
+        done = 0
+        while done < len(rows):
+            seeding = self._opened < self._schedule.seeds
+            done += kernels.cluster(
+                self._clusters, self._schedule, rows[done:], ids[done:], costs[done:], scratch
+            )
+            if seeding and self._opened == self._schedule.seeds:
+                self._clusters.totals[PRICE] = self._first_price()
+        return ids, np.sqrt(costs)
+
+    def learn_predict_many(self, X: Any) -> Integers:
+        return self.learn_measure_many(X)[0]
+
+    def learn_predict_one(self, x: Any) -> int:
+        return int(self.learn_predict_many(self._reader.one(x))[0])
+
+    def learn_many(self, X: Any) -> None:
+        self.learn_measure_many(X)
+
+    def learn_one(self, x: Any) -> None:
+        self.learn_predict_one(x)
+
+    def predict_many(self, X: Any) -> Integers:
+        """Each row's nearest centre. Nothing is learned."""
+        if not self.seen:
+            raise ValueError("there are no centres yet: learn at least one row first")
+        return kernels.nearest_centers(self.centers, self._reader.read(X))[0]
+
+    def predict_one(self, x: Any) -> int:
+        return int(self.predict_many(self._reader.one(x))[0])
+
+    @property
+    def _opened(self) -> int:
+        return int(self._clusters.counts[OPENED])
+
+    def _no_clusters(self, width: int) -> Clusters:
+        limit = self.max_centers
+        centers, sums = np.zeros((width, limit)), np.zeros((limit, width))
+        return Clusters(centers, sums, np.zeros(limit, np.int64), np.zeros(3, np.int64), np.zeros(3))
+
+    def _first_price(self) -> float:
+        seeds = self.centers
+        # Each seed is its own nearest, so its neighbour comes second.
+        gaps = np.sort([np.partition(((seeds - seed) ** 2).sum(axis=1), 1)[1] for seed in seeds])
+        return float(gaps[0] / 2 / self.k if self._schedule.paper else gaps[:10].sum() / 2)
+
+    def _state(self) -> Any:
+        clusters = self._clusters
+        return {
+            "settings": {name: getattr(self, name) for name in ("k", "variant", "max_centers", "seed")},
+            "reader": self._reader.state(),
+            "centers": self.centers,
+            "sums": clusters.sums[: self._opened],
+            "sizes": self.sizes,
+            "counts": clusters.counts,
+            "totals": clusters.totals,
+        }
+
+    @classmethod
+    def _from_state(cls, state: Any) -> Self:
+        model = cls(**state["settings"])
+        model._reader = RowReader(**state["reader"])
+        opened, width = state["centers"].shape
+        clusters = model._no_clusters(width)._replace(counts=state["counts"], totals=state["totals"])
+        clusters.centers[:, :opened] = state["centers"].T
+        clusters.sums[:opened] = state["sums"]
+        clusters.sizes[:opened] = state["sizes"]
+        model._clusters = clusters
+        return model

@@ -1,0 +1,168 @@
+"""Online linear classification: logistic regression with adaptive steps, and the perceptron."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.classifier import Classifier
+from sketchwood.algorithms.features import Rows
+from sketchwood.algorithms.online import linear_kernels as kernels
+from sketchwood.algorithms.online.checks import check_positive, check_whole
+from sketchwood.algorithms.online.keys import hash_key
+from sketchwood.algorithms.online.linear_kernels import COUNT, GRADIENTS, MEAN, SQUARES, WEIGHT, Rule, Weights
+from sketchwood.algorithms.online.rows import Floats, Integers
+from sketchwood.algorithms.storage import pack
+from sketchwood.algorithms.tables import Label, Name
+
+
+class OnlineLinearClassifier(Classifier):
+    """A weight for each feature and class.
+
+    `logistic` is softmax regression. It standardizes numbers as they arrive, so they need no scaling, and
+    gives each weight its own step (AdaGrad) from about its last `memory` gradients, so it follows drift.
+    `perceptron` is Rosenblatt's, on the numbers as they are and a constant 1.
+
+    A text value, and each of its words, is hashed into a table of 2^`bits` weights.
+
+    >>> model = OnlineLinearClassifier()
+    >>> for _ in range(5):
+    ...     model.learn_one({"subject": "cheap pills", "links": 9}, "spam")
+    ...     model.learn_one({"subject": "lunch today?", "links": 0}, "ham")
+    >>> model.predict_one({"subject": "more cheap stuff"})
+    'spam'
+    """
+
+    def __init__(
+        self,
+        loss: Literal["logistic", "perceptron"] = "logistic",
+        *,
+        learning_rate: float = 0.5,
+        memory: int = 100_000,
+        bits: int = 18,
+    ) -> None:
+        if loss not in ("logistic", "perceptron"):
+            raise ValueError(f'loss must be "logistic" or "perceptron", not {loss!r}')
+        super().__init__()
+        self.loss = loss
+        self.learning_rate = check_positive("learning_rate", learning_rate, 1e6)
+        self.memory = check_whole("memory", memory, 1)
+        self.bits = check_whole("bits", bits, 4, 22)
+        self.seen = 0
+        self._rule = Rule(loss == "logistic", self.learning_rate, 1 - 1 / self.memory)
+        self._weights = Weights(
+            np.zeros((3, 0)), np.zeros((2, 0, 1)), np.zeros((0, 2)), _salts([]), _salts([])
+        )
+        self._grow()
+
+    @property
+    def weights(self) -> dict[Label, dict[Name, float]]:
+        """What each numeric feature adds to each class's score: a standard deviation of it, if logistic."""
+        rows = self._weights.dense[WEIGHT, :, 1:].tolist()
+        return {
+            label: dict(zip(self.features.numeric, row, strict=True))
+            for label, row in zip(self.classes, rows, strict=True)
+        }
+
+    @classmethod
+    def average(cls, models: Sequence[Self]) -> Self:
+        """One model from several with the same settings, each weighted by the rows that it has learned.
+
+        A hashed weight counts by its squared gradients, so a word that one model alone saw keeps its weight.
+        """
+        if not models or any(model._settings() != models[0]._settings() for model in models):
+            raise ValueError("averaging needs one model or more, all with the same settings")
+        mean = cls(**models[0]._settings())
+        numeric = _union(model.features.numeric for model in models)
+        text = _union(model.features.text for model in models)
+        mean._restore_names({"numeric": numeric, "text": text, "classes": _union(m.classes for m in models)})
+        mean._grow()
+        mean.seen = sum(model.seen for model in models)
+        models = [model for model in models if model.seen]
+        places = [[numeric.index(name) for name in model.features.numeric] for model in models]
+        for model, columns in zip(models, places, strict=True):
+            _pool_moments(mean._weights.moments, columns, model._weights.moments)
+        hashed = mean._weights.hashed
+        for model, columns in zip(models, places, strict=True):
+            dense = model._dense_on_scale(mean._weights.moments[:, columns])
+            cells = np.ix_([0, 1], [mean._codes[k] for k in model.classes], [0, *(j + 1 for j in columns)])
+            mean._weights.dense[cells] += dense * (model.seen / mean.seen)
+            if len(own := model._weights.hashed):
+                hashed[:, WEIGHT] += own[:, WEIGHT] * own[:, GRADIENTS]
+                hashed[:, GRADIENTS] += own[:, GRADIENTS]
+        hashed[:, WEIGHT] /= np.maximum(hashed[:, GRADIENTS], 1e-300)
+        return mean
+
+    def to_compact_bytes(self) -> bytes:
+        """For `from_bytes`, with hashed weights rounded to 32 bits: smaller, and not for exact restarts."""
+        state = self._state()
+        return pack(
+            type(self).__name__, self.format_version, state | {"hashed": state["hashed"].astype("<f4")}
+        )
+
+    def _dense_on_scale(self, moments: Floats) -> Floats:
+        """The weights that give the same scores when features are standardized by other moments."""
+        dense, own = self._weights.dense.copy(), self._weights.moments
+        if self._rule.logistic:
+            spread, new_spread = (np.sqrt(m[SQUARES] / np.maximum(m[COUNT], 1)) for m in (own, moments))
+            # A feature that hardly varied here says little about its wider range elsewhere.
+            per_unit = dense[WEIGHT, :, 1:] / np.maximum(
+                spread, new_spread / kernels.MOST_DEVIATIONS + 1e-140
+            )
+            dense[WEIGHT, :, 0] += per_unit @ (moments[MEAN] - own[MEAN])
+            dense[WEIGHT, :, 1:] = per_unit * new_spread
+        return dense
+
+    def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: Floats) -> None:
+        self.seen += kernels.step(self._weights, self._rule, rows, labels, probabilities, *self._scratch)
+
+    def _grow(self) -> None:
+        old, width, texts = self._weights, len(self.features.numeric), len(self.features.text)
+        moments, dense = np.zeros((3, width)), np.zeros((2, len(self.classes), width + 1))
+        moments[:, : old.moments.shape[1]] = old.moments
+        dense[:, : old.dense.shape[1], : old.dense.shape[2]] = old.dense
+        hashed = np.zeros((1 << self.bits, 2)) if texts and not len(old.hashed) else old.hashed
+        # Tagged, or a class that shares a feature's name would cancel its salt.
+        class_salts = _salts(f"class {label!r}" for label in self.classes)
+        self._weights = Weights(moments, dense, hashed, _salts(self.features.text), class_salts)
+        self._scratch = np.empty(width + 1), np.empty(texts * (kernels.MOST_WORDS + 1), np.int64)
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("loss", "learning_rate", "memory", "bits")}
+
+    def _state(self) -> dict[str, Any]:
+        used = self._weights.hashed[:, GRADIENTS] > 0
+        return super()._state() | {
+            "settings": self._settings(),
+            "seen": self.seen,
+            "moments": self._weights.moments,
+            "dense": self._weights.dense,
+            "used": np.packbits(used),
+            "hashed": self._weights.hashed.compress(used, axis=0),
+        }
+
+    @classmethod
+    def _from_state(cls, state: Any) -> Self:
+        model = cls(**state["settings"])
+        model.seen = state["seen"]
+        model._restore_names(state)
+        model._weights = model._weights._replace(moments=state["moments"], dense=state["dense"])
+        model._grow()
+        model._weights.hashed[np.flatnonzero(np.unpackbits(state["used"]))] = state["hashed"]
+        return model
+
+
+def _salts(names: Iterable[Name]) -> Integers:
+    return np.array([hash_key(name) for name in names], np.int64)
+
+
+def _union(lists: Iterable[list[Any]]) -> list[Any]:
+    return list(dict.fromkeys(item for items in lists for item in items))
+
+
+def _pool_moments(pooled: Floats, columns: list[int], moments: Floats) -> None:
+    count, mean, squares = pooled[:, columns]
+    total, offset = count + moments[COUNT], moments[MEAN] - mean
+    share = moments[COUNT] / np.maximum(total, 1)
+    pooled[:, columns] = total, mean + offset * share, squares + moments[SQUARES] + offset**2 * count * share

@@ -1,0 +1,220 @@
+"""Online PCA with a spectral bound (Karnin and Liberty, 2015)."""
+
+import math
+from bisect import bisect_left
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sketchwood.algorithms.online.checks import check_positive, check_whole
+from sketchwood.algorithms.online.frequent_directions import Sketch, shrink, squared_norm
+from sketchwood.algorithms.online.pca_kernels import mark_checks, project
+from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, RowReader
+from sketchwood.algorithms.storage import Storable
+
+# Whole numbers can bring the norm to exactly Δ, where rounding would decide. Just under it, they cannot.
+_JUST_UNDER = 1 - 2.0**-30 / math.pi
+
+
+class Projection(NamedTuple):
+    coordinates: Floats  # padded with zeros, for directions added after the row
+    residuals: Floats  # distances from the directions as they were before the row
+    anomalies: Floats  # distances from the leading components of earlier rows
+
+
+class OnlinePCA(Storable):
+    """Gives each row its coordinates at once, along directions that are added to and never changed.
+
+    `OnlinePCA(delta=Δ)` adds a direction whenever the residuals' squared spectral norm would reach Δ.
+    `OnlinePCA(k=, epsilon=)` finds its own Δ, to compete with the best `k` directions. Rows are not centred.
+    They are kept in a Frequent Directions sketch, which is exact with fewer columns than `sketch_size`.
+    A missing value counts as its column's mean so far.
+
+    >>> OnlinePCA(delta=10).learn_transform_many([[3, 0], [4, 0], [5, 1]]).tolist()
+    [[0.0], [4.0], [5.0]]
+    """
+
+    def __init__(
+        self,
+        *,
+        delta: float | None = None,
+        k: int | None = None,
+        epsilon: float | None = None,
+        sketch_size: int | None = None,
+    ) -> None:
+        if (delta is None) == (k is None) or (k is None and epsilon is not None):
+            raise ValueError("give either delta (a fixed error), or k and optionally epsilon (adaptive)")
+        self.k = None if k is None else check_whole("k", k, 1, MOST_COLUMNS)
+        self.epsilon = (
+            None if k is None else check_positive("epsilon", 0.1 if epsilon is None else epsilon, 1)
+        )
+        self.delta = 0.0 if delta is None else check_positive("delta", delta)
+        size = max(128, 2 * (k or 0)) if sketch_size is None else sketch_size
+        self.sketch_size = check_whole("sketch_size", size, (k or 1) + 1, 2 * MOST_COLUMNS)
+        self.seen = 0
+        self.directions: Floats = np.empty((0, 0))
+        self._reader = RowReader()
+        self._unchecked = 0.0  # the paper's ω
+        self._load(Sketch(np.empty((0, 0)), 0.0))
+
+    @property
+    def sketch(self) -> Sketch:
+        """Of all rows so far. Its `error` is the paper's ρ."""
+        return shrink(self._stack[: self._height], self.sketch_size, self._shrunk.error)
+
+    @property
+    def components(self) -> Floats:
+        """The best directions in hindsight. Unlike `directions`, they change as rows arrive."""
+        return self.components_of(self.sketch)
+
+    def components_of(self, sketch: Sketch) -> Floats:
+        """The top `k`, or with a fixed error those that carry at least Δ."""
+        return sketch.components(self.k or int((sketch.energies >= self.delta).sum()))
+
+    def learn_project_many(self, X: Any) -> Projection:
+        rows = self._reader.learn(X)
+        if len(rows) and not self.seen:
+            self.directions = np.empty((0, rows.shape[1]))
+            self._load(Sketch(self.directions, 0.0))
+        pieces: list[Floats] = []
+        residuals, anomalies = np.empty(len(rows)), np.empty(len(rows))
+        done = 0
+        while done < len(rows):
+            room = self._rows_to_shrink()
+            coordinates, squares = self._learn_until_new_direction(rows[done : done + room])
+            taken = slice(done, done + len(squares))
+            pieces.append(coordinates)
+            residuals[taken], anomalies[taken] = squares, project(rows[taken], self._leading)[1]
+            done = taken.stop
+            if len(squares) == room:
+                self._load(self.sketch)
+        padded, done = np.zeros((len(rows), len(self.directions))), 0
+        for piece in pieces:
+            padded[done : done + len(piece), : piece.shape[1]] = piece
+            done += len(piece)
+        return Projection(padded, np.sqrt(residuals), np.sqrt(anomalies))
+
+    def learn_transform_many(self, X: Any) -> Floats:
+        return self.learn_project_many(X).coordinates
+
+    def learn_transform_one(self, x: Any) -> Floats:
+        return np.asarray(self.learn_transform_many(self._reader.one(x))[0])
+
+    def learn_many(self, X: Any) -> None:
+        self.learn_project_many(X)
+
+    def learn_one(self, x: Any) -> None:
+        self.learn_transform_one(x)
+
+    def transform_many(self, X: Any) -> Floats:
+        """Coordinates along today's directions. Nothing is learned."""
+        rows = self._reader.read(X)
+        return project(rows, self.directions)[0] if self.seen else np.empty((len(rows), 0))
+
+    def transform_one(self, x: Any) -> Floats:
+        return np.asarray(self.transform_many(self._reader.one(x))[0])
+
+    def _load(self, shrunk: Sketch) -> None:
+        """Start a block: the stack holds the shrunk rows, and room for those until the next shrink."""
+        width = self.directions.shape[1]
+        # With few columns, a decomposition costs the same for any number of rows, so do it seldom.
+        self._block = 2048 if width <= 2 * self.sketch_size else 1 << self.sketch_size.bit_length()
+        self._shrunk, self._height = shrunk, len(shrunk.rows)
+        self._leading = self.components_of(shrunk)
+        self._stack = np.empty((self.sketch_size + self._block, width))
+        self._stack[: self._height] = shrunk.rows
+        self._rests = np.empty_like(self._stack)
+        self._project_stack()
+
+    def _project_stack(self) -> None:
+        _, squares = project(self._stack[: self._height], self.directions, self._rests)
+        self._ceiling = float(squares.sum())  # on the norm. It saves decompositions and decides nothing
+
+    def _rows_to_shrink(self) -> int:
+        """Early blocks double in length, so that there are leading components from the second row on."""
+        return min((1 << self.seen.bit_length()) - self.seen, self._block - self.seen % self._block)
+
+    def _learn_until_new_direction(self, rows: Floats) -> tuple[Floats, Floats]:
+        start = self._height
+        self._stack[start : start + len(rows)] = rows
+        coordinates, squares = project(rows, self.directions, self._rests[start:])
+        if self.delta == 0 and squares.any():
+            self.delta = 2 * math.sqrt(self._round) * float(squares[squares > 0][0])
+        due = np.empty(len(rows), np.bool_)
+        allowance = (self.epsilon or 0.0) * (self.delta + self._shrunk.error)
+        unchecked = mark_checks(squares, self._unchecked, allowance, due)
+        self._ceiling += float(squares.sum())
+        crossing = self._first_crossing(start, due)
+        taken = len(rows) if crossing is None else crossing + 1
+        self.seen += taken
+        self._height += taken
+        self._unchecked = unchecked if crossing is None else 0.0
+        if crossing is None:
+            return coordinates, squares
+        self._add_directions()
+        widened = np.zeros((taken, len(self.directions)))
+        widened[:, : coordinates.shape[1]] = coordinates[:taken]
+        widened[-1] = project(rows[crossing:taken], self.directions)[0]
+        return widened, squares[:taken]
+
+    def _first_crossing(self, start: int, due: Any) -> int | None:
+        """The first due row at which the norm is too large. It only grows, so one look can clear them all."""
+        if self._ceiling < self._limit or not due.any():
+            return None
+        self._ceiling = squared_norm(self._rests[: start + len(due)])
+        if self._ceiling < self._limit:
+            return None
+        rows = np.flatnonzero(due)
+        first = bisect_left(rows, self._limit, key=lambda row: squared_norm(self._rests[: start + row + 1]))
+        return int(rows[first]) if first < len(rows) else None
+
+    def _add_directions(self) -> None:
+        # Removing the top singular vector leaves the others as they are, so one decomposition serves.
+        rest = shrink(self._rests[: self._height], len(self._stack) + 1)
+        for direction, energy in zip(rest.components(len(rest.rows)), rest.energies, strict=True):
+            if energy < self._limit or len(self.directions) == len(direction):
+                break
+            for _ in range(2):  # against rounding, twice is enough
+                direction = direction - self.directions @ direction @ self.directions
+            if (length := np.linalg.norm(direction)) < 1e-8:
+                continue
+            self.directions = np.vstack([self.directions, direction / length])
+            if self.epsilon and len(self.directions) % self._round == 0:
+                self.delta *= 1 + self.epsilon
+        self._project_stack()
+
+    @property
+    def _limit(self) -> float:
+        return self.delta * (1 - (self.epsilon or 0.0)) * _JUST_UNDER
+
+    @property
+    def _round(self) -> int:
+        """The paper's L: how many directions are added at one Δ."""
+        return math.ceil((self.k or 1) / (self.epsilon or 1))
+
+    def _state(self) -> Any:
+        return {
+            "k": self.k,
+            "epsilon": self.epsilon,
+            "delta": self.delta,
+            "sketch_size": self.sketch_size,
+            "seen": self.seen,
+            "unchecked": self._unchecked,
+            "reader": self._reader.state(),
+            "directions": self.directions,
+            "shrunk": self._shrunk._asdict(),
+            "recent": self._stack[len(self._shrunk.rows) : self._height],
+        }
+
+    @classmethod
+    def _from_state(cls, state: Any) -> Self:
+        mode = ("delta",) if state["k"] is None else ("k", "epsilon")
+        model = cls(**{name: state[name] for name in (*mode, "sketch_size")})
+        model.delta, model.seen, model._unchecked = state["delta"], state["seen"], state["unchecked"]
+        model.directions = state["directions"]
+        model._reader = RowReader(**state["reader"])
+        model._load(Sketch(**state["shrunk"]))
+        model._stack[model._height : model._height + len(state["recent"])] = state["recent"]
+        model._height += len(state["recent"])
+        model._project_stack()
+        return model

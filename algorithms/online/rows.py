@@ -1,0 +1,98 @@
+"""Rows of numbers, from any kind of table."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.online.checks import LARGEST
+from sketchwood.algorithms.tables import Name, read_table
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+MOST_COLUMNS = 2_000
+
+
+class Numbers(NamedTuple):
+    names: list[Name]
+    rows: Floats  # C-contiguous, with NaN for missing. It may be the caller's own array
+
+
+@njit(cache=True, nogil=True)
+def _fill(rows: Floats, sums: Floats, counts: Floats, learn: bool, filled: Floats) -> None:
+    for row in range(len(rows)):
+        for j in range(rows.shape[1]):
+            value = rows[row, j]
+            present = not math.isnan(value)
+            filled[row, j] = value if present else sums[j] / max(counts[j], 1.0)
+            if learn and present:
+                sums[j] += value
+                counts[j] += 1
+
+
+class RowReader:
+    """The first rows fix the columns. Named ones are then matched by name, and an array's by position."""
+
+    def __init__(
+        self, names: list[Name] | None = None, sums: Floats | None = None, counts: Floats | None = None
+    ) -> None:
+        self.names = names or []
+        self.sums = np.zeros(0) if sums is None else sums
+        self.counts = np.zeros(0) if counts is None else counts
+
+    def state(self) -> dict[str, Any]:
+        return {"names": self.names, "sums": self.sums, "counts": self.counts}
+
+    def one(self, x: Any) -> Any:
+        """A dict or a sequence as a table of one row."""
+        if not isinstance(x, Mapping):
+            return [x]
+        if list(x) == self.names and all(type(value) in (float, int) for value in x.values()):
+            return [list(x.values())]  # spares the way through Arrow
+        return [x]
+
+    def learn(self, X: Any) -> Floats:
+        """The rows, each missing value replaced by the mean of its column's earlier values."""
+        names, rows = self.numbers(X)
+        if len(rows) and not self.names:
+            self.names, self.sums, self.counts = names, np.zeros(len(names)), np.zeros(len(names))
+        return self._filled(rows, learn=True)
+
+    def read(self, X: Any) -> Floats:
+        rows = self.numbers(X).rows
+        return self._filled(rows, learn=False) if self.names else rows
+
+    def numbers(self, X: Any) -> Numbers:
+        """Checks X in full, and changes nothing."""
+        if isinstance(X, list | tuple) and X and not isinstance(X[0], Mapping):
+            X = np.array(X, np.float64)
+        table = read_table(X)
+        if table.texts:
+            raise TypeError(f"column {next(iter(table.texts))!r} holds text, and only numbers can be used")
+        names, rows = self.names or table.names, table.numbers
+        if not len(rows):
+            return Numbers(names, np.empty((0, len(names))))
+        if not 1 <= len(names) <= MOST_COLUMNS:
+            raise ValueError(f"rows must have from 1 to {MOST_COLUMNS:,} columns, not {len(names):,}")
+        if isinstance(X, np.ndarray) and len(table.names) != len(names):
+            raise ValueError(f"the model has {len(names)} columns, and these rows have {len(table.names)}")
+        own_names = table.names if isinstance(X, np.ndarray) else names
+        if table.names != own_names and (others := [name for name in table.names if name not in names]):
+            raise ValueError(f"the model has no column {others[0]!r}. Its first rows had {names}")
+        if table.numeric != own_names:
+            rows = np.full((len(rows), len(names)), np.nan)
+            rows[:, [own_names.index(name) for name in table.numeric]] = table.numbers
+        if np.fmax.reduce(rows, axis=None) > LARGEST or np.fmin.reduce(rows, axis=None) < -LARGEST:
+            row, column = np.argwhere(np.abs(rows) > LARGEST)[0]
+            raise ValueError(
+                f"column {names[column]!r} is {rows[row, column]} in row {row}. The limit is ±{LARGEST:g}"
+            )
+        return Numbers(names, rows)
+
+    def _filled(self, rows: Floats, learn: bool) -> Floats:
+        filled = np.empty_like(rows)
+        _fill(rows, self.sums, self.counts, learn, filled)
+        return filled
