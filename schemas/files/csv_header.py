@@ -1,0 +1,56 @@
+"""Finds a CSV file's header, below any title rows, and with it the separator."""
+
+import csv
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from sketchwood.schemas.files.raw_rows import folded_name
+
+SEARCHED_LINES = 50
+_SEPARATORS = ",;\t|"
+
+
+class Header(NamedTuple):
+    names: list[str]
+    separator: str
+    lines: int  # from the start of the file to the end of the header
+    padded: bool  # "a, b, c": the spaces belong to the separator
+
+
+def header_naming(inputs: Mapping[str, str], lines: Sequence[str], separator: str | None) -> Header:
+    """The row that names most of the fields."""
+    wanted = set(map(folded_name, [*inputs, *inputs.values()]))
+
+    def named(header: Header) -> tuple[int, int]:
+        return len(wanted.intersection(map(folded_name, header.names))), len(header.names)
+
+    rows = [row for candidate in separator or _SEPARATORS for row in _rows(lines, candidate)]
+    best = max(rows, key=named, default=None)
+    return best if best and named(best)[0] else any_header(lines, separator)
+
+
+def any_header(lines: Sequence[str], separator: str | None) -> Header:
+    """With no names to look for, it is the first full row."""
+    if separator is None:
+        separator = ","
+        with suppress(csv.Error):
+            sample = "".join(line[:400] for line in lines if line.strip())
+            separator = csv.Sniffer().sniff(sample, _SEPARATORS).delimiter
+    rows = [row for row in _rows(lines, separator) if any(row.names)]
+    if not rows:
+        return Header([], separator, len(lines), False)
+    [(width, _)] = Counter(len(row.names) for row in reversed(rows)).most_common(1)
+    return next((row for row in rows if any(row.names[width // 2 :])), rows[0])
+
+
+def _rows(lines: Sequence[str], separator: str) -> list[Header]:
+    rows = []
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    with suppress(csv.Error):
+        for names in reader:
+            nearby = lines[reader.line_num - 1 : reader.line_num + 1]
+            padded = len(names) > 1 and all(line.count(f"{separator} ") >= len(names) - 1 for line in nearby)
+            rows.append(Header(names, separator, reader.line_num, padded))
+    return rows

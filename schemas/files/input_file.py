@@ -1,0 +1,118 @@
+"""A file or pipe, opened past its compression."""
+
+import codecs
+import hashlib
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+
+from sketchwood.schemas.errors import SketchwoodError
+
+LONGEST_LINE = 1 << 24  # characters
+_BLOCK = 1 << 21
+_COMPRESSIONS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"BZh91AY": "bz2",
+}
+_MARKED_ENCODINGS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+class InputFile:
+    """`-` is standard input."""
+
+    def __init__(self, path: Path | str) -> None:
+        self._path = None if path == "-" else Path(path)
+        self.name = "standard input" if self._path is None else str(path)
+        self._copy: IO[bytes] | None = None
+        if self._path is not None and not self._path.exists():
+            raise SketchwoodError(f"{path}: no such file.")
+
+    @property
+    def size(self) -> int | None:
+        """In bytes as stored. None for a pipe, which can be read only once."""
+        return self._path.stat().st_size if self._path is not None and self._path.is_file() else None
+
+    def fingerprint(self, first_bytes: int | None = None) -> bytes:
+        """A hash of the content, or of its start, which tells whether a known file has only grown."""
+        self.make_rereadable()
+        digest = hashlib.sha256()
+        remaining = sys.maxsize if first_bytes is None else first_bytes
+        with self._stored() as stored:
+            while block := stored.read(min(_BLOCK, remaining)):
+                digest.update(block)
+                remaining -= len(block)
+        return digest.digest()
+
+    def make_rereadable(self) -> None:
+        """Copy a pipe to a temporary file, which lasts as long as this object."""
+        if self.size is None:
+            copy = tempfile.NamedTemporaryFile(prefix="sketchwood-")  # noqa: SIM115
+            with self._stored() as stored:
+                shutil.copyfileobj(stored, copy)
+            copy.flush()
+            self._copy, self._path = copy, Path(copy.name)
+
+    @contextmanager
+    def open(self) -> Iterator["Content"]:
+        """Errors raised while the file is open are given its name."""
+        with self._stored() as stored:
+            try:
+                yield Content(stored)
+            except (SketchwoodError, pa.ArrowException, UnicodeError) as error:
+                raise SketchwoodError(f"{self.name}: {error}") from error
+
+    @contextmanager
+    def _stored(self) -> Iterator[io.BufferedReader]:
+        try:
+            with open(self._path or sys.stdin.fileno(), "rb", closefd=self._path is not None) as stored:
+                yield stored
+        except OSError as error:
+            raise SketchwoodError(f"{self.name}: {error.strerror or error}") from error
+
+
+class Content:
+    def __init__(self, stored: io.BufferedReader) -> None:
+        self._stored = stored
+        self.stored_size = os.fstat(stored.fileno()).st_size
+        start = stored.peek()
+        compression = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
+        self.seekable = stored.seekable() and compression is None
+        self.bytes = (
+            io.BufferedReader(pa.CompressedInputStream(stored, compression)) if compression else stored
+        )
+        self.start = self.bytes.peek()
+
+    @property
+    def bytes_read(self) -> int:
+        return self._stored.tell() if self._stored.seekable() else 0
+
+    def encoding(self, stated: str | None) -> str:
+        marked = (name for mark, name in _MARKED_ENCODINGS.items() if self.start.startswith(mark))
+        return next(marked, "utf-8") if stated is None or codecs.lookup(stated).name == "utf-8" else stated
+
+    def text_blocks(self, encoding: str | None) -> Iterator[str]:
+        """Whole lines, each ending in "\\n". Bytes that are not of the encoding become lone surrogates."""
+        text = io.TextIOWrapper(self.bytes, self.encoding(encoding), errors="surrogateescape")
+        while block := text.read(_BLOCK):
+            rest_of_line = "" if block.endswith("\n") else text.readline(LONGEST_LINE)
+            if len(rest_of_line) == LONGEST_LINE:
+                raise SketchwoodError(
+                    f"a line is longer than {LONGEST_LINE >> 20} MiB. Is it one record a line?"
+                )
+            block += rest_of_line
+            yield block if block.endswith("\n") else f"{block}\n"
+        text.detach()  # or else it would close the file

@@ -1,0 +1,107 @@
+"""Spellings of numbers and dates that one value leaves open, and the whole file settles."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.files.raw_rows import RawRows
+from sketchwood.schemas.records.columns import Raw
+from sketchwood.schemas.records.rows import show
+from sketchwood.schemas.records.times import OPEN_ORDER
+
+_SPACES = " '’\u00a0\u202f"  # group thousands whatever the decimal mark
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+class Numbers:
+    """Rewrites a CSV file's numbers as JSON would spell them."""
+
+    def __init__(self, fields: Iterable[str], mark: str | None, separator: str) -> None:
+        self._fields = list(fields)
+        self._mark = mark
+        self._separator = separator
+
+    def standardize(self, rows: RawRows) -> None:
+        fields = [field for field in self._fields if field in rows.columns]
+        self._mark = self._mark or self._settle(rows, fields)
+        mark = self._mark or "."
+        for field in fields:
+            texts = rows.columns[field]
+            if _holds_any(texts, f",{_SPACES}" if mark == "." else f".,{_SPACES}"):
+                plain = pc.replace_substring_regex(texts, f"[{_OTHER_MARK[mark]}{_SPACES}]", "")
+                fits = pc.match_substring_regex(texts, _written_with(mark))
+                rows.columns[field] = pc.if_else(fits, pc.replace_substring(plain, mark, "."), texts)
+
+    def _settle(self, rows: RawRows, fields: list[str]) -> str | None:
+        votes = {".": 0, ",": 0}
+        doubt = None
+        for field in fields:
+            texts = rows.columns[field]
+            if not _holds_any(texts, ".,"):
+                continue
+            point, comma = (pc.match_substring_regex(texts, _written_with(mark)) for mark in ".,")
+            votes["."] += pc.and_not(point, comma).true_count
+            votes[","] += pc.and_not(comma, point).true_count
+            # 1.234 is in doubt only where the separator suggests a decimal comma.
+            marked = pc.match_substring_regex(texts, "[.,]" if self._separator == ";" else ",")
+            if doubt is None and (row := pc.index(pc.and_(pc.and_(point, comma), marked), True).as_py()) >= 0:
+                doubt = f"line {rows.source_of(row)[0]}: {field} {show(texts[row].as_py())}"
+        if any(votes.values()):
+            return max(votes, key=votes.__getitem__)
+        if doubt:
+            raise SketchwoodError(
+                f"{doubt} is ambiguous: the mark may start decimals or group thousands. "
+                "Say which mark starts decimals: --decimal . or --decimal ,"
+            )
+        return "." if any(_holds_any(rows.columns[field], ".") for field in fields) else None
+
+
+def _written_with(mark: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}([{_OTHER_MARK[mark]}{_SPACES}]\d{{3}})+"
+    return rf"^\s*[+-]?(({grouped}|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?\s*$"
+
+
+def _holds_any(texts: pa.Array, characters: str) -> bool:
+    data = bytes(texts.buffers()[2] or b"")
+    return any(c.encode() in data for c in characters if c.isascii() or not data.isascii())
+
+
+def has_open_dates(times: Raw) -> bool:
+    """Whether most are like 01/02/2024. A few among other spellings are just bad rows."""
+    texts = _texts(times)
+    if not len(texts) or not pc.match_substring_regex(texts[:: len(texts) // 100 + 1], OPEN_ORDER).true_count:
+        return False
+    written = pc.binary_length(texts).cast(pa.bool_()).true_count
+    return bool(2 * pc.match_substring_regex(texts, OPEN_ORDER).true_count > written)
+
+
+def date_order(blocks: Iterable[Raw]) -> str | None:
+    """The order that the first days above 12 show. With two-digit years even they leave it open."""
+    for times in blocks:
+        texts = _texts(times)
+        day, month = r"(1[3-9]|2\d|3[01])", r"(0?[1-9]|1[0-2])"
+        patterns = {"day-first": f"{day}[/-]{month}", "month-first": f"{month}[/-]{day}"}
+        shown = [
+            order
+            for order, pattern in patterns.items()
+            if pc.match_substring_regex(texts, rf"^\s*{pattern}[/-]\d{{4}}\b").true_count
+        ]
+        if shown:
+            return shown[0] if len(shown) == 1 else None
+    return None
+
+
+def first_open_date(rows: RawRows, field: str) -> str:
+    texts = _texts(rows.columns[field])
+    row = pc.index(pc.match_substring_regex(texts, OPEN_ORDER), True).as_py()
+    return f"line {rows.source_of(row)[0]}: {field} {show(texts[row].as_py())}"
+
+
+def _texts(raw: Raw) -> pa.Array:
+    if isinstance(raw, list):
+        return pa.array([value if isinstance(value, str) else None for value in raw], pa.string())
+    return (
+        raw.cast(pa.string()) if raw.type in (pa.string(), pa.large_string()) else pa.array([], pa.string())
+    )

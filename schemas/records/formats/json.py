@@ -1,0 +1,66 @@
+"""JSON objects, bare or in the schema registry's frame."""
+
+import codecs
+import json
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+
+from sketchwood.schemas.records.formats.base import map_all
+from sketchwood.schemas.records.rows import Problems, printable
+from sketchwood.schemas.records.shape import Shape, leaf_paths
+
+# No JSON starts with these bytes, and JSON names its own fields, so the schema need not be fetched.
+_FRAME_SIZES = {b"\0": 5, b"\1": 17}
+_CONSTANTS = {"NaN": None, "Infinity": "Infinity", "-Infinity": "-Infinity"}
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class JsonParser:
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._shape = Shape(paths)
+        self._decode = msgspec.json.Decoder(self._shape.struct).decode
+
+    def parse(self, payloads: Sequence[bytes], problems: Problems) -> dict[str, list[Any]]:
+        def recover(position: int, error: Exception) -> Any:
+            try:
+                if (standard := standard_json(payloads[position])) != payloads[position]:
+                    return self._decode(standard)
+            except (ValueError, RecursionError, msgspec.MsgspecError) as second_error:
+                error = second_error
+            problems[position] = _reason(error)
+            return self._shape.blank
+
+        return self._shape.columns(map_all(self._decode, _without_common_frame(payloads), recover))
+
+    @staticmethod
+    def paths_in(payloads: Sequence[bytes]) -> list[str]:
+        return leaf_paths(map_all(lambda p: msgspec.json.decode(standard_json(p)), payloads, lambda *_: None))
+
+
+def standard_json(payload: bytes) -> bytes:
+    """Without a frame or byte-order mark, and without the NaN that Python writes and JSON does not allow."""
+    payload = payload[_FRAME_SIZES.get(payload[:1], 0) :].removeprefix(codecs.BOM_UTF8)
+    if b"NaN" in payload or b"Infinity" in payload:
+        return _encode(json.loads(payload, parse_constant=_CONSTANTS.get, parse_float=Decimal))
+    return payload
+
+
+def _without_common_frame(payloads: Sequence[bytes]) -> Iterable[bytes]:
+    if payloads and (size := _FRAME_SIZES.get(payloads[0][:1])):
+        marks = set(map(itemgetter(slice(1)), payloads))
+        if len(marks) == 1:
+            return map(itemgetter(slice(size, None)), payloads)
+        return [payload[_FRAME_SIZES.get(payload[:1], 0) :] for payload in payloads]
+    return payloads
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, UnicodeError):
+        return "not valid JSON: the text is not UTF-8"
+    if isinstance(error, msgspec.ValidationError):
+        return printable(f"not the expected JSON: {error}")
+    return printable(f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}")

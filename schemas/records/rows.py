@@ -1,0 +1,101 @@
+"""Builds a batch from raw columns, whether Kafka records or a file gave them."""
+
+import json
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.records.columns import Raw, python_values, read_column
+from sketchwood.schemas.records.times import OPEN_ORDER, time_rule
+from sketchwood.schemas.records.values import RULES, Rule
+from sketchwood.schemas.stream import Stream
+
+Problems = dict[int, str]  # the reason for each position that is rejected
+
+_SHOWN = 60  # characters of a value in a reason
+
+
+class RowReader:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._time_rule = time_rule(stream)
+        self.never_seen = set(stream.inputs)  # fields with no value in any row so far
+
+    def read(
+        self,
+        raw: Mapping[str, Raw],
+        offsets: NDArray[np.int64],
+        problems: Problems,
+        times: NDArray[np.int64] | None = None,
+    ) -> Batch:
+        """The rows that have no problem, adding to `problems`. `times` stands in for a time field."""
+        columns = {
+            field: self._read_field(field, raw[field], RULES[kind], problems)
+            for field, kind in self._stream.fields.items()
+        }
+        if times is None:
+            times = self._read_times(raw, problems)
+        table = pa.record_batch(columns) if columns else _no_columns(len(offsets))
+        if not problems:
+            return Batch(table, times, offsets)
+        accepted = np.ones(len(offsets), np.bool_)
+        accepted[list(problems)] = False
+        return Batch(table.filter(pa.array(accepted)), times[accepted], offsets[accepted])
+
+    def _read_times(self, raw: Mapping[str, Raw], problems: Problems) -> NDArray[np.int64]:
+        field = self._stream.time_column
+        times = self._read_field(field, raw[field], self._time_rule, problems)
+        if times.null_count:
+            for row in np.flatnonzero(times.is_null().to_numpy(zero_copy_only=False)).tolist():
+                problems.setdefault(row, f'field "{field}": the time is missing')
+            times = times.fill_null(0)
+        micros: NDArray[np.int64] = times.to_numpy()
+        return micros
+
+    def _read_field(self, field: str, raw: Raw, rule: Rule, problems: Problems) -> pa.Array:
+        values, unfit = read_column(raw, rule, self._stream.missing)
+        if len(unfit) or values.null_count < len(values):
+            self.never_seen.discard(field)
+        for row in unfit.tolist():
+            if row not in problems:
+                value = python_values(raw[row : row + 1])[0]
+                problems[row] = f'field "{field}": {show(value)} is not {rule.expected}{_advice(value, rule)}'
+        return values
+
+
+def show(value: object) -> str:
+    """A value as a message quotes it: short, and with no control characters."""
+    try:
+        text = json.dumps(value, default=str, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError):
+        text = f"a {type(value).__name__}"
+    return printable(text if len(text) <= _SHOWN else f"{text[:_SHOWN]}...")
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text) if not text.isprintable() else text
+
+
+def cause_of(reason: str) -> str:
+    """A reason without its particulars, under which like ones are counted together."""
+    reason = re.sub(r'^(field ".*?": ).* (is not )', r"\1the value \2", reason)
+    return re.sub(r" \(byte \d+\)", "", reason)
+
+
+def _advice(value: object, rule: Rule) -> str:
+    if not isinstance(value, str | int | float):
+        return ""
+    text = show(value).strip('"')
+    if rule is RULES["integer"] and re.fullmatch(r"-?\d{19,}(\.\.\.)?|-?[\d.]+e\+\d+|-?\d{16}\.0", text):
+        return " that 64 bits hold exactly. Declare long ids as text"
+    if rule.expected == "a time" and re.match(OPEN_ORDER, text):
+        return ' in a known order. Set time_format to "day-first" or "month-first"'
+    return ""
+
+
+def _no_columns(rows: int) -> pa.RecordBatch:
+    return pa.record_batch({"": pa.nulls(rows)}).select([])

@@ -1,0 +1,187 @@
+"""Event times, as microseconds since the epoch in UTC."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sketchwood.schemas.records.values import Rule, cast_matching, only, to_integer, to_number, to_text
+from sketchwood.schemas.stream import DATE_ORDERS, Stream
+
+EARLIEST = -62_135_596_800_000_000  # the start of year 1
+LATEST = 253_402_300_799_999_999  # the end of year 9999
+OPEN_ORDER = r"^\s*(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"  # 01/02/2024: January or February?
+
+_LOCAL = pa.timestamp("us")
+_ZONED = pa.timestamp("us", "UTC")
+_UNITS = ("s", "ms", "us", "ns")
+_MICROSECONDS = np.array([1_000_000, 1_000, 1, 1])
+_UNIT_STARTS = np.array([1e11, 1e14, 1e17])  # as the smaller unit, each is in March 1973
+
+_DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
+_CLOCK = r"[T ]([01]\d|2[0-3])(:[0-5]\d(:[0-5]\d(\.\d{1,6})?)?)?"
+_ISO_LOCAL = f"^{_DATE}({_CLOCK})?$"
+_ISO_ZONED = rf"^{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$"
+
+# Rewriting a column as ISO 8601 is many times faster than parsing its values one by one.
+_DATE_REWRITES = {
+    "day-first": [(OPEN_ORDER, r"\3-\2-\1")],
+    "month-first": [(OPEN_ORDER, r"\3-\1-\2")],
+}
+_CENTURY_REWRITES = [(r"^([0-6]\d-\d\d?-)", r"20\1"), (r"^([7-9]\d-\d\d?-)", r"19\1")]
+_REWRITES = [
+    (r"^(\d\d?)\.(\d\d?)\.(\d{4})\b", r"\3-\2-\1"),
+    (r"^(\d{4})[/.](\d\d?)[/.](\d\d?)\b", r"\1-\2-\3"),
+    (r"^(\d{4})-(\d)-", r"\1-0\2-"),
+    (r"^(\d{4}-\d\d)-(\d)\b", r"\1-0\2"),
+    (r"^(\d{4}-\d\d-\d\d),? +(\d:)", r"\1 0\2"),
+    (r"(:\d\d)[.,](\d{1,6})\d*", r"\1.\2"),
+    (r"(:[\d.]+) ?(UTC|GMT|z)$", r"\1Z"),
+    (r"(Z|[+-]\d\d:\d\d)\[[\w/+-]+\]$", r"\1"),
+]
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
+
+
+def time_rule(stream: Stream) -> Rule:
+    if stream.time_format in (None, *DATE_ORDERS):
+        return Rule(_Times(stream).convert, int, "a time", takes_timestamps=True)
+    return Rule(
+        _Times(stream).convert, str, f'a time of the form "{stream.time_format}"', takes_timestamps=True
+    )
+
+
+class _Times:
+    def __init__(self, stream: Stream) -> None:
+        self._unit = stream.time_unit
+        self._zone = stream.time_zone
+        self._order = stream.time_format if stream.time_format in DATE_ORDERS else None
+        self._pattern = None if self._order else stream.time_format
+        parse = partial(_parse_by_pattern, self._pattern) if self._pattern else _parse_spelled_out
+        self._parse: Callable[[str], datetime | None] = lru_cache(4096)(parse)
+
+    def convert(self, values: pa.Array) -> pa.Array:
+        if pa.types.is_timestamp(values.type):
+            times = self._from_timestamps(values)
+        elif self._pattern:
+            times = _first_reading(to_text(values), self._from_each, partial(self._from_iso, _ZONED))
+        elif values.type == pa.string():
+            times = _first_reading(values, self._from_uniform_iso, self._from_epochs, self._from_spellings)
+        else:
+            times = self._from_epochs(values)
+        micros = (
+            times.to_numpy(zero_copy_only=False) if not times.null_count else times.fill_null(0).to_numpy()
+        )
+        return only(times, pa.array((micros >= EARLIEST) & (micros <= LATEST)))
+
+    def _from_timestamps(self, stamps: pa.Array) -> pa.Array:
+        micros = _scale(stamps.cast(pa.int64()), stamps.type.unit) if stamps.type.unit != "us" else stamps
+        if stamps.type.tz is None and self._zone:
+            micros = pc.assume_timezone(
+                micros.cast(_LOCAL), self._zone, ambiguous="earliest", nonexistent="latest"
+            )
+        return micros.cast(pa.int64())
+
+    def _from_epochs(self, values: pa.Array) -> pa.Array:
+        return _first_reading(
+            values,
+            lambda whole: _scale(to_integer(whole), self._unit),
+            lambda fractional: _scale(to_number(fractional), self._unit),
+        )
+
+    def _from_uniform_iso(self, texts: pa.Array) -> pa.Array:
+        """Arrow reads ISO 8601 either with a zone or without one. The first value says which to try."""
+        for kind in (_ZONED, _LOCAL):
+            with suppress(pa.ArrowInvalid):
+                texts[:1].cast(kind)
+                try:
+                    return self._from_timestamps(texts.cast(kind))
+                except pa.ArrowInvalid:
+                    return self._from_iso(kind, texts)
+        return pa.nulls(len(texts), pa.int64())
+
+    def _from_iso(self, kind: pa.DataType, texts: pa.Array) -> pa.Array:
+        return self._from_timestamps(cast_matching(texts, _ISO_ZONED if kind.tz else _ISO_LOCAL, kind))
+
+    def _from_spellings(self, texts: pa.Array) -> pa.Array:
+        distinct = texts.dictionary_encode()
+        spellings = pc.utf8_trim_whitespace(distinct.dictionary)
+        ordered = _DATE_REWRITES[self._order] + _CENTURY_REWRITES if self._order else []
+        for pattern, replacement in ordered + _REWRITES:
+            spellings = pc.replace_substring_regex(spellings, pattern, replacement, max_replacements=1)
+        readings = (partial(self._from_iso, _ZONED), partial(self._from_iso, _LOCAL), self._from_each)
+        return _first_reading(spellings, *readings).take(distinct.indices)
+
+    def _from_each(self, texts: pa.Array) -> pa.Array:
+        distinct = texts.dictionary_encode()
+        parsed = list(map(self._parse, distinct.dictionary.to_pylist()))
+        local = pa.array([time if time and not time.tzinfo else None for time in parsed], _LOCAL)
+        zoned = pa.array(
+            [_since_epoch(time) if time and time.tzinfo else None for time in parsed], pa.int64()
+        )
+        return pc.coalesce(zoned, self._from_timestamps(local)).take(distinct.indices)
+
+
+def _first_reading(values: pa.Array, *readings: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Give each reading the values that those before it could not read."""
+    times = readings[0](values)
+    for reading in readings[1:]:
+        if times.null_count == values.null_count:
+            break
+        unread = pc.and_(times.is_null(), values.is_valid())
+        times = pc.replace_with_mask(times, unread, reading(values.filter(unread)))
+    return times
+
+
+def _scale(epochs: pa.Array, unit: str | None) -> pa.Array:
+    """Epochs as microseconds. With no unit given, each goes by its size."""
+    counts = (epochs.fill_null(0) if epochs.null_count else epochs).to_numpy()
+    sizes = np.abs(counts.astype(np.float64))
+    units = _UNITS.index(unit) if unit else np.searchsorted(_UNIT_STARTS, sizes, side="right")
+    nanoseconds = np.equal(units, _UNITS.index("ns"))
+    if nanoseconds.any():
+        counts = np.where(nanoseconds, counts // 1000, counts)
+    fits = np.abs(counts.astype(np.float64)) <= 2 * LATEST / _MICROSECONDS[units]
+    micros = np.where(fits, counts, 0) * _MICROSECONDS[units]
+    if epochs.null_count:
+        fits &= epochs.is_valid().to_numpy(zero_copy_only=False)
+    return pa.array(np.round(micros).astype(np.int64), mask=None if fits.all() else ~fits)
+
+
+def _since_epoch(time: datetime) -> int:
+    return (time - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+
+
+def _parse_by_pattern(pattern: str, text: str) -> datetime | None:
+    try:
+        return datetime.strptime(text.strip(), pattern)
+    except ValueError:
+        return None
+
+
+def _parse_spelled_out(text: str) -> datetime | None:
+    """Such as "1 Dec 2010 8:26 AM". dateutil guesses at anything, so it only gets unambiguous dates."""
+    year_first = re.match(r"\d{4}-(0\d|1[0-2])-\d\d(?!\d)|\d{8}T\d", text)
+    month_named = re.search(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", text)
+    if len(text) > 64 or not (year_first or (month_named and re.search(r"(?<![\d+:.])\d{4}\b", text))):
+        return None
+    text = re.sub(r"(GMT|UTC) ?(?=[+-])", "", text)  # dateutil would turn the sign round, as POSIX does
+    from dateutil import parser
+
+    try:
+        # A part that the text leaves out is taken from the default, and so shows as a difference.
+        one, other = (parser.parse(text, default=default, tzinfos=_known_zone) for default in _DEFAULTS)
+        one.utcoffset()  # raises if it is a day or more
+    except (ValueError, ArithmeticError):
+        return None
+    return one if one == other else None
+
+
+def _known_zone(name: str | None, offset: int | None) -> int | None:
+    if name and offset is None:
+        raise ValueError(f"{name} names several zones")
+    return offset

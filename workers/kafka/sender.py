@@ -1,0 +1,63 @@
+"""Produces records, and knows when Kafka has them all."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.layout import LARGEST_RECORD
+from sketchwood.workers.kafka.topics import BrokerError
+
+
+class Sender:
+    def __init__(self, connection: Connection) -> None:
+        self._producer = Producer(
+            connection.client_config()
+            | {
+                "acks": "all",
+                "enable.idempotence": True,
+                "message.timeout.ms": 0,  # while the broker is away we wait, and so stop reading
+                "message.max.bytes": LARGEST_RECORD,
+                "queue.buffering.max.kbytes": 128 * 1024,
+                "linger.ms": 20,
+                "partitioner": "murmur2_random",  # as Java's clients
+            }
+        )
+        self._failure: str | None = None
+
+    def send(
+        self,
+        topic: str,
+        key: bytes | None,
+        value: bytes | None,
+        on_stored: Callable[[Message], None] | None = None,
+        **placement: Any,
+    ) -> None:
+        """Blocks while the queue is full. `placement` is `partition` or `headers`."""
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            if error is not None:
+                self._failure = self._failure or f'cannot write to topic "{topic}": {error.str()}'
+            elif on_stored is not None:
+                on_stored(message)
+
+        while True:
+            try:
+                return self._producer.produce(topic, value, key, on_delivery=delivered, **placement)
+            except BufferError:
+                self._producer.poll(0.1)
+            except KafkaException as error:
+                raise BrokerError(f'cannot write to topic "{topic}": {error.args[0].str()}') from error
+
+    def poll(self) -> None:
+        """Take the acknowledgements that have come, and raise if a record has failed."""
+        self._producer.poll(0)
+        if self._failure:
+            raise BrokerError(self._failure)
+
+    async def flush(self) -> None:
+        while len(self._producer):
+            await asyncio.to_thread(self._producer.flush, 0.5)
+        self.poll()
