@@ -1,0 +1,1 @@
+"""Global cells and models from the partitions' snapshots."""

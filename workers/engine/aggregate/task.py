@@ -1,0 +1,96 @@
+"""Keeps each partition's newest snapshot of each cell, so that duplicates and reordering are harmless."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping
+
+from sketchwood.schemas.definitions import Definition
+from sketchwood.schemas.snapshots import MERGE_FORMAT, Chunk, Progress, Snapshot, Snapshots
+from sketchwood.workers.engine.aggregate.state import STATE_FORMAT, AggregateState
+from sketchwood.workers.engine.store import keys
+from sketchwood.workers.engine.store.checkpoint import Task
+from sketchwood.workers.engine.store.journal import Journal
+from sketchwood.workers.engine.store.writer import LedgerWriter
+
+
+class AggregateTask(Task):
+    def __init__(self, definition: Definition, journal: Journal, slot: int, writer: bytes) -> None:
+        self.definition = definition
+        self.journal = journal
+        key = keys.ledger_key(definition.id, keys.GLOBAL)
+        self.ledger = LedgerWriter(journal, slot, key, writer, f"{definition}, at the aggregator")
+        marker = self.ledger.marker
+        self.offset = marker.offset if marker else 0
+        self.horizon = marker.horizon if marker else None
+        self.state = STATE_FORMAT.decode(marker.state) if marker else AggregateState()
+        self._arrived: defaultdict[bytes, dict[int, Snapshot]] = defaultdict(dict)
+        self._arrived_bytes = 0
+
+    @property
+    def unsaved_bytes(self) -> int:
+        return self._arrived_bytes
+
+    def receive(self, offset: int, record: bytes) -> None:
+        if offset >= self.offset:
+            self._read(record)
+            self.offset = offset + 1
+
+    def skip_lost(self, first_offset: int) -> None:
+        """Go on from where the merge topic now starts. Queries fail until the cells are sent again."""
+        if first_offset > self.offset:
+            self.state.forget_continuity()
+            self.offset = first_offset
+
+    def write_changes(self, now: int, final: bool) -> None:
+        for cell, arrived in self._arrived.items():
+            if self.horizon is None or keys.start_of(cell) >= self.horizon:
+                self._store_parts(cell, arrived)
+        self._arrived, self._arrived_bytes = defaultdict(dict), 0
+
+    def mark(self) -> None:
+        if self.offset > (self.ledger.marker.offset if self.ledger.marker else 0):
+            self.ledger.mark(self.offset, self.horizon, STATE_FORMAT.encode(self.state))
+
+    @abstractmethod
+    def _merge(self, cell: bytes, rows: int, parts: Mapping[int, bytes]) -> None:
+        """Write the global cell."""
+
+    def _read(self, data: bytes) -> None:
+        match MERGE_FORMAT.decode(data):
+            case Chunk() as chunk:
+                if whole := self.state.assemble(chunk):
+                    self._read(whole)
+            case Snapshots() as snapshots if self.state.is_from_the_same_topic(snapshots.topic_id):
+                self._keep_newest(snapshots)
+                self._arrived_bytes += len(data)
+            case Progress() as progress if self.state.is_from_the_same_topic(progress.topic_id):
+                self.state.hear(progress)
+                if progress.horizon is not None and (self.horizon is None or progress.horizon > self.horizon):
+                    self.horizon = progress.horizon
+
+    def _keep_newest(self, snapshots: Snapshots) -> None:
+        partition = snapshots.partition
+        if snapshots.opening and partition not in self.state.opened:
+            self.state.opened.append(partition)
+        for snapshot in snapshots.cells:
+            arrived = self._arrived[snapshot.cell]
+            if partition not in arrived or snapshot.rows > arrived[partition].rows:
+                arrived[partition] = snapshot
+
+    def _store_parts(self, cell: bytes, arrived: Mapping[int, Snapshot]) -> None:
+        prefix = bytes([keys.PARTS]) + cell[1:]
+        found = self.ledger.live(prefix, prefix + keys.PAST_THE_END)
+        stored = {int.from_bytes(part[-4:]): version for part, version in found}
+        newer = {p: new for p, new in arrived.items() if p not in stored or new.rows > stored[p].rows}
+        if not newer:
+            return
+        rows, parts = 0, {}
+        for partition in sorted(stored.keys() | newer.keys()):
+            part = prefix + partition.to_bytes(4)
+            if snapshot := newer.get(partition):
+                self.ledger.write(part, self.offset, snapshot.rows, snapshot.data)
+                rows, parts[partition] = rows + snapshot.rows, snapshot.data
+            else:
+                version = stored[partition]
+                rows, parts[partition] = rows + version.rows, self.ledger.data(part, version)
+        self._merge(cell, rows, parts)

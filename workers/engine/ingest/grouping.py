@@ -1,0 +1,27 @@
+"""Finds each row's cell."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sketchwood.workers.engine.store import keys
+
+
+def cells_of_rows(starts: NDArray[np.int64], by: Sequence[pa.Array]) -> tuple[list[bytes], NDArray[np.int64]]:
+    """The keys of the cells that these rows fall in, and each row's index into them."""
+    cell_of_row, cells = _number(pa.array(starts))
+    for column in by:
+        value_of_row, values = _number(column)
+        # Numbered afresh after each column, so that the product cannot overflow.
+        cell_of_row, cells = _number(pa.array(cell_of_row * values + value_of_row))
+    row_of_cell = np.empty(cells, np.int64)
+    row_of_cell[cell_of_row] = np.arange(len(starts))
+    names = zip(starts[row_of_cell].tolist(), *(c.take(row_of_cell).to_pylist() for c in by), strict=True)
+    return [keys.cell_key(keys.CELLS, name[0], name[1:]) for name in names], cell_of_row
+
+
+def _number(column: pa.Array) -> tuple[NDArray[np.int64], int]:
+    coded = column.dictionary_encode(null_encoding="encode")
+    return coded.indices.to_numpy().astype(np.int64), len(coded.dictionary)

@@ -1,0 +1,131 @@
+"""What rollups and models share at ingest: their position, their tally and their reports."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import Definition
+from sketchwood.schemas.errors import LostDataError
+from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshot, Tally, encode_snapshots
+from sketchwood.schemas.stored import StoredFormat
+from sketchwood.workers.engine.store import keys
+from sketchwood.workers.engine.store.checkpoint import Task
+from sketchwood.workers.engine.store.journal import Journal
+from sketchwood.workers.engine.store.writer import LedgerWriter
+
+
+@dataclass
+class Source:
+    """An input partition, as its topic describes it."""
+
+    partition: int
+    partitions: int
+    topic_id: str = ""
+    first_offset: int = 0  # the oldest that the topic still has
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """All that a partition holds up to `end`, from where the last arrival ended."""
+
+    batch: Batch
+    end: int
+    rejected: Iterable[int] = ()  # offsets
+    tombstones: Iterable[int] = ()
+
+
+class IngestState(msgspec.Struct):
+    topic_id: str
+    tally: Tally
+    recent_times: list[int] = []  # those not yet used to move the horizon
+
+
+STATE_FORMAT = StoredFormat[IngestState]("ingest state", 1, IngestState)
+
+
+class IngestTask(Task):
+    def __init__(
+        self, definition: Definition, source: Source, journal: Journal, slot: int, writer: bytes
+    ) -> None:
+        self.definition = definition
+        self.source = source
+        self.journal = journal
+        self.label = f"{definition}, partition {source.partition}"
+        key = keys.ledger_key(definition.id, source.partition)
+        self.ledger = LedgerWriter(journal, slot, key, writer, self.label)
+        if marker := self.ledger.marker:
+            self.offset, self.horizon = marker.offset, marker.horizon
+            self.state = STATE_FORMAT.decode(marker.state)
+        else:
+            self.offset, self.horizon = source.first_offset, None
+            self.state = IngestState(source.topic_id, Tally(first_offset=source.first_offset))
+        self._unreported_since = self.offset if marker else 0
+        self.check_topic(source.topic_id)
+
+    def check_topic(self, topic_id: str) -> None:
+        if topic_id != self.state.topic_id:
+            raise LostDataError(
+                f'{self.label}: topic "{self.definition.stream.topic}" was deleted and created again, so '
+                "the stored state is of other records. Start over with `sketchwood reset`."
+            )
+
+    def receive(self, arrival: Arrival, now: int) -> None:
+        """Take the records from this task's offset on. Another task may have needed earlier ones."""
+        if arrival.end <= self.offset:
+            return
+        batch = arrival.batch.since(self.offset)
+        tally = self.state.tally
+        tally.accepted += len(batch)
+        tally.rejected += sum(offset >= self.offset for offset in arrival.rejected)
+        tally.tombstones += sum(offset >= self.offset for offset in arrival.tombstones)
+        if len(batch):
+            if tally.first_time is None:
+                tally.first_time = int(batch.times[0])
+            self._add(batch, now)
+        self.offset = arrival.end
+
+    def skip_lost(self, first_offset: int) -> None:
+        """Go on from where the topic now starts. Every answer will say what is missing."""
+        if first_offset > self.offset:
+            self.state.tally.lost += first_offset - self.offset
+            self.offset = first_offset
+
+    def report(self, now: int) -> None:
+        progress = Progress(
+            partition=self.source.partition,
+            topic_id=self.state.topic_id,
+            since=self._unreported_since,
+            offset=self.offset,
+            horizon=self.horizon,
+            partitions=self.source.partitions,
+            tally=self.state.tally,
+            sent_at=now,
+        )
+        self.journal.send_to_aggregator(self.definition.id, MERGE_FORMAT.encode(progress))
+        self._unreported_since = self.offset
+
+    @abstractmethod
+    def _add(self, batch: Batch, now: int) -> None: ...
+
+    @property
+    def _is_marked(self) -> bool:
+        return self.ledger.marker is not None and self.ledger.marker.offset == self.offset
+
+    def _write_marker(self) -> None:
+        self.ledger.mark(self.offset, self.horizon, STATE_FORMAT.encode(self.state))
+
+    def _send(self, snapshots: Iterable[Snapshot], *, everything: bool = False) -> None:
+        if everything:
+            self._unreported_since = 0
+        for record in encode_snapshots(
+            snapshots,
+            partition=self.source.partition,
+            topic_id=self.state.topic_id,
+            offset=self.offset,
+            writer=self.ledger.writer,
+            opening=self._unreported_since == 0,
+        ):
+            self.journal.send_to_aggregator(self.definition.id, record)

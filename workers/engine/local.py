@@ -1,0 +1,146 @@
+"""The whole engine in one process, on files, with one RocksDB in the place of Kafka."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import Definition
+from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.engine.aggregate.restore import restore_aggregate
+from sketchwood.workers.engine.ingest import Arrival, IngestTask, Source, restore_task
+from sketchwood.workers.engine.local_state import (
+    MANIFEST_FORMAT,
+    MANIFEST_KEY,
+    FileRead,
+    database_in,
+    read_manifest,
+)
+from sketchwood.workers.engine.store.checkpoint import checkpoint
+from sketchwood.workers.engine.store.disk import Change, Disk, RocksDisk, open_database
+from sketchwood.workers.engine.store.journal import Output
+from sketchwood.workers.engine.store.pacer import Pacer
+
+_CHECKPOINT_EVERY_S = 10
+
+
+class Fingerprinted(Protocol):
+    name: str
+
+    @property
+    def size(self) -> int | None: ...
+
+    def fingerprint(self, first_bytes: int | None) -> bytes: ...
+
+
+class LocalRun:
+    """Ingest, the aggregator and the list of files read are saved in one write, so they always agree."""
+
+    def __init__(self, pipeline: Pipeline, state: Path, partitions: int, clock: Callable[[], int]) -> None:
+        self._pipeline = pipeline
+        self._state = state
+        self._clock = clock
+        self._disk = RocksDisk(open_database(database_in(state)))
+        self._unsaved: list[Change] = []
+        self._manifest = read_manifest(self._disk)
+        self._manifest.partitions = partitions = max(partitions, self._manifest.partitions)
+        writer = os.urandom(8)
+        self._aggregates = {d.id: restore_aggregate(d, self, 0, writer) for d in pipeline.definitions}
+        self._tasks: dict[Definition, list[IngestTask]] = {
+            d: [restore_task(d, Source(p, partitions), self, 0, writer) for p in range(partitions)]
+            for d in pipeline.definitions
+        }
+        self._pacer = Pacer(_CHECKPOINT_EVERY_S, clock() / SECOND)
+
+    def begin(self, stream: str, file: Fingerprinted) -> bytes:
+        """The file's fingerprint. A file that has only grown since it was read goes on from there."""
+        fingerprint_of = cache(file.fingerprint)
+        fingerprint, size = fingerprint_of(None), file.size or 0
+        for files in self._files_of(stream):
+            if fingerprint in files:
+                continue
+            shorter = [
+                (old, read) for old, read in files.items() if read.name == file.name and read.size < size
+            ]
+            grown = [old for old, read in shorter if fingerprint_of(read.size) == old]
+            files[fingerprint] = FileRead(file.name, size, files.pop(grown[0]).rows if grown else 0)
+        return fingerprint
+
+    def rows_counted(self, stream: str, fingerprint: bytes) -> int | None:
+        """How many of a file's first rows every rollup and model has. None if they have all."""
+        reads = [files[fingerprint] for files in self._files_of(stream)]
+        return min((read.rows for read in reads if not read.finished), default=None)
+
+    def feed(
+        self,
+        stream: str,
+        fingerprint: bytes,
+        batch: Batch,
+        partition_of_row: NDArray[np.int64],
+        rows_read: int,
+    ) -> None:
+        """Count a file's rows below `rows_read`, but for those counted before. `batch` has their numbers."""
+        now = self._clock()
+        for definition in self._pipeline.definitions_of(stream):
+            file = self._manifest.files[definition.id][fingerprint]
+            if rows_read <= file.rows:
+                continue
+            new = batch.since(file.rows)
+            partitions = partition_of_row[len(batch) - len(new) :]
+            for task in self._tasks[definition]:
+                rows = np.flatnonzero(partitions == task.source.partition)
+                share = new if len(rows) == len(new) else new.take(rows)
+                rejected = rows_read - file.rows - len(new) if task.source.partition == 0 else 0
+                end = task.offset + len(share)
+                numbered = Batch(share.columns, share.times, np.arange(task.offset, end))
+                task.receive(Arrival(numbered, end + rejected, range(end, end + rejected)), now)
+            file.rows = rows_read
+        if self._pacer.is_due(self._ingest_tasks(), now / SECOND, behind=True):
+            self.save()
+
+    def finish(self, stream: str, fingerprint: bytes) -> None:
+        for files in self._files_of(stream):
+            files[fingerprint].finished = True
+
+    def save(self) -> None:
+        now = self._clock()
+        for tasks in (self._ingest_tasks(), list(self._aggregates.values())):
+            asyncio.run(checkpoint(tasks, self, now, final=True))
+        self._disk.apply([*self._unsaved, (MANIFEST_KEY, MANIFEST_FORMAT.encode(self._manifest))])
+        self._unsaved = []
+        self._pacer.record(now / SECOND, self._clock() / SECOND)
+
+    def close(self) -> None:
+        self._disk.close()
+
+    def _files_of(self, stream: str) -> list[dict[bytes, FileRead]]:
+        return [self._manifest.files.setdefault(d.id, {}) for d in self._pipeline.definitions_of(stream)]
+
+    def _ingest_tasks(self) -> list[IngestTask]:
+        return [task for tasks in self._tasks.values() for task in tasks]
+
+    # The rest is the `Journal` that the tasks write to.
+
+    def disk(self, slot: int) -> Disk:
+        return self._disk
+
+    def put(self, slot: int, key: bytes, value: bytes | None) -> None:
+        self._unsaved.append((key, value))
+
+    def send_to_aggregator(self, definition_id: bytes, record: bytes) -> None:
+        aggregate = self._aggregates[definition_id]
+        aggregate.receive(aggregate.offset, record)
+
+    def publish(self, topic: str, outputs: Iterable[Output]) -> None:
+        with (self._state / f"{topic}.jsonl").open("ab") as file:
+            file.writelines(output.value + b"\n" for output in outputs if output.value)
+
+    async def flush(self) -> None:
+        """Nothing to wait for: `save` writes all the steps of a checkpoint at once."""

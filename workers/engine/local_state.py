@@ -1,0 +1,66 @@
+"""The folder that `sketchwood run` leaves."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from sketchwood.schemas.definitions import Definition
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.schemas.stored import StoredFormat
+from sketchwood.workers.engine.global_view import GlobalView
+from sketchwood.workers.engine.store import keys
+from sketchwood.workers.engine.store.disk import Disk, RocksDisk, open_database
+from sketchwood.workers.engine.store.ledger import Ledger
+
+
+class FileRead(msgspec.Struct):
+    name: str
+    size: int
+    rows: int = 0
+    finished: bool = False
+
+
+class Manifest(msgspec.Struct):
+    partitions: int = 1
+    files: dict[bytes, dict[bytes, FileRead]] = {}  # by definition id, then by the file's fingerprint
+
+
+MANIFEST_KEY = b"\0manifest"
+MANIFEST_FORMAT = StoredFormat[Manifest]("list of files", 1, Manifest)
+
+
+def database_in(state: Path) -> Path:
+    return state / "run.rocksdb"
+
+
+def read_manifest(disk: Disk) -> Manifest:
+    for key in disk.keys(MANIFEST_KEY, keys.FORMAT):
+        return MANIFEST_FORMAT.decode(disk.get(key))
+    return Manifest()
+
+
+@contextmanager
+def local_view(pipeline: Pipeline, state: Path, now: int) -> Iterator[GlobalView]:
+    if not database_in(state).exists():
+        raise SketchwoodError(
+            f"{state} holds no state from `sketchwood run`. To ask workers, use --url or --broker."
+        )
+    with closing(RocksDisk(open_database(database_in(state), read_only=True))) as disk:
+        manifest = read_manifest(disk)
+        ledgers = {d.id: Ledger(disk, keys.ledger_key(d.id, keys.GLOBAL)) for d in pipeline.definitions}
+        notes = {d.id: list(_unread_files(pipeline, d, manifest)) for d in pipeline.definitions}
+        yield GlobalView(ledgers, now, notes=notes)
+
+
+def _unread_files(pipeline: Pipeline, definition: Definition, manifest: Manifest) -> Iterator[str]:
+    own = manifest.files.get(definition.id, {})
+    siblings = pipeline.definitions_of(definition.stream.name)
+    for fingerprint, file in {
+        f: r for d in siblings for f, r in manifest.files.get(d.id, {}).items()
+    }.items():
+        read = own.get(fingerprint, FileRead(file.name, file.size))
+        if not read.finished:
+            yield f"{definition} has counted only {read.rows:,} rows of {file.name}. Run that file again."

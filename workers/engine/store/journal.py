@@ -1,0 +1,29 @@
+"""Where the engine writes."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from sketchwood.workers.engine.store.disk import Disk
+
+
+class Output(NamedTuple):
+    """A record for users' own consumers."""
+
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+
+
+class Journal(Protocol):
+    """Until `flush` returns, any part of what was written may be lost."""
+
+    def disk(self, slot: int) -> Disk:
+        """Holds only what has been flushed, so never more than the changelog does."""
+
+    def put(self, slot: int, key: bytes, value: bytes | None) -> None: ...
+
+    def send_to_aggregator(self, definition_id: bytes, record: bytes) -> None: ...
+
+    def publish(self, topic: str, outputs: Iterable[Output]) -> None: ...
+
+    async def flush(self) -> None: ...

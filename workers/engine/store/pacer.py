@@ -1,0 +1,27 @@
+"""When to checkpoint."""
+
+from collections.abc import Iterable
+
+from sketchwood.workers.engine.store.checkpoint import Task
+
+UNSAVED_LIMIT = 128 * 2**20  # bytes of changed cells in memory, for each role
+_LONGEST_WAIT_S = 30.0
+_WORK_FOR_EACH_CHECKPOINT_SECOND = 20
+
+
+class Pacer:
+    """Every `interval_s`; less often while there is a backlog and checkpoints are costly."""
+
+    def __init__(self, interval_s: float, now_s: float) -> None:
+        self._interval_s = interval_s
+        self.last_cost_s = 0.0
+        self.last_ended_s = now_s
+
+    def is_due(self, tasks: Iterable[Task], now_s: float, *, behind: bool) -> bool:
+        patience = min(self.last_cost_s * _WORK_FOR_EACH_CHECKPOINT_SECOND, _LONGEST_WAIT_S) if behind else 0
+        if now_s - self.last_ended_s >= max(self._interval_s, patience):
+            return True
+        return sum(task.unsaved_bytes for task in tasks) >= UNSAVED_LIMIT
+
+    def record(self, started_s: float, ended_s: float) -> None:
+        self.last_cost_s, self.last_ended_s = ended_s - started_s, ended_s
