@@ -22,8 +22,10 @@ class Sketch(NamedTuple):
     def components(self, count: int) -> Floats:
         """The leading unit directions, each with its largest entry positive."""
         leading = self.rows[:count]
-        signs = np.sign(leading[range(len(leading)), np.abs(leading).argmax(axis=1)]) if len(leading) else 1
-        return np.asarray(leading * (signs / np.sqrt(self.energies[:count]))[:, None])
+        if not len(leading):
+            return leading
+        signs = np.sign(leading[range(len(leading)), np.abs(leading).argmax(axis=1)])
+        return np.ascontiguousarray(leading * (signs / np.sqrt(self.energies[:count]))[:, None])
 
 
 def shrink(rows: Floats, size: int, error: float = 0.0) -> Sketch:
@@ -37,7 +39,7 @@ def shrink(rows: Floats, size: int, error: float = 0.0) -> Sketch:
     # Below this, a direction is rounding noise and would not be orthogonal to the others.
     kept = energies > max(cut, energies[0] * 1e-15, 1e-300)
     directions = vectors[kept] if tall else vectors[kept] @ rows / np.sqrt(energies[kept, None])
-    return Sketch(directions * np.sqrt(energies[kept, None] - cut), error + cut)
+    return Sketch(np.ascontiguousarray(directions * np.sqrt(energies[kept, None] - cut)), error + cut)
 
 
 def merge(sketches: Sequence[Sketch], size: int) -> Sketch:

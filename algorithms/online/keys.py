@@ -58,4 +58,6 @@ def grown(array: NDArray[T], length: int, fill: Any = 0) -> NDArray[T]:
 def hash_key(key: Key) -> int:
     if not isinstance(key, Key):
         raise TypeError(f"a key must be text, a number or a boolean, not {type(key).__name__}")
+    if isinstance(key, int) and not -(2**63) <= key < 2**64:
+        raise ValueError("an integer key must fit in 64 bits")
     return int.from_bytes(blake2b(repr(key).encode(), digest_size=8).digest(), "little") >> 1

@@ -50,7 +50,7 @@ class OnlineKMeans(Storable):
         self.max_centers = check_whole(
             "max_centers", limit if max_centers is None else max_centers, self._schedule.seeds, MOST_CENTERS
         )
-        self._reader = RowReader()
+        self.reader = RowReader()
         self._clusters = self._no_clusters(width=0)
 
     @property
@@ -78,7 +78,7 @@ class OnlineKMeans(Storable):
 
     def learn_measure_many(self, X: Any) -> tuple[Integers, Floats]:
         """Each row's cluster and its distance to that centre, which is 0 if the row opened it."""
-        rows = self._reader.learn(X)
+        rows = self.reader.learn(X)
         if len(rows) and not self.seen:
             self._clusters = self._no_clusters(rows.shape[1])
         ids, costs, scratch = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(self.max_centers)
@@ -96,7 +96,7 @@ class OnlineKMeans(Storable):
         return self.learn_measure_many(X)[0]
 
     def learn_predict_one(self, x: Any) -> int:
-        return int(self.learn_predict_many(self._reader.one(x))[0])
+        return int(self.learn_predict_many(self.reader.one(x))[0])
 
     def learn_many(self, X: Any) -> None:
         self.learn_measure_many(X)
@@ -108,10 +108,10 @@ class OnlineKMeans(Storable):
         """Each row's nearest centre. Nothing is learned."""
         if not self.seen:
             raise ValueError("there are no centres yet: learn at least one row first")
-        return kernels.nearest_centers(self.centers, self._reader.read(X))[0]
+        return kernels.nearest_centers(self.centers, self.reader.read(X))[0]
 
     def predict_one(self, x: Any) -> int:
-        return int(self.predict_many(self._reader.one(x))[0])
+        return int(self.predict_many(self.reader.one(x))[0])
 
     @property
     def _opened(self) -> int:
@@ -132,7 +132,7 @@ class OnlineKMeans(Storable):
         clusters = self._clusters
         return {
             "settings": {name: getattr(self, name) for name in ("k", "variant", "max_centers", "seed")},
-            "reader": self._reader.state(),
+            "reader": self.reader.state(),
             "centers": self.centers,
             "sums": clusters.sums[: self._opened],
             "sizes": self.sizes,
@@ -143,7 +143,7 @@ class OnlineKMeans(Storable):
     @classmethod
     def _from_state(cls, state: Any) -> Self:
         model = cls(**state["settings"])
-        model._reader = RowReader(**state["reader"])
+        model.reader = RowReader(**state["reader"])
         opened, width = state["centers"].shape
         clusters = model._no_clusters(width)._replace(counts=state["counts"], totals=state["totals"])
         clusters.centers[:, :opened] = state["centers"].T

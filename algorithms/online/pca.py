@@ -9,7 +9,7 @@ import numpy as np
 from sketchwood.algorithms.online.checks import check_positive, check_whole
 from sketchwood.algorithms.online.frequent_directions import Sketch, shrink, squared_norm
 from sketchwood.algorithms.online.pca_kernels import mark_checks, project
-from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, RowReader
+from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, RowReader
 from sketchwood.algorithms.storage import Storable
 
 # Whole numbers can bring the norm to exactly Δ, where rounding would decide. Just under it, they cannot.
@@ -18,6 +18,7 @@ _JUST_UNDER = 1 - 2.0**-30 / math.pi
 
 class Projection(NamedTuple):
     coordinates: Floats  # padded with zeros, for directions added after the row
+    lengths: Integers  # without the padding
     residuals: Floats  # distances from the directions as they were before the row
     anomalies: Floats  # distances from the leading components of earlier rows
 
@@ -53,7 +54,8 @@ class OnlinePCA(Storable):
         self.sketch_size = check_whole("sketch_size", size, (k or 1) + 1, 2 * MOST_COLUMNS)
         self.seen = 0
         self.directions: Floats = np.empty((0, 0))
-        self._reader = RowReader()
+        self.reader = RowReader()
+        self._shrunk_energy = 0.0
         self._unchecked = 0.0  # the paper's ω
         self._load(Sketch(np.empty((0, 0)), 0.0))
 
@@ -61,6 +63,11 @@ class OnlinePCA(Storable):
     def sketch(self) -> Sketch:
         """Of all rows so far. Its `error` is the paper's ρ."""
         return shrink(self._stack[: self._height], self.sketch_size, self._shrunk.error)
+
+    @property
+    def energy(self) -> float:
+        """The sum of the squares of all values so far."""
+        return self._shrunk_energy + float(np.square(self._recent).sum())
 
     @property
     def components(self) -> Floats:
@@ -72,33 +79,35 @@ class OnlinePCA(Storable):
         return sketch.components(self.k or int((sketch.energies >= self.delta).sum()))
 
     def learn_project_many(self, X: Any) -> Projection:
-        rows = self._reader.learn(X)
+        rows = self.reader.learn(X)
         if len(rows) and not self.seen:
             self.directions = np.empty((0, rows.shape[1]))
             self._load(Sketch(self.directions, 0.0))
         pieces: list[Floats] = []
         residuals, anomalies = np.empty(len(rows)), np.empty(len(rows))
-        done = 0
+        lengths, done = np.empty(len(rows), np.int64), 0
         while done < len(rows):
-            room = self._rows_to_shrink()
+            room, before = self._rows_to_shrink(), len(self.directions)
             coordinates, squares = self._learn_until_new_direction(rows[done : done + room])
             taken = slice(done, done + len(squares))
             pieces.append(coordinates)
+            lengths[taken], lengths[taken.stop - 1] = before, len(self.directions)
             residuals[taken], anomalies[taken] = squares, project(rows[taken], self._leading)[1]
             done = taken.stop
             if len(squares) == room:
+                self._shrunk_energy = self.energy
                 self._load(self.sketch)
         padded, done = np.zeros((len(rows), len(self.directions))), 0
         for piece in pieces:
             padded[done : done + len(piece), : piece.shape[1]] = piece
             done += len(piece)
-        return Projection(padded, np.sqrt(residuals), np.sqrt(anomalies))
+        return Projection(padded, lengths, np.sqrt(residuals), np.sqrt(anomalies))
 
     def learn_transform_many(self, X: Any) -> Floats:
         return self.learn_project_many(X).coordinates
 
     def learn_transform_one(self, x: Any) -> Floats:
-        return np.asarray(self.learn_transform_many(self._reader.one(x))[0])
+        return np.asarray(self.learn_transform_many(self.reader.one(x))[0])
 
     def learn_many(self, X: Any) -> None:
         self.learn_project_many(X)
@@ -108,11 +117,11 @@ class OnlinePCA(Storable):
 
     def transform_many(self, X: Any) -> Floats:
         """Coordinates along today's directions. Nothing is learned."""
-        rows = self._reader.read(X)
+        rows = self.reader.read(X)
         return project(rows, self.directions)[0] if self.seen else np.empty((len(rows), 0))
 
     def transform_one(self, x: Any) -> Floats:
-        return np.asarray(self.transform_many(self._reader.one(x))[0])
+        return np.asarray(self.transform_many(self.reader.one(x))[0])
 
     def _load(self, shrunk: Sketch) -> None:
         """Start a block: the stack holds the shrunk rows, and room for those until the next shrink."""
@@ -184,6 +193,10 @@ class OnlinePCA(Storable):
         self._project_stack()
 
     @property
+    def _recent(self) -> Floats:
+        return self._stack[len(self._shrunk.rows) : self._height]
+
+    @property
     def _limit(self) -> float:
         return self.delta * (1 - (self.epsilon or 0.0)) * _JUST_UNDER
 
@@ -200,10 +213,11 @@ class OnlinePCA(Storable):
             "sketch_size": self.sketch_size,
             "seen": self.seen,
             "unchecked": self._unchecked,
-            "reader": self._reader.state(),
+            "reader": self.reader.state(),
             "directions": self.directions,
             "shrunk": self._shrunk._asdict(),
-            "recent": self._stack[len(self._shrunk.rows) : self._height],
+            "recent": self._recent,
+            "shrunk_energy": self._shrunk_energy,
         }
 
     @classmethod
@@ -211,8 +225,8 @@ class OnlinePCA(Storable):
         mode = ("delta",) if state["k"] is None else ("k", "epsilon")
         model = cls(**{name: state[name] for name in (*mode, "sketch_size")})
         model.delta, model.seen, model._unchecked = state["delta"], state["seen"], state["unchecked"]
-        model.directions = state["directions"]
-        model._reader = RowReader(**state["reader"])
+        model.directions, model._shrunk_energy = state["directions"], state["shrunk_energy"]
+        model.reader = RowReader(**state["reader"])
         model._load(Sketch(**state["shrunk"]))
         model._stack[model._height : model._height + len(state["recent"])] = state["recent"]
         model._height += len(state["recent"])

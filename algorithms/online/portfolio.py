@@ -1,6 +1,5 @@
 """Portfolios that compete with the best constantly rebalanced one in hindsight."""
 
-import math
 from abc import abstractmethod
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -53,12 +52,12 @@ class Portfolio(Storable):
 
     @property
     def wealth(self) -> float:
-        return wealth_of(self.log_wealth)
+        return float(wealth_of(self.log_wealth))
 
     @property
     def best_wealth(self) -> float:
-        """What the best rebalanced portfolio that is known would have earned. `best` has the bounds."""
-        return wealth_of(self.best.low)
+        """Of the best rebalanced portfolio on the grid, or with no grid a lower bound. See `best`."""
+        return float(wealth_of(self.best.low))
 
     @property
     def best(self) -> Best:
@@ -69,7 +68,7 @@ class Portfolio(Storable):
         _, peak, gap = _peak(returns, least_drag)
         pool = self._part(Pool)
         logs = pool.log_base + np.log(pool.growth)
-        if logs.max() > low:
+        if logs.max() > low or self._grid_points(len(weights)):
             weights, low = self.members(len(weights))[:, logs.argmax()].copy(), float(logs.max())
         return Best(weights, self._log_market + low, self._log_market + max(low, peak + gap))
 
@@ -108,11 +107,14 @@ class Portfolio(Storable):
     def members(self, assets: int) -> Floats:
         """The rebalanced portfolios whose wealth is followed exactly, a column for each."""
         check_whole("the number of assets", assets, 2, MOST_ASSETS)
-        few = simplex.grid_size(assets, DEFAULT_GRID) <= DEFAULT_POOL
-        return self._choose_members(assets, simplex.grid(assets, DEFAULT_GRID) if few else None)
+        points = self._grid_points(assets)
+        return simplex.grid(assets, points) if points else self._members_off_grid(assets)
+
+    def _grid_points(self, assets: int) -> int | None:
+        return DEFAULT_GRID if simplex.grid_size(assets, DEFAULT_GRID) <= DEFAULT_POOL else None
 
     @abstractmethod
-    def _choose_members(self, assets: int, default_grid: Floats | None) -> Floats: ...
+    def _members_off_grid(self, assets: int) -> Floats: ...
 
     @abstractmethod
     def _trade(self, days: Floats, held: Floats) -> None:
@@ -172,12 +174,11 @@ class UniversalPortfolio(Portfolio):
         self.seed = check_whole("seed", seed, 0)
         super().__init__(grid=self.grid, samples=self.samples, seed=self.seed)
 
-    def _choose_members(self, assets: int, default_grid: Floats | None) -> Floats:
-        if self.grid:
-            return simplex.grid(assets, self.grid)
-        if self.samples or default_grid is None:
-            return simplex.sample(assets, self.samples or DEFAULT_POOL, self.seed)
-        return default_grid
+    def _grid_points(self, assets: int) -> int | None:
+        return None if self.samples else self.grid or super()._grid_points(assets)
+
+    def _members_off_grid(self, assets: int) -> Floats:
+        return simplex.sample(assets, self.samples or DEFAULT_POOL, self.seed)
 
     def _trade(self, days: Floats, held: Floats) -> None:
         self._follow_pool(days, held[1:])
@@ -196,8 +197,8 @@ class OnlineNewtonStep(Portfolio):
         self.delta, self.beta = check_positive("delta", delta), check_positive("beta", beta)
         super().__init__(delta=self.delta, beta=self.beta)
 
-    def _choose_members(self, assets: int, default_grid: Floats | None) -> Floats:
-        return np.eye(assets) if default_grid is None else default_grid
+    def _members_off_grid(self, assets: int) -> Floats:
+        return np.eye(assets)
 
     def _start(self, assets: int) -> None:
         super()._start(assets)
@@ -210,9 +211,9 @@ class OnlineNewtonStep(Portfolio):
         kernels.newton_steps(curvature, target, pull, days, held, np.empty(len(target)))
 
 
-def wealth_of(log_wealth: float) -> float:
+def wealth_of(log_wealth: float | Floats) -> Any:
     """Stops at about 1e308, the largest float."""
-    return math.exp(min(log_wealth, 709.0))
+    return np.exp(np.minimum(log_wealth, 709.0))
 
 
 def _peak(linear: Floats, quadratic: Floats) -> tuple[Floats, float, float]:

@@ -1,0 +1,109 @@
+"""`kind = "kmeans"`: each partition clusters its rows, and the clusters' means are clustered again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sketchwood.algorithms.online.kmeans import OnlineKMeans
+from sketchwood.algorithms.online.kmeans_kernels import nearest_centers
+from sketchwood.algorithms.online.rows import RowReader
+from sketchwood.algorithms.online.weighted_kmeans import weighted_kmeans
+from sketchwood.algorithms.storage import pack, unpack
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.engine.models.kind import Kind, Learner
+from sketchwood.workers.engine.models.numeric import NumericFeatures, pooled_reader
+
+_MOST_K = 500  # the aggregator clusters again at every snapshot
+_LEARNER, _SNAPSHOT, _GLOBAL = ("kmeans learner", 1), ("kmeans snapshot", 1), ("kmeans model", 1)
+
+
+@dataclass
+class KMeansLearner(Learner):
+    features: NumericFeatures
+    model: OnlineKMeans
+    out_of_range: int = 0
+
+    def learn(self, batch: Batch) -> pa.RecordBatch:
+        rows, out_of_range = self.features.read(batch.columns)
+        self.out_of_range += out_of_range
+        clusters, distances = self.model.learn_measure_many(rows)
+        return pa.record_batch({"cluster": clusters, "distance": distances})
+
+    def to_bytes(self) -> bytes:
+        return pack(*_LEARNER, {"model": self.model.to_bytes(), "out_of_range": self.out_of_range})
+
+    def snapshot(self) -> bytes:
+        model = self.model
+        # Means, because the centres are raw rows.
+        state = {"means": model.means, "sizes": model.sizes, "cost": model.cost}
+        return pack(*_SNAPSHOT, state | {"reader": model.reader.state(), "out_of_range": self.out_of_range})
+
+
+class KMeansKind(Kind):
+    def __init__(self, definition: ModelDefinition) -> None:
+        super().__init__(definition)
+        self._features = NumericFeatures(definition)
+        self._blank = self._features.build_scaled(OnlineKMeans)
+        if self._blank.k > _MOST_K:
+            raise SketchwoodError(f"{definition}.k: at most {_MOST_K} in a pipeline, not {self._blank.k}.")
+
+    def start(self) -> Learner:
+        return KMeansLearner(self._features, self._features.build_scaled(OnlineKMeans))
+
+    def restore(self, state: bytes) -> Learner:
+        stored = unpack(*_LEARNER, state)
+        return KMeansLearner(self._features, OnlineKMeans.from_bytes(stored["model"]), stored["out_of_range"])
+
+    def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
+        parts = {partition: unpack(*_SNAPSHOT, snapshots[partition]) for partition in sorted(snapshots)}
+        parts = {partition: part for partition, part in parts.items() if len(part["sizes"])}
+        centers, sizes = np.empty((0, len(self._features.names))), np.empty(0, np.int64)
+        if parts:
+            means, weights = (
+                np.concatenate([part[name] for part in parts.values()]) for name in ("means", "sizes")
+            )
+            centers = weighted_kmeans(means, weights.astype(np.float64), self._blank.k)
+            sizes = np.bincount(nearest_centers(centers, means)[0], weights, len(centers)).astype(np.int64)
+            largest_first = np.argsort(-sizes, kind="stable")
+            centers, sizes = centers[largest_first], sizes[largest_first]
+        state = {
+            "centers": centers,
+            "sizes": sizes,
+            "owners": {
+                partition: nearest_centers(centers, part["means"])[0] for partition, part in parts.items()
+            },
+            "cost": sum(part["cost"] for part in parts.values()),
+            "out_of_range": sum(part["out_of_range"] for part in parts.values()),
+            "reader": pooled_reader(part["reader"] for part in parts.values()),
+        }
+        return pack(*_GLOBAL, state)
+
+    def describe(self, model: bytes) -> dict[str, Any]:
+        state = unpack(*_GLOBAL, model)
+        limit = self._blank.max_centers
+        return {
+            "seen": int(state["sizes"].sum()),
+            "k": self._blank.k,
+            "features": self._features.names,
+            "centers": (state["centers"] * self._features.scale).tolist(),
+            "sizes": state["sizes"].tolist(),
+            "cost": state["cost"],
+            "partitions": {
+                str(partition): {"global_centers": owners.tolist(), "full": len(owners) == limit}
+                for partition, owners in state["owners"].items()
+            },
+            "warnings": self._features.warnings(state["out_of_range"]),
+        }
+
+    def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
+        state = unpack(*_GLOBAL, model)
+        if not len(state["centers"]):
+            raise SketchwoodError(f"{self.definition}: it has seen no rows yet.")
+        rows = RowReader(**state["reader"]).read(self._features.read(columns)[0])
+        centers, costs = nearest_centers(state["centers"], rows)
+        return pa.record_batch({"prediction": centers, "distance": np.sqrt(costs)})

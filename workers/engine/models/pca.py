@@ -1,0 +1,112 @@
+"""`kind = "pca"`: each partition projects its rows, and their sketches merge into global components."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sketchwood.algorithms.online.frequent_directions import Sketch, merge
+from sketchwood.algorithms.online.pca import OnlinePCA
+from sketchwood.algorithms.online.pca_kernels import project
+from sketchwood.algorithms.online.rows import RowReader
+from sketchwood.algorithms.storage import pack, unpack
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.engine.models.kind import Kind, Learner
+from sketchwood.workers.engine.models.numeric import NumericFeatures, list_column, pooled_reader
+
+_LEARNER, _SNAPSHOT, _GLOBAL = ("pca learner", 1), ("pca snapshot", 1), ("pca model", 1)
+
+
+@dataclass
+class PcaLearner(Learner):
+    features: NumericFeatures
+    has_output: bool
+    model: OnlinePCA
+    out_of_range: int = 0
+
+    def learn(self, batch: Batch) -> pa.RecordBatch | None:
+        rows, out_of_range = self.features.read(batch.columns)
+        self.out_of_range += out_of_range
+        projection = self.model.learn_project_many(rows)
+        if not self.has_output:
+            return None
+        # Without padding, which would show where the batch ended.
+        coordinates = list_column(projection.coordinates, projection.lengths)
+        return pa.record_batch(
+            {"coordinates": coordinates, "residual": projection.residuals, "anomaly": projection.anomalies}
+        )
+
+    def to_bytes(self) -> bytes:
+        return pack(*_LEARNER, {"model": self.model.to_bytes(), "out_of_range": self.out_of_range})
+
+    def snapshot(self) -> bytes:
+        model = self.model
+        state = {
+            "sketch": model.sketch._asdict(),
+            "progress": {"seen": model.seen, "directions": len(model.directions), "delta": model.delta},
+            "energy": model.energy,
+            "reader": model.reader.state(),
+            "out_of_range": self.out_of_range,
+        }
+        return pack(*_SNAPSHOT, state)
+
+
+class PcaKind(Kind):
+    def __init__(self, definition: ModelDefinition) -> None:
+        super().__init__(definition)
+        self._features = NumericFeatures(definition)
+        self._blank = self._features.build_scaled(OnlinePCA)
+        self._has_output = definition.model.output is not None
+
+    def start(self) -> Learner:
+        return PcaLearner(self._features, self._has_output, self._features.build_scaled(OnlinePCA))
+
+    def restore(self, state: bytes) -> Learner:
+        stored = unpack(*_LEARNER, state)
+        model = OnlinePCA.from_bytes(stored["model"])
+        return PcaLearner(self._features, self._has_output, model, stored["out_of_range"])
+
+    def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
+        parts = {partition: unpack(*_SNAPSHOT, snapshots[partition]) for partition in sorted(snapshots)}
+        sketches = [Sketch(np.empty((0, len(self._features.names))), 0.0)]
+        sketches += [Sketch(**part["sketch"]) for part in parts.values() if part["progress"]["seen"]]
+        merged = merge(sketches, self._blank.sketch_size)
+        components = self._blank.components_of(merged)
+        state = {
+            "components": components,
+            "energies": merged.energies[: len(components)],
+            "error": merged.error,
+            "energy": sum(part["energy"] for part in parts.values()),
+            "partitions": {partition: part["progress"] for partition, part in parts.items()},
+            "out_of_range": sum(part["out_of_range"] for part in parts.values()),
+            "reader": pooled_reader(part["reader"] for part in parts.values()),
+        }
+        return pack(*_GLOBAL, state)
+
+    def describe(self, model: bytes) -> dict[str, Any]:
+        state = unpack(*_GLOBAL, model)
+        # The sketch never overstates an eigenvalue, and understates it by its error at most.
+        low, high = (
+            np.minimum((state["energies"] + more) / state["energy"], 1) for more in (0, state["error"])
+        )
+        return {
+            "seen": sum(progress["seen"] for progress in state["partitions"].values()),
+            "features": self._features.names,
+            "components": state["components"].tolist(),
+            "explained": low.tolist(),
+            "explained_bounds": np.column_stack([low, high]).tolist(),
+            "partitions": {str(partition): progress for partition, progress in state["partitions"].items()},
+            "warnings": self._features.warnings(state["out_of_range"]),
+        }
+
+    def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
+        state = unpack(*_GLOBAL, model)
+        if not state["reader"]["names"]:
+            raise SketchwoodError(f"{self.definition}: it has seen no rows yet.")
+        rows = RowReader(**state["reader"]).read(self._features.read(columns)[0])
+        coordinates, squares = project(rows, state["components"])
+        return pa.record_batch({"coordinates": list_column(coordinates), "anomaly": np.sqrt(squares)})
