@@ -1,7 +1,7 @@
 """Records decoded into columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -62,3 +62,12 @@ class Decoded:
     batch: Batch
     rejected: Sequence[Rejected] = ()
     tombstones: Sequence[int] = ()  # their offsets
+    # Dead letters that were sent again, by offset, with the lineages of the tasks that missed the original.
+    copies: Mapping[int, frozenset[bytes]] = field(default_factory=dict)
+
+    def batch_for(self, lineage: bytes) -> Batch:
+        """Without the copies whose originals this task has counted."""
+        counted = [offset for offset, missed_by in self.copies.items() if lineage not in missed_by]
+        if not counted:
+            return self.batch
+        return self.batch.take(np.flatnonzero(~np.isin(self.batch.offsets, counted)))

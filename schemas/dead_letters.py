@@ -1,14 +1,16 @@
-"""A record that could not be read, as it is kept on the dead-letter topic."""
+"""A record that could not be read, as it is kept on the dead-letter topic and as it is sent again."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sketchwood.schemas.batch import Record
 from sketchwood.schemas.stream import Stream
 
-HEADROOM = 4096  # a dead letter is at most this many bytes larger than its source record
+COPY_HEADER = "sketchwood.only-for"
+
 _REASON_BYTES = 1024
-_PREFIX = "sketchwood."
-_NAMES = tuple(_PREFIX + name for name in ("stream", "topic", "partition", "offset", "timestamp", "reason"))
+_FACTS = ("stream", "topic", "partition", "offset", "timestamp", "reason", "missed-by")
+_NAMES = tuple(f"sketchwood.{fact}" for fact in _FACTS)
 
 
 class Outgoing(NamedTuple):
@@ -17,27 +19,49 @@ class Outgoing(NamedTuple):
     headers: list[tuple[str, bytes | None]]
 
 
-class DeadLetter(NamedTuple):
+class Origin(NamedTuple):
     stream: str
     topic: str
     partition: int
     offset: int
-    timestamp: int  # of the source record, in milliseconds
+    timestamp: int  # in milliseconds. It tells the record from one at the same place in a recreated topic.
+
+    def receipt(self) -> bytes:
+        """The key that says, on the receipts topic, that this record has been sent again."""
+        return " ".join(map(str, self)).encode()
+
+
+class DeadLetter(NamedTuple):
+    origin: Origin
     reason: str
+    missed_by: frozenset[bytes]  # the lineages of the ingest tasks that went on without it
     original: Outgoing
+
+    def copy_for(self, lineages: Iterable[bytes]) -> Outgoing:
+        """The original, marked so that only these tasks count it. The others read the original."""
+        headers = [header for header in self.original.headers if header[0] != COPY_HEADER]
+        return self.original._replace(headers=[*headers, (COPY_HEADER, _listed(lineages))])
 
 
 def dead_letter_topic(pipeline_name: str) -> str:
     return f"{pipeline_name}.dead-letters"
 
 
-def to_dead_letter(stream: Stream, partition: int, record: Record, reason: str) -> Outgoing:
+def receipts_topic(pipeline_name: str) -> str:
+    return f"{pipeline_name}.dead-letters-resent"
+
+
+def to_dead_letter(
+    stream: Stream, partition: int, record: Record, reason: str, missed_by: Iterable[bytes] = ()
+) -> Outgoing:
     """The record's own key, value and headers, then headers that say where it was and what is wrong."""
-    facts = (stream.name, stream.topic, partition, record.offset(), record.timestamp()[1], reason)
-    ours = [str(fact).encode(errors="replace")[:_REASON_BYTES] for fact in facts]
-    return Outgoing(
-        record.key(), record.value(), [*(record.headers() or ()), *zip(_NAMES, ours, strict=True)]
-    )
+    headers = record.headers() or []
+    if (only_for := dict(headers).get(COPY_HEADER)) is not None:
+        missed_by = lineages_in(only_for).intersection(missed_by)
+    origin = Origin(stream.name, stream.topic, partition, record.offset(), record.timestamp()[1])
+    facts = [*(str(fact).encode() for fact in origin), reason.encode(errors="replace")[:_REASON_BYTES]]
+    ours = zip(_NAMES, [*facts, _listed(missed_by)], strict=True)
+    return Outgoing(record.key(), record.value(), [*headers, *ours])
 
 
 def from_dead_letter(record: Record) -> DeadLetter | None:
@@ -46,11 +70,21 @@ def from_dead_letter(record: Record) -> DeadLetter | None:
     theirs, ours = headers[: -len(_NAMES)], headers[-len(_NAMES) :]
     if tuple(name for name, _ in ours) != _NAMES:
         return None
-    stream, topic, partition, offset, timestamp, reason = (
-        (v or b"").decode(errors="ignore") for _, v in ours
-    )
-    original = Outgoing(record.key(), record.value(), theirs)
+    stream, topic, *numbers, reason = ((value or b"").decode(errors="ignore") for _, value in ours[:-1])
     try:
-        return DeadLetter(stream, topic, int(partition), int(offset), int(timestamp), reason, original)
+        origin = Origin(stream, topic, *map(int, numbers))
     except ValueError:
         return None
+    original = Outgoing(record.key(), record.value(), theirs)
+    return DeadLetter(origin, reason, lineages_in(ours[-1][1] or b""), original)
+
+
+def lineages_in(header: bytes) -> frozenset[bytes]:
+    try:
+        return frozenset(map(bytes.fromhex, header.decode().split()))
+    except ValueError:
+        return frozenset()
+
+
+def _listed(lineages: Iterable[bytes]) -> bytes:
+    return " ".join(sorted(lineage.hex() for lineage in lineages)).encode()

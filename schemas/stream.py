@@ -53,6 +53,19 @@ class Stream(Settings, frozen=True, kw_only=True):
         names = [*self.fields, self.time] if self.time else self.fields
         return {name: self.paths.get(name, name) for name in names}
 
+    def narrowed(self, fields: Iterable[str]) -> "Stream":
+        """For reading these fields alone, from records that may have no time."""
+        types = {field: self.fields[field] for field in fields}
+        paths = {field: path for field, path in self.paths.items() if field in types}
+        return Stream(
+            name=self.name,
+            topic=self.topic,
+            format=self.format,
+            fields=types,
+            paths=paths,
+            missing=self.missing,
+        )
+
     def reading_of(self, fields: Iterable[str]) -> dict[str, object]:
         """All that decides how these fields are read. State is never shared between two readings."""
         types = {field: self.fields[field] for field in fields}

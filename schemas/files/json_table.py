@@ -7,7 +7,8 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.file_options import FileOptions
 from sketchwood.schemas.files.input_file import Content
 from sketchwood.schemas.files.raw_rows import RawRows
-from sketchwood.schemas.records.formats.json import JsonParser
+from sketchwood.schemas.records.formats.base import Parse
+from sketchwood.schemas.records.formats.json import Json
 from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.stream import is_outside_value
 
@@ -20,22 +21,22 @@ class JsonTable:
 
     def __iter__(self) -> Iterator[RawRows]:
         first_line = 1
-        parser = JsonParser(self._paths.values()) if self._paths is not None else None
+        parser = Json().parser(list(self._paths.values())) if self._paths is not None else None
         for block in self._content.text_blocks(self._encoding):
             lines = block.encode(errors="surrogateescape").split(b"\n")[:-1]
             if first_line == 1:
                 _check_is_lines(lines)
             if parser is None:
-                self._paths = {path: path for path in JsonParser.paths_in(lines)}
-                parser = JsonParser(self._paths)
+                self._paths = {path: path for path in Json().paths_in(lines)}
+                parser = Json().parser(list(self._paths))
             yield self._read(parser, lines, first_line)
             first_line += len(lines)
 
-    def _read(self, parser: JsonParser, lines: list[bytes], first_line: int) -> RawRows:
+    def _read(self, parse: Parse, lines: list[bytes], first_line: int) -> RawRows:
         filled = list(map(bytes.strip, lines))
         numbers, records = list(compress(count(first_line), filled)), list(filter(None, filled))
         problems: Problems = {}
-        by_path = parser.parse(records, problems)
+        by_path = parse(records, problems)
         return RawRows(
             len(records),
             {field: by_path[path] for field, path in (self._paths or {}).items()},

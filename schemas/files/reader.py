@@ -90,7 +90,7 @@ def with_date_order(stream: Stream, first: RawRows, file: InputFile, options: Fi
     order = None if field in stream.fields else date_order(rows.columns[field] for rows in blocks)
     if order is None:
         raise SketchwoodError(
-            f"{file.name}: {first_open_date(first, field)} is ambiguous: the day may come first, or the month. "
+            f"{file.name}: {first_open_date(first, field)} is ambiguous: day first, or month first? "
             f'Add time_format = "day-first" or "month-first" to [streams.{stream.name}].'
         )
     return msgspec.structs.replace(stream, time_format=order, time_unit=None)

@@ -1,8 +1,8 @@
 """Applies a field's rule to raw values of any mix of kinds, as parsers give them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import compress
 from types import NoneType
@@ -15,13 +15,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sketchwood.schemas.records.values import Rule, means_missing, only, to_text
+from sketchwood.schemas.records.map_all import map_all
+from sketchwood.schemas.records.values import Rule, means_missing, only
 
 Raw: TypeAlias = list[Any] | pa.Array
 Rows = NDArray[np.intp]
 
 _ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 _LISTS_OF = {str: list[str | None], float: list[float | None], int: list[int | None], bool: list[bool | None]}
+_SPELLINGS: dict[type, Callable[[Any], str | None]] = {
+    bytes: bytes.decode,
+    datetime: datetime.isoformat,
+    date: date.isoformat,
+    time: time.isoformat,
+    Decimal: str,
+    UUID: str,
+    int: str,
+}
 _NO_ROWS: Rows = np.empty(0, np.intp)
 
 
@@ -51,9 +61,12 @@ def python_values(raw: Raw) -> list[Any]:
 
 
 def _read_plain(plain: pa.Array, rule: Rule, missing: tuple[str, ...]) -> Column:
-    if missing and not pa.types.is_timestamp(plain.type):
-        plain = only(plain, pc.invert(pc.is_in(to_text(plain), pa.array(missing))))
+    if missing and plain.type == pa.string():
+        plain = only(plain, pc.invert(pc.is_in(plain, pa.array(missing))))
     values = rule.convert(plain)
+    if missing:  # by value too: "-999" stands for -999.0
+        kept = pc.invert(pc.is_in(values, rule.convert(pa.array(missing)), skip_nulls=True))
+        plain, values = only(plain, kept), only(values, kept)
     if values.null_count == plain.null_count:
         return Column(values, _NO_ROWS)
     empty = np.flatnonzero(values.is_null().to_numpy(zero_copy_only=False))
@@ -92,25 +105,12 @@ def _split_by_kind(raw: list[Any]) -> Iterator[tuple[Rows, pa.Array | None]]:
         with suppress(KeyError, OverflowError):
             yield rows, pa.array(values, _ARROW_TYPES[kind])
             continue
-        texts = pa.array(list(map(_spell, values)), pa.string())
+        # Rarer kinds of value are read as their text, which loses nothing.
+        spell = _SPELLINGS.get(kind, lambda _: None)
+        texts = pa.array(map_all(spell, values, lambda *_: None), pa.string())
         spelled = texts.is_valid().to_numpy(zero_copy_only=False)
         yield rows[spelled], texts.drop_null()
         yield rows[~spelled], None
-
-
-def _spell(value: object) -> str | None:
-    """Rarer kinds of value are read as their text, which loses nothing."""
-    with suppress(ValueError):
-        match value:
-            case bytes():
-                return value.decode()
-            case Decimal():
-                return f"{value:f}"
-            case date() | time():
-                return value.isoformat()
-            case int() | UUID():
-                return str(value)
-    return None
 
 
 def _plain_array(array: pa.Array, rule: Rule) -> pa.Array | None:

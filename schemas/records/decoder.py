@@ -1,7 +1,7 @@
 """Decodes consecutive Kafka records of one partition into a batch."""
 
 from collections.abc import Sequence
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
 from operator import is_not, itemgetter
 from typing import Any
 
@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Decoded, Record, Rejected
+from sketchwood.schemas.dead_letters import COPY_HEADER, lineages_in
 from sketchwood.schemas.records.columns import Raw
-from sketchwood.schemas.records.formats import parser_for
+from sketchwood.schemas.records.formats import format_named
+from sketchwood.schemas.records.formats.base import WHOLE
+from sketchwood.schemas.records.registry import Registry
 from sketchwood.schemas.records.rows import Problems, RowReader
 from sketchwood.schemas.records.times import LATEST
 from sketchwood.schemas.stream import HEADERS, KEY, Stream, is_outside_value
@@ -19,15 +22,17 @@ from sketchwood.schemas.stream import HEADERS, KEY, Stream, is_outside_value
 class Decoder:
     """A record's fate and values depend on that record alone. Only a registry outage raises."""
 
-    def __init__(self, stream: Stream, registry: Any = None) -> None:
+    def __init__(self, stream: Stream, registry: Registry | None = None) -> None:
         self._stream = stream
         self._inputs = stream.inputs
         self._rows = RowReader(stream)
         paths = self._inputs.values()
-        self._values = parser_for(stream.format, [p for p in paths if not is_outside_value(p)], registry)
+        record_format = format_named(stream.format, registry)
+        self._parse_values = record_format.parser([path for path in paths if not is_outside_value(path)])
         key_paths = [path.removeprefix(f"{KEY}.") for path in paths if path.startswith(f"{KEY}.")]
-        self._keys = parser_for(stream.format, key_paths, registry) if key_paths else None
-        self._headers = [path for path in paths if path.startswith(HEADERS)]
+        self._parse_keys = record_format.parser(key_paths) if key_paths else None
+        self._parse_whole_keys = record_format.parser([WHOLE]) if stream.format == "avro" else None
+        self._header_paths = [path for path in paths if path.startswith(HEADERS)]
 
     @property
     def never_seen(self) -> list[str]:
@@ -52,31 +57,63 @@ class Decoder:
             )
 
         problems: Problems = {}
-        by_path = {**self._values.parse(payloads, problems), **self._outside_value(records, problems)}
+        headers = _Headers(records)
+        values = self._parse_values(headers.framed(payloads, "__value_schema_id"), problems)
+        by_path = {**values, **self._from_keys(records, headers, problems)}
+        by_path |= {path: headers.column(path.removeprefix(HEADERS)) for path in self._header_paths}
         raw = {field: by_path[path] for field, path in self._inputs.items()}
         times = None if self._stream.time else _timestamps(records, problems)
         batch = self._rows.read(raw, offsets, problems, times)
-        return Decoded(
-            batch, [Rejected(positions[row], problems[row]) for row in sorted(problems)], tombstones
-        )
+        rejected = [Rejected(positions[row], problems[row]) for row in sorted(problems)]
+        copies = {int(offsets[row]): lineages_in(value) for row, value in headers.found(COPY_HEADER)}
+        return Decoded(batch, rejected, tombstones, copies)
 
-    def _outside_value(self, records: Sequence[Record], problems: Problems) -> dict[str, Raw]:
-        columns: dict[str, Raw] = {}
-        if KEY in self._inputs.values():
-            columns[KEY] = _each(records, "key")
-        if self._keys:
-            keys = _each(records, "key")
-            key_problems: Problems = {}
-            parsed = self._keys.parse([key or b"" for key in keys], key_problems)
-            columns |= {f"{KEY}.{path}": column for path, column in parsed.items()}
-            for row, reason in key_problems.items():
-                if keys[row]:
-                    problems.setdefault(row, f"the key is {reason}")
-        if self._headers:
-            headers = [dict(pairs or ()) for pairs in _each(records, "headers")]
-            for path in self._headers:
-                columns[path] = list(map(dict.get, headers, repeat(path.removeprefix(HEADERS))))
+    def _from_keys(
+        self, records: Sequence[Record], headers: "_Headers", problems: Problems
+    ) -> dict[str, Raw]:
+        wants_whole = KEY in self._inputs.values()
+        if not (wants_whole or self._parse_keys):
+            return {}
+        keys = headers.framed([key or b"" for key in _each(records, "key")], "__key_schema_id")
+        columns: dict[str, Raw] = {KEY: keys}
+        key_problems: Problems = {}
+        if self._parse_keys:
+            columns |= {f"{KEY}.{path}": raw for path, raw in self._parse_keys(keys, key_problems).items()}
+        elif self._parse_whole_keys:  # an Avro string or number, unless it is plain text
+            framed = [key if key[:1] in (b"\0", b"\1") else b"" for key in keys]
+            parsed = self._parse_whole_keys(framed, key_problems)[WHOLE]
+            columns[KEY] = [
+                one if frame else key for key, frame, one in zip(keys, framed, parsed, strict=True)
+            ]
+            keys = framed
+        for row, reason in key_problems.items():
+            if keys[row]:
+                problems.setdefault(row, f"the key is {reason}")
         return columns
+
+
+class _Headers:
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._count = len(records)
+        self._lists = _each(records, "headers")
+        self._names = set(map(itemgetter(0), chain.from_iterable(filter(None, self._lists))))
+
+    def column(self, name: str) -> list[bytes | None]:
+        """Where a header is repeated, the last one holds."""
+        if name not in self._names:
+            return [None] * self._count
+        return [dict(pairs).get(name) if pairs else None for pairs in self._lists]
+
+    def found(self, name: str) -> list[tuple[int, bytes]]:
+        if name not in self._names:
+            return []
+        return [(row, value) for row, value in enumerate(self.column(name)) if isinstance(value, bytes)]
+
+    def framed(self, payloads: list[bytes], name: str) -> list[bytes]:
+        """A schema's id may travel in a header. It is the frame that would otherwise start the payload."""
+        for row, frame in self.found(name):
+            payloads[row] = frame + payloads[row]
+        return payloads
 
 
 def _each(records: Sequence[Record], method: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import reduce
 from operator import iadd
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import msgspec
 
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.records.rows import Problems
 
 UNUSABLE_IN_KEY = r'[\\"\x00-\x1f]'  # msgspec cannot look such keys up
 
@@ -37,6 +39,19 @@ class Shape:
         # Parsed values hold no cycles, and tracking them would cost more than parsing them.
         self.struct: Any = msgspec.defstruct("Record", fields, rename=keys, gc=False)
         self.blank = self.struct()
+
+    def from_objects(self, objects: list[Any], problems: Problems) -> list[Any]:
+        """Structs for records that another library parsed into dicts."""
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(objects, list[self.struct])  # type: ignore[name-defined]
+        structs = []
+        for position, record in enumerate(objects):
+            try:
+                structs.append(msgspec.convert(record, self.struct))
+            except msgspec.ValidationError as error:
+                problems.setdefault(position, f"not the expected record: {error}")
+                structs.append(self.blank)
+        return structs
 
     def columns(self, structs: list[Any]) -> dict[str, list[Any]]:
         flat: list[Any] = reduce(iadd, map(msgspec.structs.astuple, structs), [])

@@ -1,11 +1,21 @@
 """The record formats."""
 
-from collections.abc import Iterable
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.records.formats.base import Format
+from sketchwood.schemas.records.formats.json import Json
+from sketchwood.schemas.records.formats.msgpack import Msgpack
+from sketchwood.schemas.records.registry import Registry
 
-from sketchwood.schemas.records.formats.base import Parser
-from sketchwood.schemas.records.formats.json import JsonParser
-from sketchwood.schemas.records.formats.msgpack import MsgpackParser
 
+def format_named(name: str, registry: Registry | None) -> Format:
+    if name in ("json", "msgpack"):
+        return Json() if name == "json" else Msgpack()
+    if registry is None:
+        raise SketchwoodError(f'format = "{name}" needs a schema registry. Set SKETCHWOOD_REGISTRY_URL.')
+    if name == "avro":
+        from sketchwood.schemas.records.formats.avro import Avro
 
-def parser_for(format: str, paths: Iterable[str], registry: object) -> Parser:
-    return {"json": JsonParser, "msgpack": MsgpackParser}[format](paths)
+        return Avro(registry)
+    from sketchwood.schemas.records.formats.protobuf import Protobuf
+
+    return Protobuf(registry)

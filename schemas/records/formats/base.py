@@ -1,29 +1,28 @@
 """What every record format provides."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 from sketchwood.schemas.records.columns import Raw
 from sketchwood.schemas.records.rows import Problems
+from sketchwood.schemas.settings import FieldType
 
-T = TypeVar("T")
+WHOLE = ""  # the path of a payload that is one value, and not a record
+
+Layout: TypeAlias = "Mapping[str, FieldType | Layout]"  # a record's keys, which may nest
+Write = Callable[[dict[str, Any]], bytes]
 
 
-class Parser(Protocol):
-    def parse(self, payloads: Sequence[bytes], problems: Problems) -> Mapping[str, Raw]:
-        """A column for each path, with a row for each payload. Unreadable ones are added to `problems`."""
+class Format(Protocol):
+    def parser(self, paths: Sequence[str]) -> "Parse":
+        """What reads these paths from many payloads."""
+
+    def writer(self, layout: Layout, subject: str) -> Write:
+        """What writes one record. `subject` names its schema in the registry."""
+
+    def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
+        """The paths of the single values in a sample."""
 
 
-def map_all(
-    function: Callable[[Any], T], items: Iterable[Any], recover: Callable[[int, Exception], T]
-) -> list[T]:
-    """`map` at full speed, where `recover(position, error)` gives the result for an item that raises."""
-    results: list[T] = []
-    remaining = map(function, items)
-    while True:
-        try:
-            results.extend(remaining)  # keeps what came before an error, and `remaining` goes on after it
-        except Exception as error:  # parsers raise all sorts on bad bytes
-            results.append(recover(len(results), error))
-        else:
-            return results
+# Gives a column for each path, with a row for each payload. Unreadable ones are added to the problems.
+Parse = Callable[[Sequence[bytes], Problems], Mapping[str, Raw]]

@@ -2,14 +2,16 @@
 
 import codecs
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from sketchwood.schemas.records.formats.base import map_all
+from sketchwood.schemas.records.formats.base import Layout, Parse, Write
+from sketchwood.schemas.records.map_all import map_all
 from sketchwood.schemas.records.rows import Problems, printable
 from sketchwood.schemas.records.shape import Shape, leaf_paths
 
@@ -19,29 +21,34 @@ _CONSTANTS = {"NaN": None, "Infinity": "Infinity", "-Infinity": "-Infinity"}
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-class JsonParser:
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._shape = Shape(paths)
-        self._decode = msgspec.json.Decoder(self._shape.struct).decode
+class Json:
+    def parser(self, paths: Sequence[str]) -> Parse:
+        shape = Shape(paths)
+        return partial(_parse, shape, msgspec.json.Decoder(shape.struct).decode)
 
-    def parse(self, payloads: Sequence[bytes], problems: Problems) -> dict[str, list[Any]]:
-        def recover(position: int, error: Exception) -> Any:
-            try:
-                if (standard := standard_json(payloads[position])) != payloads[position]:
-                    return self._decode(standard)
-            except (ValueError, RecursionError, msgspec.MsgspecError) as second_error:
-                error = second_error
-            problems[position] = _reason(error)
-            return self._shape.blank
+    def writer(self, layout: Layout, subject: str) -> Write:
+        return _encode
 
-        return self._shape.columns(map_all(self._decode, _without_common_frame(payloads), recover))
-
-    @staticmethod
-    def paths_in(payloads: Sequence[bytes]) -> list[str]:
-        return leaf_paths(map_all(lambda p: msgspec.json.decode(standard_json(p)), payloads, lambda *_: None))
+    def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
+        return leaf_paths(map_all(lambda p: msgspec.json.decode(_standard(p)), payloads, lambda *_: None))
 
 
-def standard_json(payload: bytes) -> bytes:
+def _parse(
+    shape: Shape, decode: Callable[[bytes], Any], payloads: Sequence[bytes], problems: Problems
+) -> dict[str, list[Any]]:
+    def recover(position: int, error: Exception) -> Any:
+        try:
+            if (standard := _standard(payloads[position])) != payloads[position]:
+                return decode(standard)
+        except (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError) as second_error:
+            error = second_error
+        problems[position] = _reason(error)
+        return shape.blank
+
+    return shape.columns(map_all(decode, _without_common_frame(payloads), recover))
+
+
+def _standard(payload: bytes) -> bytes:
     """Without a frame or byte-order mark, and without the NaN that Python writes and JSON does not allow."""
     payload = payload[_FRAME_SIZES.get(payload[:1], 0) :].removeprefix(codecs.BOM_UTF8)
     if b"NaN" in payload or b"Infinity" in payload:

@@ -1,23 +1,32 @@
 """MessagePack maps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from sketchwood.schemas.records.formats.base import map_all
+from sketchwood.schemas.records.formats.base import Layout, Parse, Write
+from sketchwood.schemas.records.map_all import map_all
 from sketchwood.schemas.records.rows import Problems, printable
-from sketchwood.schemas.records.shape import Shape
+from sketchwood.schemas.records.shape import Shape, leaf_paths
 
 
-class MsgpackParser:
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._shape = Shape(paths)
-        self._decode = msgspec.msgpack.Decoder(self._shape.struct).decode
+class Msgpack:
+    def parser(self, paths: Sequence[str]) -> Parse:
+        shape = Shape(paths)
+        decode = msgspec.msgpack.Decoder(shape.struct).decode
 
-    def parse(self, payloads: Sequence[bytes], problems: Problems) -> dict[str, list[Any]]:
-        def reject(position: int, error: Exception) -> Any:
-            problems[position] = printable(f"not a msgpack map: {error}")
-            return self._shape.blank
+        def parse(payloads: Sequence[bytes], problems: Problems) -> dict[str, list[Any]]:
+            def reject(position: int, error: Exception) -> Any:
+                problems[position] = printable(f"not a msgpack map: {error}")
+                return shape.blank
 
-        return self._shape.columns(map_all(self._decode, payloads, reject))
+            return shape.columns(map_all(decode, payloads, reject))
+
+        return parse
+
+    def writer(self, layout: Layout, subject: str) -> Write:
+        return msgspec.msgpack.Encoder().encode
+
+    def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
+        return leaf_paths(map_all(msgspec.msgpack.decode, payloads, lambda *_: None))
