@@ -1,0 +1,110 @@
+"""Chooses each feature's bins from the window's newest rows, and notices when they have gone stale."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.trees.arrays import MAX_BINS, MISSING, NUMERIC_BINS, OTHER, TABLE_SIZE
+
+Hashes = NDArray[np.uint32]
+
+MAX_VALUES = MAX_BINS - OTHER - 1  # of a text feature that have a bin of their own
+_NUMERIC_SAMPLE = 4096
+TEXT_SAMPLE = 32_768
+_STALE_BITS = 0.4  # of a numeric feature's entropy that fresh bins would regain
+_STALE_SHARE = 0.005  # of a class's rows that fresh bins would take out of OTHER
+
+
+class Binning(NamedTuple):
+    edges: NDArray[np.float32]  # (numeric feature, NUMERIC_BINS)
+    vocabularies: list[Hashes]  # by text feature: the values of the bins after OTHER
+
+    def widths(self) -> list[int]:
+        return [1 + NUMERIC_BINS] * len(self.edges) + [OTHER + 1 + len(known) for known in self.vocabularies]
+
+    def table(self) -> NDArray[np.uint32]:
+        table = np.empty((len(self.vocabularies), TABLE_SIZE, 2), np.uint32)
+        table[:] = MISSING, OTHER
+        for places, vocabulary in zip(table, self.vocabularies, strict=True):
+            for index, key in enumerate(vocabulary.tolist(), OTHER + 1):
+                probe = (key >> 1) % TABLE_SIZE
+                while places[probe, 0] != MISSING:
+                    probe = (probe + 1) % TABLE_SIZE
+                places[probe] = key, index
+        return table
+
+
+class Sample(NamedTuple):
+    """Rows of the window, the oldest first."""
+
+    values: NDArray[np.float32]
+    hashes: Hashes
+    labels: NDArray[np.uint8]
+
+
+def choose_binning(sample: Sample, old: Binning) -> Binning:
+    edges = np.array([_edges(column) for column in sorted_columns(sample)], np.float32)
+    hashes, labels = sample.hashes[-TEXT_SAMPLE:], sample.labels[-TEXT_SAMPLE:]
+    known = old.vocabularies + [np.zeros(0, np.uint32)] * (hashes.shape[1] - len(old.vocabularies))
+    vocabularies = [_vocabulary(column, labels, kept) for column, kept in zip(hashes.T, known, strict=True)]
+    return Binning(edges.reshape(-1, NUMERIC_BINS), vocabularies)
+
+
+def is_stale(sample: Sample, binning: Binning) -> bool:
+    for column, edges in zip(sorted_columns(sample), binning.edges, strict=True):
+        if _entropy(column, _edges(column)) > _entropy(column, edges) + _STALE_BITS:
+            return True
+    labels = sample.labels[-TEXT_SAMPLE:]
+    for column, known in zip(sample.hashes[-TEXT_SAMPLE:].T, binning.vocabularies, strict=True):
+        # Chosen on half of the rows and judged on the others, or luck would always favour the fresh one.
+        fresh, held_out = _vocabulary(column[::2], labels[::2], known), column[1::2]
+        gained = np.isin(held_out, fresh).astype(float) - np.isin(held_out, known)
+        if np.any(np.bincount(labels[1::2], gained) > 2 + _STALE_SHARE * np.bincount(labels[1::2])):
+            return True
+    return False
+
+
+def former_bins(new: Hashes, old: Hashes) -> NDArray[np.int64]:
+    """For each bin of a text feature, the bin that its value had before."""
+    before = {key: index for index, key in enumerate(old.tolist(), OTHER + 1)}
+    return np.array([MISSING, OTHER, *(before.get(key, OTHER) for key in new.tolist())])
+
+
+def sorted_columns(sample: Sample) -> list[NDArray[np.float32]]:
+    """Each numeric feature's newest values, without the missing ones."""
+    columns = np.sort(np.ascontiguousarray(sample.values[-_NUMERIC_SAMPLE:].T))
+    return [column[: np.searchsorted(column, np.float32("nan"))] for column in columns]
+
+
+def _edges(ordered: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Cuts between distinct values: all of them if they are few, else those nearest to the quantiles."""
+    cuts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
+    if len(cuts) >= NUMERIC_BINS:
+        # A value that fills many quantiles counts as one bin's worth, and leaves the rest to the others.
+        runs = np.diff(cuts, prepend=0, append=len(ordered))
+        ranks = np.cumsum(np.minimum(runs, len(ordered) / NUMERIC_BINS))
+        wanted = ranks[-1] * np.arange(1, NUMERIC_BINS) / NUMERIC_BINS
+        cuts = np.unique(cuts[np.minimum(np.searchsorted(ranks, wanted), len(cuts) - 1)])
+    edges = np.full(NUMERIC_BINS, np.inf, np.float32)
+    middles = ordered[cuts - 1] / 2 + ordered[cuts] / 2
+    edges[: len(cuts)] = np.where(middles < ordered[cuts], middles, ordered[cuts - 1])
+    return edges
+
+
+def _entropy(ordered: NDArray[np.float32], edges: NDArray[np.float32]) -> float:
+    sizes = np.diff(np.searchsorted(ordered, edges, side="right"), prepend=0)
+    shares = sizes[sizes > 0] / len(ordered)
+    return float(-(shares * np.log2(shares)).sum())
+
+
+def _vocabulary(column: Hashes, labels: NDArray[np.uint8], known: Hashes) -> Hashes:
+    """Every value if they fit. Else each class's heavy hitters, and then the values known before."""
+    present = column != MISSING
+    pairs, rows = np.unique(column[present].astype(np.int64) << 8 | labels[present], return_counts=True)
+    keys = (pairs >> 8).astype(np.uint32)
+    shares = rows / np.bincount(labels)[pairs & 255]
+    if np.count_nonzero(np.diff(keys)) >= MAX_VALUES:
+        keys, shares = keys[rows > 1], shares[rows > 1]
+    ranked = dict.fromkeys([*keys[np.argsort(-shares, kind="stable")].tolist(), *known.tolist()])
+    return np.array(list(ranked)[:MAX_VALUES], np.uint32)

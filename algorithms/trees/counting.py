@@ -1,0 +1,100 @@
+"""Kernels that send the window's rows down the tree, to count or forget them."""
+
+import numpy as np
+
+from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, NONE, ROOT, Tree, helper, inlined, kernel
+
+
+@inlined
+def child_for(tree: Tree, node: int, place: int) -> int:
+    """Where an inner node sends the row at this place in the window."""
+    feature = np.uint32(tree.nodes[np.uint32(node)].feature)
+    if feature < tree.values.shape[1]:
+        value, threshold = tree.values[np.uint32(place), feature], tree.nodes[np.uint32(node)].threshold
+        branch = BELOW * (value <= threshold) + ABOVE * (value > threshold)  # neither, if it is missing
+    else:
+        branch = tree.bins[np.uint32(place), feature]
+    return np.int64(tree.branches[np.uint32(node), np.uint32(branch)])  # type: ignore[return-value]
+
+
+@inlined
+def descend(tree: Tree, node: int, place: int) -> int:
+    """The row's leaf, or the inner node that has no branch for it."""
+    while tree.nodes[np.uint32(node)].feature != NONE:
+        child = child_for(tree, node, place)
+        if child == NONE:
+            break
+        node = child
+    return node
+
+
+@inlined
+def count(tree: Tree, node: int, row: int, place: int, change: int) -> None:
+    """Add a row to a node or subtract it, unless the node is younger than the row."""
+    record, at = tree.nodes[np.uint32(node)], np.uint32(place)
+    label = tree.labels[at]
+    if row >= record.since:
+        tree.totals[np.uint32(node), label] += change
+    if record.slot != NONE and row >= record.counted_since:
+        slot = np.uint32(record.slot)
+        tree.counts[slot, 0, label] += change
+        for feature in range(tree.bins.shape[1]):
+            tree.counts[slot, tree.first_cell[feature] + tree.bins[at, feature], label] += change
+
+
+@inlined
+def push_alternates(tree: Tree, node: int, height: int) -> int:
+    alternate = tree.nodes[np.uint32(node)].first_alternate
+    while alternate != NONE:
+        tree.stack[height] = alternate
+        height += 1
+        alternate = tree.nodes[alternate].next_alternate
+    return height
+
+
+@inlined
+def count_everywhere(tree: Tree, row: int, change: int) -> None:
+    """Count a row along its path in the tree and in every alternate that it reaches."""
+    place = row % len(tree.labels)
+    tree.stack[0], height = ROOT, 1
+    while height:
+        height -= 1
+        node = np.int64(tree.stack[height])
+        while node != NONE:
+            count(tree, node, row, place, change)
+            height = push_alternates(tree, node, height)
+            if tree.nodes[np.uint32(node)].feature == NONE:
+                break
+            node = child_for(tree, node, place)
+
+
+@kernel
+def recount(tree: Tree) -> None:
+    """Count the whole window, after the counts have been cleared."""
+    for row in range(tree.state[0].oldest, tree.state[0].seen):
+        count_everywhere(tree, row, np.int64(1))
+
+
+@helper
+def select_rows(tree: Tree, node: int, first_row: int) -> int:
+    """List in `tree.selected` the places of the rows from `first_row` on that reach a node."""
+    size, place = tree.state[0].seen - first_row, first_row % len(tree.labels)
+    for index in range(size):
+        tree.selected[index] = place
+        place = place + 1 if place + 1 < len(tree.labels) else 0
+    height = 0
+    while node != ROOT:
+        if not tree.nodes[node].is_alternate:
+            tree.stack[height] = node
+            height += 1
+        node = tree.nodes[node].parent
+    while height:  # a test at a time, from the root, because that needs no unpredictable jumps
+        height -= 1
+        child = tree.stack[height]
+        parent, kept = np.int64(tree.nodes[child].parent), 0
+        for index in range(size):
+            place = np.int64(tree.selected[index])
+            tree.selected[np.uint32(kept)] = place
+            kept += child_for(tree, parent, place) == child
+        size = kept
+    return size

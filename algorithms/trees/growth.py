@@ -1,0 +1,241 @@
+"""Kernels that decide on a split and make it."""
+
+from math import inf, log, sqrt
+
+import numpy as np
+from numba import njit
+
+from sketchwood.algorithms.trees.arrays import (
+    ABOVE,
+    BELOW,
+    EXPERTS,
+    MAX_BINS,
+    MISSING,
+    NONE,
+    ROOT,
+    Tree,
+    helper,
+    inlined,
+)
+from sketchwood.algorithms.trees.counting import child_for, count, select_rows
+from sketchwood.algorithms.trees.criteria import (
+    SIDES,
+    Counts,
+    multiway_gain,
+    row_sum,
+    subset_gain,
+    threshold_gain,
+)
+
+_EXPERT_COUNT = len(EXPERTS)
+_FINE_BINS = 32
+_MAIN_TREE_SHARE = 0.75  # of the nodes. The rest are for alternates, so that a full tree can still change
+
+
+@njit(inline="always")  # without reference counts, a compiled function cannot return a view
+def counts_of(tree: Tree, slot: int, feature: int) -> Counts:
+    return tree.counts[slot, tree.first_cell[feature] : tree.first_cell[feature + 1]]
+
+
+@helper
+def in_alternate(tree: Tree, node: int) -> bool:
+    while node != ROOT and not tree.nodes[node].is_alternate:
+        node = np.int64(tree.nodes[node].parent)
+    return node != ROOT
+
+
+@helper
+def feature_gain(tree: Tree, slot: int, feature: int) -> float:
+    """The gain of a feature's best split, whose sides are left in `tree.search`."""
+    counts = counts_of(tree, slot, feature)
+    if feature < tree.values.shape[1]:
+        return threshold_gain(counts, tree.search)
+    if tree.rules[0].multiway and len(counts) < MAX_BINS:
+        return multiway_gain(counts, tree.search)
+    return subset_gain(counts, tree.search)
+
+
+@inlined
+def hoeffding_bound(tree: Tree, rows: int) -> float:
+    """The papers' ε, in bits."""
+    return log(tree.totals.shape[1]) / log(2) * sqrt(tree.rules[0].confidence / (2 * rows))
+
+
+@inlined
+def chance_gain(tree: Tree, slot: int) -> float:
+    """The gain that the best of all possible splits reaches by luck with a probability of about δ."""
+    classes = 0
+    for label in range(tree.counts.shape[2]):
+        classes += tree.counts[slot, 0, label] > 0
+    return float(tree.rules[0].confidence + log(tree.counts.shape[1]) + classes - 2)
+
+
+@helper
+def best_two(tree: Tree, slot: int) -> tuple[int, float, float]:
+    """The best feature, its gain and the next gain. Not splitting competes with a gain of 0."""
+    rows = row_sum(tree.counts[slot], np.int64(0))
+    poor_by = hoeffding_bound(tree, rows) * rows * log(2) if tree.rules[0].drop_poor else inf
+    best, best_gain, second_gain = NONE, 1e-6, 0.0
+    for feature in range(tree.bins.shape[1]):
+        gain = inf if tree.dropped[slot, feature] else feature_gain(tree, slot, feature)
+        tree.gains[feature] = gain
+        if second_gain < gain < inf:
+            second_gain = min(gain, best_gain)
+            if gain > best_gain:
+                best, best_gain = feature, gain
+    for feature in range(tree.bins.shape[1]):
+        tree.dropped[slot, feature] |= best_gain - tree.gains[feature] > poor_by
+    return best, best_gain, second_gain
+
+
+@helper
+def new_node(tree: Tree, parent: int, since: int) -> int:
+    """A leaf that predicts like its parent. It is inactive if no slot is free."""
+    node, slot = 0, 0
+    while tree.nodes[node].used:
+        node += 1
+    while slot < len(tree.owners) and tree.owners[slot] != NONE:
+        slot += 1
+    tree.state[0].node_count += 1
+    record, above = tree.nodes[node], tree.nodes[parent]
+    record.feature = record.slot = record.first_alternate = record.next_alternate = NONE
+    record.unchecked = record.phase = record.mistakes = record.idle_tests = record.best_deficit = 0
+    record.parent, record.depth, record.threshold = parent, above.depth + 1, 0
+    record.since = record.counted_since = since
+    record.used, record.is_alternate, record.test_mistakes = True, False, 0
+    for branch in range(tree.branches.shape[1]):
+        tree.branches[node, branch] = NONE
+    for expert in range(_EXPERT_COUNT):
+        tree.trust[node, expert] = 0.8 * tree.trust[parent, expert] + 0.2 / _EXPERT_COUNT
+    for label in range(tree.totals.shape[1]):
+        tree.totals[node, label] = 0
+    if slot < len(tree.owners):
+        record.slot, tree.owners[slot] = slot, node
+        for feature in range(tree.dropped.shape[1]):
+            tree.dropped[slot, feature] = False
+        for label in range(tree.totals.shape[1]):
+            for cell in range(tree.counts.shape[1]):
+                tree.counts[slot, cell, label] = 0
+            for index in range(tree.leaf_weights.shape[2]):
+                inherited = tree.leaf_weights[above.slot, label, index] if above.slot != NONE else 0
+                tree.leaf_weights[slot, label, index] = inherited
+    return node
+
+
+@helper
+def refine_threshold(tree: Tree, feature: int, below: int, above: int, size: int) -> float:
+    """Look closer at the selected rows in the two bins around a cut. NaN if they are too few."""
+    low, high, near = inf, -inf, 0
+    for index in range(size):
+        place = tree.selected[index]
+        if below <= tree.bins[place, feature] <= above:
+            low, high = min(low, tree.values[place, feature]), max(high, tree.values[place, feature])
+            near += 1
+    if near < _FINE_BINS or low == high:
+        return np.nan
+    fine, width = tree.histogram[: _FINE_BINS + 3], (high - low) / (_FINE_BINS - 1)
+    for index in range(len(fine)):
+        for label in range(fine.shape[1]):
+            fine[index, label] = 0
+    for index in range(size):  # bin 1 takes all that is lower, and the last bin all that is higher
+        place = tree.selected[index]
+        if tree.bins[place, feature] != MISSING:
+            position = (tree.values[place, feature] - low) / width + 2.5
+            fine[int(min(max(position, 1.0), _FINE_BINS + 2.0)), tree.labels[place]] += 1
+    if threshold_gain(fine, tree.search) == 0:
+        return np.nan
+    below, above = bins_at_cut(tree.search, len(fine))
+    return low + width * ((below + above) / 2 - 2)
+
+
+@helper
+def bins_at_cut(search: Counts, width: int) -> tuple[int, int]:
+    """The last bin on the first side and the first bin on the second, leaving out the missing values."""
+    below, above = MISSING, width
+    for index in range(1, width):
+        if search[SIDES, index] == 0:
+            below = index
+        elif search[SIDES, index] == 1:
+            above = min(above, index)
+    return below, above
+
+
+@inlined
+def start_round(tree: Tree, node: int) -> None:
+    tree.nodes[node].phase = tree.nodes[node].mistakes = 0
+    alternate = tree.nodes[node].first_alternate
+    while alternate != NONE:
+        tree.nodes[alternate].test_mistakes = 0
+        alternate = tree.nodes[alternate].next_alternate
+
+
+@helper
+def split(tree: Tree, node: int, feature: int, as_alternate: bool) -> None:
+    """Split a leaf, or start an alternate of an inner node with the split, if there is room.
+
+    The new nodes start with the counts of the newest `replay` rows.
+    """
+    state, rules, slot = tree.state[0], tree.rules[0], np.int64(tree.nodes[node].slot)
+    feature_gain(tree, slot, feature)
+    width, children = len(counts_of(tree, slot, feature)), 0
+    for index in range(width):
+        children = max(children, tree.search[SIDES, index] + 1)
+    share = 1.0 if as_alternate or not rules.max_alternates or in_alternate(tree, node) else _MAIN_TREE_SHARE
+    if state.node_count + children + as_alternate > share * len(tree.nodes):
+        return
+    since = max(state.oldest, state.seen - rules.replay)
+    size = select_rows(tree, node, since)
+    if as_alternate:
+        rival, node = tree.nodes[node], new_node(tree, node, since)
+        record = tree.nodes[node]
+        record.is_alternate = True
+        record.depth, record.best_deficit = rival.depth, rules.test_rows
+        record.next_alternate, rival.first_alternate = rival.first_alternate, node
+        start_round(tree, np.int64(record.parent))
+    for side in range(children):
+        child = new_node(tree, node, since)
+        for index in range(width):
+            if tree.search[SIDES, index] == side:
+                tree.branches[node, index] = child
+    tree.nodes[node].feature = feature
+    if feature < tree.values.shape[1]:
+        below, above = bins_at_cut(tree.search, width)
+        if below == MISSING or above == width:  # the split is between having a value and having none
+            threshold, lower, upper = -inf, NONE, tree.branches[node, below if below else above]
+        else:
+            lower, upper = tree.branches[node, below], tree.branches[node, above]
+            threshold = refine_threshold(tree, feature, below, above, size)
+            if threshold != threshold:
+                threshold = tree.edges[feature, (below + above - 1) // 2 - 1]
+        for index in range(1, width):
+            tree.branches[node, index] = NONE
+        tree.nodes[node].threshold = threshold
+        tree.branches[node, BELOW], tree.branches[node, ABOVE] = lower, upper
+    for index in range(size):
+        place = np.int64(tree.selected[index])
+        child = child_for(tree, node, place)
+        for counter in (child, node if as_alternate else NONE):
+            if counter != NONE:
+                count(tree, counter, since, place, np.int64(1))
+                tree.nodes[counter].unchecked += 1
+    if not rules.forgets:  # only a tree that rechecks its splits needs an inner node's counts
+        tree.owners[slot] = tree.nodes[node].slot = NONE
+
+
+@helper
+def feature_to_split(tree: Tree, leaf: int) -> int:
+    """The feature that a leaf's counts justify splitting on, or NONE."""
+    rules, slot = tree.rules[0], np.int64(tree.nodes[leaf].slot)
+    rows = row_sum(tree.counts[slot], np.int64(0))
+    # A gain that was too small does not become large enough before the counts have changed by some share.
+    tree.nodes[leaf].unchecked = 0 if rules.hoeffding else -(rows // 8)
+    for label in range(tree.counts.shape[2]):
+        if tree.counts[slot, 0, label] == rows:
+            return NONE
+    feature, gain, second_gain = best_two(tree, slot)
+    if rules.hoeffding:
+        bound = hoeffding_bound(tree, rows)
+        justified = (gain - second_gain) / (rows * log(2)) > bound or bound < rules.tau
+    else:
+        justified = gain > chance_gain(tree, slot)
+    return feature if justified else NONE

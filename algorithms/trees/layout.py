@@ -1,0 +1,169 @@
+"""Moves a tree's contents: to arrays of another shape, to stored form, and back."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.trees.arrays import BLOCK, NODE, NONE, OTHER, ROOT, STATE, Tree
+from sketchwood.algorithms.trees.binning import Binning, Sample, choose_binning, former_bins
+from sketchwood.algorithms.trees.counting import recount
+from sketchwood.algorithms.trees.memory import Capacity, allocate, most_promising, plan
+from sketchwood.algorithms.trees.settings import Settings
+from sketchwood.algorithms.trees.step import find_all_bins
+
+_BY_NODE = ("branches", "totals", "trust")
+_SHARED = ("moments", "names", "weights", "text_weights")
+
+
+def window_of(tree: Tree, newest: int | None = None) -> Sample:
+    seen, oldest = tree.state["seen"][0], tree.state["oldest"][0]
+    size = seen - oldest if newest is None else min(seen - oldest, newest)
+    start = (seen - size) % len(tree.labels)
+    end = start + size
+    wrapped = max(0, end - len(tree.labels))
+    rings: tuple[NDArray[Any], ...] = (tree.values, tree.hashes, tree.labels)
+    return Sample(*(np.concatenate([ring[start:end], ring[:wrapped]]) for ring in rings))
+
+
+def node_limit(tree: Tree) -> int:
+    """No node from this one on is in use."""
+    return int(np.flatnonzero(tree.nodes["used"])[-1]) + 1
+
+
+def reshape(
+    old: Tree, old_binning: Binning, settings: Settings, numeric: int, text: int, classes: int
+) -> tuple[Tree, Binning]:
+    """The same tree with fresh bins, room for these features and classes, and its window counted again."""
+    window = window_of(old)
+    had_numeric, had_text = window.values.shape[1], window.hashes.shape[1]
+    window = window._replace(
+        values=np.pad(window.values, ((0, 0), (0, numeric - had_numeric)), constant_values=np.nan),
+        hashes=np.pad(window.hashes, ((0, 0), (0, text - had_text))),
+    )
+    binning = choose_binning(window, old_binning)
+    tree = allocate(settings, binning, classes, plan(settings, binning, classes))
+    limit, had_classes = node_limit(old), old.totals.shape[1]
+    tree.state[:], tree.nodes[:limit], tree.trust[:limit] = old.state, old.nodes[:limit], old.trust[:limit]
+    tree.moments[:had_numeric] = old.moments
+    inputs = [*range(had_numeric), numeric]  # the bias stays last
+    tree.weights[:had_classes, inputs] = old.weights
+
+    features = tree.nodes["feature"][:limit]
+    shared_width = min(tree.branches.shape[1], old.branches.shape[1])
+    tree.branches[:limit] = NONE
+    tree.branches[:limit, :shared_width] = old.branches[:limit, :shared_width]
+    for index, known in enumerate(old_binning.vocabularies):
+        before = former_bins(binning.vocabularies[index], known)
+        testing = np.flatnonzero(features == had_numeric + index)
+        tree.branches[testing] = NONE
+        tree.branches[testing, : len(before)] = old.branches[testing][:, before]
+        tree.names[index, : len(before)] = old.names[index, before]
+        weights = old.text_weights[old.first_cell[had_numeric + index] - old.first_cell[had_numeric] + before]
+        start = tree.first_cell[numeric + index] - tree.first_cell[numeric]
+        tree.text_weights[start : start + len(before), :had_classes] = weights[:, :-1]
+        tree.text_weights[start : start + len(before), -1] = np.where(before == OTHER, 0, weights[:, -1])
+    features[features >= had_numeric] += numeric - had_numeric
+
+    active = most_promising(old)[: len(tree.owners)]
+    old_slots = old.nodes["slot"][active]
+    tree.nodes["slot"][:limit] = NONE
+    tree.nodes["slot"][active], tree.owners[: len(active)] = np.arange(len(active)), active
+    kept = np.flatnonzero(old_slots != NONE)
+    tree.leaf_weights[np.ix_(kept, range(had_classes), inputs)] = old.leaf_weights[old_slots[kept]]
+
+    _fill_window(tree, window, old.mistakes[_blocks(old) % len(old.mistakes)])
+    recount(tree)
+    if not settings.forgets:  # its totals reach further back than its window
+        tree.totals[:limit, :had_classes] = old.totals[:limit]
+    return tree, binning
+
+
+def prediction_part(tree: Tree, binning: Binning, settings: Settings) -> Tree:
+    """A copy with no window, no alternates, and counts at the leaves only."""
+    levels = [np.array([ROOT])]
+    while len(levels[-1]):
+        below = tree.branches[levels[-1]]
+        levels.append(np.unique(below[below != NONE]))
+    kept = np.concatenate(levels)
+    nodes = tree.nodes[kept]
+    leaves = np.flatnonzero((nodes["feature"] == NONE) & (nodes["slot"] != NONE))
+    slots = nodes["slot"][leaves]
+    part = allocate(settings, binning, tree.totals.shape[1], Capacity(0, len(kept), len(leaves)))
+    renumbered = np.full(len(tree.nodes) + 1, NONE, np.int16)  # the last entry leaves NONE as it is
+    renumbered[kept] = np.arange(len(kept))
+    for field in ("feature", "threshold", "used"):
+        part.nodes[field] = nodes[field]
+    part.nodes["parent"], part.branches[:] = renumbered[nodes["parent"]], renumbered[tree.branches[kept]]
+    part.totals[:], part.trust[:] = tree.totals[kept], tree.trust[kept]
+    part.nodes["slot"] = part.nodes["first_alternate"] = NONE
+    part.nodes["slot"][leaves], part.owners[:] = np.arange(len(leaves)), leaves
+    part.counts[:], part.leaf_weights[:] = tree.counts[slots], tree.leaf_weights[slots]
+    for name in _SHARED:
+        getattr(part, name)[:] = getattr(tree, name)
+    part.state["seen"] = part.state["oldest"] = tree.state["seen"]
+    return part
+
+
+def store(tree: Tree, binning: Binning) -> dict[str, Any]:
+    """Only what is in use, so that equal trees give equal bytes. Counts that a recount gives are left out."""
+    used, slots = np.flatnonzero(tree.nodes["used"]), np.flatnonzero(tree.owners != NONE)
+    window = window_of(tree)
+    return {
+        "state": {field: tree.state[field][0] for field in STATE.fields or ()},
+        "used": used,
+        "nodes": {field: tree.nodes[field][used] for field in NODE.fields or ()},
+        **{name: getattr(tree, name)[used] for name in _BY_NODE},
+        **{name: getattr(tree, name) for name in _SHARED},
+        "counts": None if tree.rules["forgets"][0] and len(window.labels) else _narrowed(tree.counts[slots]),
+        "leaf_weights": tree.leaf_weights[slots],
+        "dropped": tree.dropped[slots],
+        "binning": binning._asdict(),
+        "capacity": [len(tree.labels) - 1, len(tree.nodes), len(tree.owners)],
+        "window": window._asdict(),
+        "mistakes": tree.mistakes[_blocks(tree) % len(tree.mistakes)],
+    }
+
+
+def restore(stored: dict[str, Any], settings: Settings) -> tuple[Tree, Binning]:
+    binning, used = Binning(**stored["binning"]), stored["used"]
+    tree = allocate(settings, binning, stored["totals"].shape[1], Capacity(*stored["capacity"]))
+    for field, value in stored["state"].items():
+        tree.state[field] = value
+    for field, column in stored["nodes"].items():
+        tree.nodes[field][used] = column
+    for name in _SHARED:
+        getattr(tree, name)[:] = stored[name]
+    active = used[tree.nodes["slot"][used] != NONE]
+    tree.owners[tree.nodes["slot"][active]] = active
+    slots = np.flatnonzero(tree.owners != NONE)
+    tree.branches[used] = stored["branches"]
+    tree.leaf_weights[slots], tree.dropped[slots] = stored["leaf_weights"], stored["dropped"]
+    _fill_window(tree, Sample(**stored["window"]), stored["mistakes"])
+    if stored["counts"] is None:
+        recount(tree)
+    else:
+        tree.counts[slots] = stored["counts"]
+    tree.totals[used], tree.trust[used] = stored["totals"], stored["trust"]
+    return tree, binning
+
+
+def _narrowed(counts: NDArray[np.int32]) -> NDArray[Any]:
+    return counts.astype(np.min_scalar_type(counts.max(initial=0)))
+
+
+def _blocks(tree: Tree) -> NDArray[np.int64]:
+    return np.arange(-(-tree.state["oldest"][0] // BLOCK), tree.state["seen"][0] // BLOCK + 1)
+
+
+def _fill_window(tree: Tree, window: Sample, mistakes: NDArray[np.int64]) -> None:
+    """Keeps the newest rows, if not all fit."""
+    seen, size = tree.state["seen"][0], min(len(window.labels), len(tree.labels) - 1)
+    tree.state["oldest"] = seen - size
+    places = np.arange(seen - size, seen) % len(tree.labels)
+    for ring, rows in zip((tree.values, tree.hashes, tree.labels), window, strict=True):
+        ring[places] = rows[len(rows) - size :]
+    blocks = _blocks(tree)
+    tree.mistakes[blocks % len(tree.mistakes)] = mistakes[len(mistakes) - len(blocks) :]
+    if size:
+        find_all_bins(tree)

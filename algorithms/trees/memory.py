@@ -1,0 +1,135 @@
+"""Sizes a tree's arrays to its memory limit, and decides which nodes get to keep counts."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.classifier import MAX_CLASSES
+from sketchwood.algorithms.trees.arrays import (
+    ABOVE,
+    BLOCK,
+    EXPERTS,
+    MAX_BINS,
+    NAME_SIZE,
+    NODE,
+    NONE,
+    ROOT,
+    STATE,
+    TABLE_SIZE,
+    Tree,
+)
+from sketchwood.algorithms.trees.binning import Binning
+from sketchwood.algorithms.trees.settings import Settings
+
+# An automatic window holds as many rows as fit in a checkpoint of a few megabytes.
+_WINDOW_BYTES = 4_000_000
+_WINDOW_ROWS = (10_000, 100_000)
+_MIN_WINDOW = 64
+_MAX_NODES = np.iinfo(np.int16).max
+_LARGEST_NODE = NODE.itemsize + 2 * MAX_BINS + 8 * MAX_CLASSES + 4 * len(EXPERTS) + 4
+_COUNT_LIMIT = 2**30
+
+
+class Capacity(NamedTuple):
+    window: int
+    nodes: int
+    slots: int
+
+
+def plan(settings: Settings, binning: Binning, classes: int) -> Capacity:
+    """At most half of the limit for the window and a third for the nodes. Slots of counts get the rest."""
+    features = len(binning.widths())
+    automatic = int(np.clip(_WINDOW_BYTES // (4 * features + 1), *_WINDOW_ROWS))
+    affordable = max(_MIN_WINDOW, settings.max_bytes // 2 // (5 * features + 6))
+    # The same number of nodes whatever features and classes come later, so that none is ever lost to them.
+    nodes = min(_MAX_NODES, settings.max_bytes // 3 // _LARGEST_NODE)
+    capacity = Capacity(min(settings.window or automatic, affordable), nodes, 0)
+    bare, with_one = (_size(binning, classes, capacity._replace(slots=slots)) for slots in (0, 1))
+    return capacity._replace(slots=min(nodes, max(0, (settings.max_bytes - bare) // (with_one - bare))))
+
+
+def allocate(settings: Settings, binning: Binning, classes: int, capacity: Capacity) -> Tree:
+    """A tree of one empty leaf. Pages that are never touched take no real memory."""
+    arrays = {name: np.zeros(*layout) for name, layout in _layouts(binning, classes, capacity).items()}
+    first_cell = np.cumsum([1, *binning.widths()], dtype=np.uint32)
+    tree = Tree(
+        rules=settings.rules(), first_cell=first_cell, edges=binning.edges, table=binning.table(), **arrays
+    )
+    tree.owners[:] = NONE
+    for field in ("feature", "parent", "slot", "first_alternate", "next_alternate"):
+        tree.nodes[field][ROOT] = NONE
+    tree.nodes["used"][ROOT] = True
+    tree.branches[ROOT] = NONE
+    tree.trust[ROOT] = 1 / len(EXPERTS)
+    tree.state["node_count"], tree.state["due_leaf"], tree.state["due_test"] = 1, NONE, NONE
+    return tree
+
+
+def most_promising(tree: Tree) -> NDArray[np.int64]:
+    """The nodes that could use counts, by how many errors a row of the stream they make, highest first."""
+    nodes, (state,) = tree.nodes, tree.state
+    forgets = tree.rules["forgets"][0]
+    wanting = np.flatnonzero(nodes["used"] & (forgets | (nodes["feature"] == NONE)))
+    totals = tree.totals[wanting]
+    age = state["seen"] - np.maximum(nodes["since"][wanting], state["oldest"] if forgets else 0)
+    promise = (totals.sum(axis=1) - totals.max(axis=1, initial=0)) / (age + 1)
+    return wanting[np.argsort(-promise, kind="stable")]
+
+
+def reassign_slots(tree: Tree) -> None:
+    """Deactivate the nodes that promise least, and reactivate those that have come to outrank them."""
+    if not tree.rules["forgets"][0]:
+        tree.counts[np.flatnonzero(tree.counts[: len(tree.owners), 0].max(axis=1) > _COUNT_LIMIT)] //= 2
+    slots = tree.nodes["slot"]
+    ranked = most_promising(tree)
+    chosen, others = ranked[: len(tree.owners)], ranked[len(tree.owners) :]
+    losing, gaining = others[slots[others] != NONE], chosen[slots[chosen] == NONE]
+    tree.owners[slots[losing]] = NONE
+    slots[losing] = NONE
+    free = np.flatnonzero(tree.owners == NONE)[: len(gaining)]
+    tree.owners[free], slots[gaining] = gaining, free
+    tree.counts[free] = tree.leaf_weights[free] = tree.dropped[free] = 0
+    tree.nodes["counted_since"][gaining] = tree.state["seen"][0]
+    tree.nodes["unchecked"][gaining] = 0
+
+
+def _layouts(binning: Binning, classes: int, capacity: Capacity) -> dict[str, tuple[tuple[int, ...], Any]]:
+    widths, numeric, text = binning.widths(), len(binning.edges), len(binning.vocabularies)
+    cells, places, nodes, slots = 1 + sum(widths), capacity.window + 1, capacity.nodes, capacity.slots
+    return {
+        "state": ((1,), STATE),
+        "nodes": ((nodes,), NODE),
+        "branches": ((nodes, max([ABOVE + 1, *widths])), np.int16),
+        "totals": ((nodes, classes), np.int64),
+        "trust": ((nodes, len(EXPERTS)), np.float32),
+        "owners": ((slots,), np.int32),
+        "counts": ((slots, cells, classes), np.int32),
+        "leaf_weights": ((slots, classes, numeric + 1), np.float32),
+        "dropped": ((slots, len(widths)), np.bool_),
+        "moments": ((numeric, 3), np.float64),
+        "names": ((text, max([0, *widths[numeric:]]), 1 + NAME_SIZE), np.uint8),
+        "weights": ((classes, numeric + 1), np.float32),
+        "text_weights": ((sum(widths[numeric:]), classes + 1), np.float32),
+        "values": ((places, numeric), np.float32),
+        "hashes": ((places, text), np.uint32),
+        "bins": ((places, len(widths)), np.uint8),
+        "labels": ((places,), np.uint8),
+        "mistakes": ((places // BLOCK + 2,), np.int64),
+        "stack": ((nodes,), np.int32),
+        "selected": ((places,), np.uint32),
+        "inputs": ((numeric + 1,), np.float32),
+        "opinions": ((len(EXPERTS), classes), np.float64),
+        "histogram": ((MAX_BINS // 4, classes), np.int32),
+        "search": ((3, 2 * MAX_BINS), np.int32),
+        "gains": ((len(widths),), np.float64),
+    }
+
+
+def _size(binning: Binning, classes: int, capacity: Capacity) -> int:
+    layouts = _layouts(binning, classes, capacity).values()
+    not_laid_out = (
+        binning.edges.nbytes + 8 * TABLE_SIZE * len(binning.vocabularies) + 4 * len(binning.widths())
+    )
+    return not_laid_out + 1024 + sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layouts)

@@ -1,0 +1,93 @@
+"""Where a tree's recent rows lay, and from that, how much its vote on a row should weigh."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.features import Features, Rows
+from sketchwood.algorithms.tables import Name
+from sketchwood.algorithms.trees.arrays import MISSING, OTHER, Tree, kernel
+from sketchwood.algorithms.trees.binning import MAX_VALUES, Binning, sorted_columns
+from sketchwood.algorithms.trees.layout import window_of
+from sketchwood.algorithms.trees.step import text_key
+
+Profile = Mapping[Name, Mapping[str, Any]]
+
+_ROWS = 4096
+_QUANTILES = 128
+_GRID = 12  # cells for a numeric feature with more distinct values than _QUANTILES
+_UNSEEN = 1e-4  # the share of a cell in which a tree has seen no row
+
+
+def profile_of(tree: Tree, binning: Binning, features: Features) -> Profile:
+    """For each feature, some values and the share of the newest rows that each stands for."""
+    window, profile = window_of(tree, _ROWS), {}
+    size = max(1, len(window.labels))
+    for name, column in zip(features.numeric, sorted_columns(window), strict=True):
+        points = min(_QUANTILES, len(column))
+        values = column[(2 * np.arange(points) + 1) * len(column) // (2 * points or 1)]
+        profile[name] = {"values": values, "missing": 1 - len(column) / size}
+    places = (tree.state["seen"][0] - 1 - np.arange(len(window.labels))) % len(tree.labels)
+    text_bins = tree.bins[places, len(features.numeric) :].T
+    for name, bins, known in zip(features.text, text_bins, binning.vocabularies, strict=True):
+        shares = (np.bincount(bins, minlength=OTHER + 1 + len(known)) / size).astype(np.float32)
+        profile[name] = {"values": known, "shares": shares}
+    return profile
+
+
+class Densities:
+    """Each tree's share of rows around a point, taking features as independent, on a grid common to all."""
+
+    def __init__(self, profiles: Sequence[Profile], features: Features) -> None:
+        self._numeric = [_numeric_grid([each.get(name) for each in profiles]) for name in features.numeric]
+        self._text = [_text_grid([each.get(name) for each in profiles]) for name in features.text]
+        self._trees = len(profiles)
+
+    def log_density(self, rows: Rows) -> NDArray[np.float64]:
+        """By row and tree."""
+        total = np.zeros((len(rows.numbers), self._trees))
+        for column, (edges, log_shares) in zip(rows.numbers.T, self._numeric, strict=True):
+            total += log_shares[np.searchsorted(edges, column)]  # NaN sorts after the last edge, infinity
+        hashes = np.empty(rows.spans.shape[:2], np.uint32)
+        if self._text:
+            _hash_all(rows, hashes)
+        for keys, (known, log_shares) in zip(hashes.T, self._text, strict=True):
+            cells = np.searchsorted(known, keys, side="right") - 1
+            total += log_shares[np.where(known[cells] == keys, cells, -1)]
+        return total
+
+
+@kernel
+def _hash_all(rows: Rows, hashes: NDArray[np.uint32]) -> None:
+    for row in range(hashes.shape[0]):
+        for feature in range(hashes.shape[1]):
+            hashes[row, feature] = text_key(rows, row, feature)
+
+
+def _numeric_grid(parts: list[Mapping[str, Any] | None]) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    given = [part or {"values": np.zeros(0), "missing": 1.0} for part in parts]
+    pooled = np.sort(np.concatenate([part["values"] for part in given]).astype(float))
+    distinct = np.unique(pooled)
+    edges = (distinct[1:] + distinct[:-1]) / 2
+    if len(distinct) > _QUANTILES:
+        edges = np.unique(pooled[np.arange(1, _GRID) * len(pooled) // _GRID])
+    edges = np.append(edges, np.inf)
+    shares = np.empty((len(edges) + 1, len(given)))
+    for tree, part in enumerate(given):
+        points = np.bincount(np.searchsorted(edges, part["values"]), minlength=len(edges))
+        shares[:-1, tree] = points * (1 - part["missing"]) / max(1, len(part["values"]))
+        shares[-1, tree] = part["missing"]
+    return edges, np.log(shares + _UNSEEN)
+
+
+def _text_grid(parts: list[Mapping[str, Any] | None]) -> tuple[NDArray[np.uint32], NDArray[np.float64]]:
+    given = [part or {"values": np.zeros(0, np.uint32), "shares": np.array([1.0, 0.0])} for part in parts]
+    known = np.unique(np.concatenate([np.array([MISSING], np.uint32), *(part["values"] for part in given)]))
+    shares = np.zeros((len(known) + 1, len(given)))  # the last is for values that no tree has a bin for
+    for tree, part in enumerate(given):
+        shares[np.searchsorted(known, part["values"]), tree] = part["shares"][OTHER + 1 :]
+        shares[:, tree] = np.maximum(shares[:, tree], part["shares"][OTHER] / MAX_VALUES)
+        shares[0, tree] = part["shares"][MISSING]
+    return known, np.log(shares + _UNSEEN)

@@ -1,0 +1,120 @@
+"""A tree in words and in plain data."""
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from sketchwood.algorithms.features import Features
+from sketchwood.algorithms.tables import Label, Name
+from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, EXPERTS, MISSING, NONE, OTHER, ROOT, Tree
+
+_SHOWN_VALUES = 24
+
+
+class Reader:
+    """Reads a tree's arrays, and is good only until the tree learns another row."""
+
+    def __init__(self, tree: Tree, features: Features, classes: list[Label]) -> None:
+        self._tree, self._classes = tree, classes
+        self._features, self._numeric = [*features.numeric, *features.text], len(features.numeric)
+
+    def feature(self, node: int) -> Name | None:
+        feature = self._tree.nodes["feature"][node]
+        return None if feature == NONE else self._features[feature]
+
+    def children(self, node: int) -> list[int]:
+        branches = self._tree.branches[node].tolist()
+        return [child for child in dict.fromkeys(branches[1:] + branches[:1]) if child != NONE]
+
+    def size(self, node: int) -> int:
+        """Of a subtree, without its alternates."""
+        nodes = [node]
+        for each in nodes:
+            nodes += self.children(each)
+        return len(nodes)
+
+    def test(self, node: int) -> str | None:
+        """What an inner node asks."""
+        return self.condition(children[0]) if (children := self.children(node)) else None
+
+    def condition(self, child: int) -> str:
+        """What holds of the rows that a node's parent sends to it."""
+        parent = self._tree.nodes[self._tree.nodes["parent"][child]]
+        name = self._features[parent["feature"]]
+        name = name if isinstance(name, str) else f"x[{name}]"
+        branches = self._tree.branches[self._tree.nodes["parent"][child]]
+        taken = branches == child
+        if not taken[MISSING + 1 :].any():
+            return f"{name} is missing"
+        if parent["feature"] < self._numeric:
+            if branches[BELOW] == NONE:
+                return f"{name} is not missing"
+            test = f"{'>' if taken[ABOVE] else '<='} {parent['threshold']:.7g}"
+        else:
+            names = self._tree.names[parent["feature"] - self._numeric]
+            listed = (~taken & (branches != NONE) if taken[OTHER] else taken)[OTHER + 1 :]
+            values = [bytes(each[1 : 1 + each[0]]) for each in names[OTHER + 1 + np.flatnonzero(listed)]]
+            test = _membership(values, negated=bool(taken[OTHER]))
+        return f"{name} {test}" + (" or missing" if taken[MISSING] else "")
+
+    def path(self, node: int) -> list[str]:
+        conditions = []
+        while node != ROOT:
+            if not self._tree.nodes["is_alternate"][node]:
+                conditions.append(self.condition(node))
+            node = self._tree.nodes["parent"][node]
+        return conditions[::-1]
+
+    def summary(self, node: int) -> dict[str, Any]:
+        totals = self._tree.totals[node]
+        rows = int(totals.sum())
+        return {
+            "rows": rows,
+            "majority": self._classes[int(totals.argmax())] if rows else None,
+            "share": float(totals.max() / rows) if rows else None,
+        }
+
+    def experts(self, node: int) -> dict[str, float]:
+        """Who has a say in predictions at a node, and how much."""
+        if not self._tree.rules["mixed_leaves"][0]:
+            return {EXPERTS[0]: 1.0}
+        trust = self._tree.trust[node]
+        return dict(zip(EXPERTS, (trust / trust.sum()).tolist(), strict=True))
+
+    def nested(self, max_leaves: int | None) -> dict[str, Any]:
+        """The busiest nodes are opened first. One that stays shut says how many nodes it hides."""
+        root = self.summary(ROOT)
+        shut, leaves = [(0, ROOT, root)], 1
+        while shut:
+            _, node, shown = heappop(shut)
+            children = self.children(node)
+            if children and max_leaves is not None and leaves + len(children) - 1 > max_leaves:
+                shown["hidden_nodes"] = self.size(node) - 1
+            elif children:
+                leaves += len(children) - 1
+                shown["feature"] = self.feature(node)
+                shown["children"] = [
+                    {"when": self.condition(child)} | self.summary(child) for child in children
+                ]
+                for child, entry in zip(children, shown["children"], strict=True):
+                    heappush(shut, (-entry["rows"], child, entry))
+        return root
+
+
+def rules_of(node: dict[str, Any], conditions: tuple[str, ...] = ()) -> Iterator[str]:
+    """A line for each end of a nested tree."""
+    for child in node.get("children", ()):
+        yield from rules_of(child, (*conditions, child["when"]))
+    if "children" not in node and node["rows"]:
+        premise = f"if {' and '.join(conditions)} then" if conditions else "always"
+        yield f"{premise} {node['majority']} ({node['share']:.0%} of {node['rows']:,} rows)"
+
+
+def _membership(values: list[bytes], negated: bool) -> str:
+    shown = [repr(value.decode(errors="ignore")) for value in values if value][:_SHOWN_VALUES]
+    if len(values) == len(shown) == 1:
+        return f"{'!=' if negated else '='} {shown[0]}"
+    more = [f"{len(values) - len(shown)} more"] * (len(values) > len(shown))
+    return f"{'not in' if negated else 'in'} {{{', '.join(sorted(shown) + more)}}}"

@@ -1,0 +1,22 @@
+from sketchwood.algorithms import CVFDT, VFDT
+from tests.support.classifier_contract import ClassifierContract
+
+
+class TestCVFDT(ClassifierContract):
+    def make(self):
+        return CVFDT()
+
+
+class TestCVFDTOfThePaper(ClassifierContract):
+    def make(self):
+        return CVFDT.paper(window=700, n_min=20, tau=0.2, recheck_every=100, grow_rows=60, test_rows=40)
+
+
+class TestCVFDTShortOfMemory(ClassifierContract):
+    def make(self):
+        return CVFDT(max_bytes=100_000, n_min=20, delta=0.5, recheck_every=200)
+
+
+class TestVFDT(ClassifierContract):
+    def make(self):
+        return VFDT(n_min=50, tau=0.2, max_bytes=1_000_000)

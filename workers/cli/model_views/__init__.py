@@ -1,0 +1,39 @@
+"""Shows a model's description to people. Each kind has a module with `show` and `plot`."""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rich.console import Console
+
+from sketchwood.schemas.errors import SketchwoodError
+
+_VIEWS = {
+    "cvfdt": "trees",
+    "vfdt": "trees",
+    "linear": "linear",
+    "kmeans": "kmeans",
+    "pca": "pca",
+    "ski_rental": "ski_rental",
+    "portfolio": "portfolio",
+}
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def show_model(description: dict[str, Any], console: Console) -> None:
+    _view(description).show(description, console)
+
+
+def plot_model(description: dict[str, Any], path: Path | str) -> None:
+    path = Path(path)
+    if path.suffix.lower() not in _PICTURES:
+        raise SketchwoodError(f"{path}: a plot's name must end in one of {', '.join(_PICTURES)}.")
+    try:
+        _view(description).plot(description, path)
+    except OSError as error:
+        raise SketchwoodError(f"{path}: {error.strerror}") from error
+
+
+def _view(description: dict[str, Any]) -> ModuleType:
+    return import_module(f"{__name__}.{_VIEWS[description['kind']]}")

@@ -1,0 +1,71 @@
+"""A classifier's scores, and also the drift events and the busiest partition's tree."""
+
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.tree import Tree
+
+from sketchwood.workers.cli.model_views import classifier
+from sketchwood.workers.cli.model_views.classifier import literal, percent
+
+_SHOWN_EVENTS = 5
+
+
+def show(description: dict[str, Any], console: Console) -> None:
+    classifier.show(description, console)
+    if not description["seen"]:
+        return
+    title, root = _busiest_tree(description)
+    outline = Tree(title)
+    _add_children(outline, root)
+    console.print(outline)
+    if events := description["drift_events"][-_SHOWN_EVENTS:]:
+        table = Table("partition", "row", "latest drift events", box=box.SIMPLE_HEAD)
+        for event in events:
+            table.add_row(str(event["partition"]), f"{event['row']:,}", literal(_sentence(event)))
+        console.print(table)
+
+
+def plot(description: dict[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from sketchwood.algorithms.trees.picture import draw_tree
+
+    figure = Figure(figsize=(13, 11), layout="constrained")
+    above, below = figure.subfigures(2, height_ratios=(1, 2))
+    classifier.draw_accuracy(description, above.subplots())
+    if description["seen"]:
+        title, root = _busiest_tree(description)
+        below.suptitle(title)
+        draw_tree(root, below.subplots())
+    figure.savefig(path, dpi=130)
+
+
+def _busiest_tree(description: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    pairs = zip(description["partitions"], description["trees"], strict=True)
+    partition, tree = max(pairs, key=lambda pair: pair[0]["seen"])
+    size = f"{tree['nodes']:,} node{'s' * (tree['nodes'] != 1)}"
+    return f"The tree of partition {partition['partition']} ({size})", tree["root"]
+
+
+def _add_children(outline: Tree, node: dict[str, Any]) -> None:
+    for child in node.get("children", ()):
+        line = literal(child["when"])
+        if "children" not in child and child["rows"]:
+            line.append(": ").append(literal(child["majority"]).plain, "bold")
+            line.append(f" ({child['share']:.0%} of {child['rows']:,} rows)", "dim")
+        if "hidden_nodes" in child:
+            line.append(f" +{child['hidden_nodes']:,} nodes", "dim")
+        _add_children(outline.add(line), child)
+
+
+def _sentence(event: dict[str, Any]) -> str:
+    old, new = event["from"], event["to"]
+    if event["event"] == "window":
+        return f"errors rose, so the window shrank from {old:,} rows to {new:,}"
+    where = f"where {' and '.join(event['path'])}" if event["path"] else "at the root"
+    accuracies = f"{percent(old['accuracy'])} to {percent(new['accuracy'])}"
+    return f"{where}: {new['test'] or 'a leaf'} replaced {old['test'] or 'a leaf'} ({accuracies})"
