@@ -37,10 +37,10 @@ class DeadLetter(NamedTuple):
     missed_by: frozenset[bytes]  # the lineages of the ingest tasks that went on without it
     original: Outgoing
 
-    def copy_for(self, lineages: Iterable[bytes]) -> Outgoing:
-        """The original, marked so that only these tasks count it. The others read the original."""
+    def copy(self) -> Outgoing:
+        """The original, marked so that only the tasks that missed it count it."""
         headers = [header for header in self.original.headers if header[0] != COPY_HEADER]
-        return self.original._replace(headers=[*headers, (COPY_HEADER, _listed(lineages))])
+        return self.original._replace(headers=[*headers, (COPY_HEADER, _listed(self.missed_by))])
 
 
 def dead_letter_topic(pipeline_name: str) -> str:

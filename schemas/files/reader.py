@@ -16,7 +16,12 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.file_options import FileOptions
 from sketchwood.schemas.files.input_file import InputFile
 from sketchwood.schemas.files.raw_rows import RawRows
-from sketchwood.schemas.files.spellings import date_order, first_open_date, has_open_dates
+from sketchwood.schemas.files.spellings import (
+    compact_date_format,
+    date_order,
+    first_open_date,
+    has_open_dates,
+)
 from sketchwood.schemas.files.tables import raw_blocks
 from sketchwood.schemas.records.rows import RowReader
 from sketchwood.schemas.settings import NUMERIC
@@ -55,7 +60,7 @@ def read_file(
     if (first := next(blocks, None)) is None:
         warn(f"{file.name} has no rows.")
         return
-    reader = RowReader(with_date_order(stream, first, file, options))
+    reader = RowReader(_with_time_format(stream, first, file, options))
     unwarned = {field for field, kind in stream.fields.items() if kind == "text" and not stream.missing}
     next_row = 0
     for rows in chain([first], blocks):
@@ -81,9 +86,16 @@ def read_file(
             warn(f'{file.name}: no record has a value for "{stream.inputs[field]}". Is the field misspelled?')
 
 
-def with_date_order(stream: Stream, first: RawRows, file: InputFile, options: FileOptions) -> Stream:
+def _with_time_format(stream: Stream, first: RawRows, file: InputFile, options: FileOptions) -> Stream:
     field = stream.time
-    if field is None or stream.time_format or not has_open_dates(first.columns.get(field, [])):
+    if field not in first.columns or stream.time_format or stream.time_unit:
+        return stream
+    if compact := compact_date_format(first.columns[field]):
+        raise SketchwoodError(
+            f'{file.name}: the times in "{field}" are ambiguous: dates, or epochs? '
+            f'Add time_format = "{compact}", or a time_unit, to [streams.{stream.name}].'
+        )
+    if not has_open_dates(first.columns[field]):
         return stream
     blocks = raw_blocks(file, stream.inputs, options) if file.size else [first]
     # A time that is also a field is sent as spelled, so workers need the order stated.
@@ -93,7 +105,7 @@ def with_date_order(stream: Stream, first: RawRows, file: InputFile, options: Fi
             f"{file.name}: {first_open_date(first, field)} is ambiguous: day first, or month first? "
             f'Add time_format = "day-first" or "month-first" to [streams.{stream.name}].'
         )
-    return msgspec.structs.replace(stream, time_format=order, time_unit=None)
+    return msgspec.structs.replace(stream, time_format=order)
 
 
 def _missing_lookalikes(batch: Batch, fields: set[str]) -> Iterator[tuple[str, str]]:

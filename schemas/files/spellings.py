@@ -7,9 +7,10 @@ import pyarrow.compute as pc
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.files.raw_rows import RawRows
-from sketchwood.schemas.records.columns import Raw
+from sketchwood.schemas.records.columns import Raw, read_column
 from sketchwood.schemas.records.rows import show
 from sketchwood.schemas.records.times import OPEN_ORDER
+from sketchwood.schemas.records.values import RULES, means_missing
 
 _SPACES = " '’\u00a0\u202f"  # group thousands whatever the decimal mark
 _OTHER_MARK = {".": ",", ",": "."}
@@ -18,12 +19,14 @@ _OTHER_MARK = {".": ",", ",": "."}
 class Numbers:
     """Rewrites a CSV file's numbers as JSON would spell them."""
 
-    def __init__(self, fields: Iterable[str], mark: str | None, separator: str) -> None:
-        self._fields = list(fields)
+    def __init__(self, fields: Iterable[str] | None, mark: str | None, separator: str) -> None:
+        self._fields = None if fields is None else list(fields)
         self._mark = mark
         self._separator = separator
 
     def standardize(self, rows: RawRows) -> None:
+        if self._fields is None:
+            self._fields = [field for field, texts in rows.columns.items() if _look_like_numbers(texts)]
         fields = [field for field in self._fields if field in rows.columns]
         self._mark = self._mark or self._settle(rows, fields)
         mark = self._mark or "."
@@ -63,6 +66,11 @@ def _written_with(mark: str) -> str:
     return rf"^\s*[+-]?(({grouped}|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?\s*$"
 
 
+def _look_like_numbers(texts: pa.Array) -> bool:
+    numbers = pc.match_substring_regex(texts, f"{_written_with('.')}|{_written_with(',')}").true_count
+    return bool(numbers > 0.9 * means_missing(texts).false_count)
+
+
 def _holds_any(texts: pa.Array, characters: str) -> bool:
     data = bytes(texts.buffers()[2] or b"")
     return any(c.encode() in data for c in characters if c.isascii() or not data.isascii())
@@ -90,6 +98,16 @@ def date_order(blocks: Iterable[Raw]) -> str | None:
         ]
         if shown:
             return shown[0] if len(shown) == 1 else None
+    return None
+
+
+def compact_date_format(times: Raw) -> str | None:
+    """The pattern of times that are all like 20240131, which would otherwise pass for epochs."""
+    texts = read_column(times[:: len(times) // 100 + 1], RULES["text"]).values.drop_null()
+    date = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
+    for pattern, time_format in (("$", "%Y%m%d"), (r"\d{4}$", "%Y%m%d%H%M"), (r"\d{6}$", "%Y%m%d%H%M%S")):
+        if len(texts) and not pc.match_substring_regex(texts, date + pattern).false_count:
+            return time_format
     return None
 
 

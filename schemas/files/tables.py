@@ -20,9 +20,15 @@ _TABLES: dict[FileFormat, Callable[[Content, Mapping[str, str] | None, FileOptio
 
 
 def raw_blocks(
-    file: InputFile, inputs: Mapping[str, str] | None, options: FileOptions, numeric: Iterable[str] = ()
+    file: InputFile,
+    inputs: Mapping[str, str] | None,
+    options: FileOptions,
+    numeric: Iterable[str] | None = (),
 ) -> Iterator[RawRows]:
-    """The given fields, or with None all that the file has. Those in `numeric` lose their local spelling."""
+    """The given fields, of which those in `numeric` lose their local spelling.
+
+    None stands for all that the file has, and for all that look like numbers.
+    """
     with file.open() as content:
         table = _TABLES[options.format or _format_of(file, content, options)](content, inputs, options)
         numbers = Numbers(numeric, options.decimal, table.separator) if isinstance(table, CsvTable) else None

@@ -18,6 +18,8 @@ from sketchwood.schemas.records.rows import Problems, RowReader
 from sketchwood.schemas.records.times import LATEST
 from sketchwood.schemas.stream import HEADERS, KEY, Stream, is_outside_value
 
+_VALUE_SCHEMA, _KEY_SCHEMA = "__value_schema_id", "__key_schema_id"
+
 
 class Decoder:
     """A record's fate and values depend on that record alone. Only a registry outage raises."""
@@ -58,7 +60,7 @@ class Decoder:
 
         problems: Problems = {}
         headers = _Headers(records)
-        values = self._parse_values(headers.framed(payloads, "__value_schema_id"), problems)
+        values = self._parse_values(headers.framed(payloads, _VALUE_SCHEMA), problems)
         by_path = {**values, **self._from_keys(records, headers, problems)}
         by_path |= {path: headers.column(path.removeprefix(HEADERS)) for path in self._header_paths}
         raw = {field: by_path[path] for field, path in self._inputs.items()}
@@ -74,7 +76,7 @@ class Decoder:
         wants_whole = KEY in self._inputs.values()
         if not (wants_whole or self._parse_keys):
             return {}
-        keys = headers.framed([key or b"" for key in _each(records, "key")], "__key_schema_id")
+        keys = headers.framed([key or b"" for key in _each(records, "key")], _KEY_SCHEMA)
         columns: dict[str, Raw] = {KEY: keys}
         key_problems: Problems = {}
         if self._parse_keys:
@@ -114,6 +116,10 @@ class _Headers:
         for row, frame in self.found(name):
             payloads[row] = frame + payloads[row]
         return payloads
+
+
+def framed_values(records: Sequence[Record]) -> list[bytes]:
+    return _Headers(records).framed([value or b"" for value in _each(records, "value")], _VALUE_SCHEMA)
 
 
 def _each(records: Sequence[Record], method: str) -> list[Any]:

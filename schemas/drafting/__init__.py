@@ -1,0 +1,1 @@
+"""Drafts a pipeline file from a sample of the data."""

@@ -1,0 +1,105 @@
+"""Tries a pipeline's stream on a sample, for `sketchwood check`."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow.compute as pc
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.drafting.sample import SAMPLE_ROWS
+from sketchwood.schemas.file_options import FileOptions
+from sketchwood.schemas.files import InputFile, read_file, split_by_partition
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.schemas.records import Decoder
+from sketchwood.schemas.records.rows import cause_of, printable
+from sketchwood.schemas.stream import Stream
+from sketchwood.workers.cli.sampling import newest_records
+from sketchwood.workers.engine.state_size import state_size
+from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.registry import registry_of
+
+
+@dataclass
+class Trial:
+    stream: Stream
+    may_lack: tuple[str, ...] = ()
+    batches: dict[int, list[Batch]] = field(default_factory=dict)  # by partition
+    rejected: list[tuple[str, str]] = field(default_factory=list)  # where and why
+
+    def read_file(self, file: InputFile, options: FileOptions, partitions: int) -> None:
+        for chunk in read_file(file, self.stream, options):
+            for partition, batch in split_by_partition(chunk.batch, partitions):
+                self.batches.setdefault(partition, []).append(batch)
+            self.rejected += [(f"{file.name}, line {row.line}", row.reason) for row in chunk.rejected]
+            if (
+                sum(len(batch) for lot in self.batches.values() for batch in lot) + len(self.rejected)
+                >= SAMPLE_ROWS
+            ):
+                return
+
+    def read_topic(self, connection: Connection) -> None:
+        decoder = Decoder(self.stream, registry_of(connection))
+        for (_, partition), records, _ in newest_records(connection, self.stream.topic):
+            decoded = decoder.decode(records)
+            self.batches.setdefault(partition, []).append(decoded.batch)
+            for position, reason in decoded.rejected:
+                self.rejected.append((f"partition {partition}, offset {records[position].offset()}", reason))
+
+    def report(self, pipeline: Pipeline) -> dict[str, Any]:
+        partitions = [joined for lot in self.batches.values() if len(joined := Batch.join(lot))]
+        fields, state, problems = [], [], self._rejections()
+        if partitions:
+            columns = Batch.join(partitions).columns
+            for name, kind in self.stream.fields.items():
+                missing, distinct = columns[name].null_count, pc.count_distinct(columns[name]).as_py()
+                fields.append({"name": name, "type": kind, "missing": missing, "distinct": distinct})
+                if not distinct and name not in self.may_lack:
+                    problems.append(
+                        f'no record has a value for "{self.stream.inputs[name]}". Is it misspelled?'
+                    )
+            for definition in pipeline.definitions_of(self.stream.name):
+                state.append({"name": str(definition), **state_size(definition, partitions)._asdict()})
+        elif not problems:
+            problems.append("there are no records to check.")
+        counts = {"accepted": sum(map(len, partitions)), "rejected": len(self.rejected)}
+        return {"stream": self.stream.name, **counts, "fields": fields, "state": state, "problems": problems}
+
+    def _rejections(self) -> list[str]:
+        counts = Counter(cause_of(reason) for _, reason in self.rejected)
+        first = {cause_of(reason): f"{where}: {reason}" for where, reason in reversed(self.rejected)}
+        return [f"{count:,} rejected, like {first[cause]}" for cause, count in counts.most_common(10)]
+
+
+def show_report(report: dict[str, Any]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    print(
+        f"\n{report['stream']}: sampled {report['accepted']:,} good rows and {report['rejected']:,} bad ones."
+    )
+    if report["fields"]:
+        table = _table("field", "type", "missing", "distinct")
+        for entry in report["fields"]:
+            table.add_row(
+                printable(entry["name"]), entry["type"], f"{entry['missing']:,}", f"{entry['distinct']:,}"
+            )
+        console.print(table)
+    if report["state"]:
+        table = _table("state", "cells", "sample", "a day", "with keep")
+        for entry in report["state"]:
+            sizes = (entry[size] for size in ("sample_bytes", "bytes_a_day", "kept_bytes"))
+            cells = f"{entry['cells']:,}" if entry["cells"] else ""
+            table.add_row(entry["name"], cells, *(decimal(size) if size else "" for size in sizes))
+        console.print(table)
+    for problem in report["problems"]:
+        print(f"problem: {problem}")
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table()
+    table.add_column(first, no_wrap=True)
+    for name in others:
+        table.add_column(name, justify="right")
+    return table

@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.cli.file_input import FileReader, input_files, reads_files
+from sketchwood.workers.cli.options import OptionalBroker
+
+app = typer.Typer()
+
+
+@app.command()
+@reads_files
+def init(
+    reader: FileReader,
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="Or - for standard input.")] = None,
+    topic: Annotated[str | None, typer.Option(help="Sample this topic, and not a file.")] = None,
+    broker: OptionalBroker = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="Add a model that predicts this.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="Of the stream. Default: the file's or topic's.")] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="The event time. Default: the likeliest.")
+    ] = None,
+    time_format: Annotated[
+        str | None, typer.Option(help="day-first, month-first, or a pattern such as '%d/%m/%Y %H:%M'.")
+    ] = None,
+    format: Annotated[
+        Literal["json", "msgpack", "avro", "protobuf"] | None,
+        typer.Option(help="Of the records in Kafka. Default: the topic's, or json."),
+    ] = None,
+) -> None:
+    """Print a pipeline file drafted from a sample of a file or topic."""
+    from dataclasses import replace
+
+    from sketchwood.schemas.drafting.draft import Wishes, draft_pipeline
+    from sketchwood.schemas.drafting.sample import sample_of_file, sample_of_topic
+
+    if file is not None and topic is None:
+        first = input_files(file)[0]
+        sample = replace(sample_of_file(first, reader.options), format=format or "json")
+        name = name or ("events" if file == "-" else Path(first.name).name.partition(".")[0])
+    elif file is None and topic is not None and broker is not None:
+        from sketchwood.workers.cli.sampling import newest_records
+        from sketchwood.workers.kafka.connection import Connection
+        from sketchwood.workers.kafka.registry import registry_of
+
+        connection = Connection.from_environment(broker)
+        lots = newest_records(connection, topic)
+        sample = sample_of_topic(
+            topic, [r for lot in lots for r in lot.records], format, registry_of(connection)
+        )
+    else:
+        raise SketchwoodError("give either a FILE, or --topic and --broker.")
+    print(draft_pipeline(sample, Wishes(name or topic or "", label, time, time_format)), end="")
