@@ -1,5 +1,6 @@
 import os
 import uuid
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
@@ -25,3 +26,11 @@ def broker():
 def name():
     """For a pipeline or topic that no other test on the same broker has."""
     return f"t{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def cluster(broker, name, tmp_path):
+    from tests.support.workers import Cluster
+
+    with closing(Cluster(broker, name, tmp_path)) as workers:
+        yield workers

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient
@@ -29,7 +29,8 @@ class Topics:
     def __init__(self, connection: Connection) -> None:
         self._broker = connection.broker
         self._last_error: KafkaError | None = None
-        self.admin = AdminClient(connection.client_config() | {"error_cb": self._note})
+        config: dict[str, Any] = {**connection.client_config(), "error_cb": self._note}
+        self.admin = AdminClient(config)
 
     def find(self, name: str) -> Topic | None:
         try:

@@ -1,0 +1,50 @@
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.cli.file_input import FileReader, FilesArgument, KeyOption, reads_files, stream_files
+from sketchwood.workers.cli.options import PipelinePath
+
+app = typer.Typer()
+
+
+@app.command()
+@reads_files
+def run(
+    pipeline: PipelinePath,
+    files: FilesArgument,
+    state: Annotated[Path, typer.Option(metavar="DIR", help="Keeps the result. A later run adds to it.")],
+    reader: FileReader,
+    partitions: Annotated[int, typer.Option(min=1, max=1024, help="Split the rows as Kafka would.")] = 1,
+    key: KeyOption = None,
+) -> None:
+    """Count files with the workers' engine, without Kafka."""
+    from sketchwood.schemas.files import partitions_of
+    from sketchwood.schemas.pipeline import load_pipeline
+    from sketchwood.workers.engine.clock import wall_clock
+    from sketchwood.workers.engine.local import LocalRun
+
+    loaded = load_pipeline(pipeline)
+    inputs = stream_files(loaded, files, key)
+    for stream, _ in inputs:
+        if not loaded.definitions_of(stream.name):
+            raise SketchwoodError(
+                f"{pipeline}: stream {stream.name} has no rollup and no model: nothing to keep."
+            )
+    with closing(LocalRun(loaded, state, partitions, wall_clock)) as engine:
+        for stream, file in inputs:
+            fingerprint = engine.begin(stream.name, file)
+            counted = engine.rows_counted(stream.name, fingerprint)
+            if counted is None:
+                typer.echo(f"{file.name}: already counted in {state}.", err=True)
+                continue
+            if counted:
+                typer.echo(f"{file.name}: going on after the {counted:,} rows already counted.", err=True)
+            for chunk in reader.read(stream, file, start_row=counted, folder=state):
+                partition_of_row = partitions_of(chunk.batch, partitions, key)
+                engine.feed(stream.name, fingerprint, chunk.batch, partition_of_row, chunk.next_row)
+            engine.finish(stream.name, fingerprint)
+            engine.save()

@@ -1,0 +1,1 @@
+"""`sketchwood demo`: the whole system on a generated shop."""

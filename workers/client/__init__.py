@@ -1,0 +1,53 @@
+"""Asks a pipeline from Python, as the commands do."""
+
+from pathlib import Path
+from typing import Any
+
+from sketchwood.schemas.answers import Answer
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.pipeline import Pipeline, load_pipeline
+from sketchwood.workers.client.backend import Backend
+from sketchwood.workers.client.remote import Remote
+
+__all__ = ["Client"]
+
+
+class Client:
+    """Give one source: the `state` that `run` left, a worker's `url`, or Kafka's `broker`."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline | Path | str,
+        *,
+        state: Path | str | None = None,
+        url: str | None = None,
+        broker: str | None = None,
+    ) -> None:
+        self.pipeline = pipeline if isinstance(pipeline, Pipeline) else load_pipeline(pipeline)
+        self.backend = _backend(self.pipeline, state, url, broker)
+
+    def query(self, sql: str) -> Answer:
+        return self.backend.query(sql)
+
+    def describe(self, model: str) -> dict[str, Any]:
+        """What `sketchwood model --json` prints."""
+        return self.backend.describe(model)
+
+
+def _backend(pipeline: Pipeline, state: Path | str | None, url: str | None, broker: str | None) -> Backend:
+    if [state, url, broker].count(None) != 2:
+        raise SketchwoodError("give exactly one of --state DIR, --url URL and --broker HOST:PORT.")
+    if url is not None:
+        return Remote(pipeline, url)
+    from sketchwood.workers.client.direct import Direct
+
+    if state is not None:
+        from sketchwood.workers.engine.clock import wall_clock
+        from sketchwood.workers.engine.local_state import local_view
+
+        return Direct(pipeline, lambda: local_view(pipeline, Path(state), wall_clock()))
+    from sketchwood.workers.kafka.connection import Connection
+    from sketchwood.workers.kafka.follower import changelog_view
+
+    connection = Connection.from_environment(str(broker))
+    return Direct(pipeline, lambda: changelog_view(pipeline, connection))

@@ -1,0 +1,16 @@
+"""What can be asked of a pipeline, wherever its state is."""
+
+from typing import Any, NamedTuple, Protocol
+
+from sketchwood.schemas.answers import Answer
+
+
+class StoredModel(NamedTuple):
+    version: int
+    data: bytes | None  # None before any partition has sent a model
+
+
+class Backend(Protocol):
+    def query(self, sql: str) -> Answer: ...
+    def describe(self, model: str) -> dict[str, Any]: ...
+    def stored_model(self, model: str) -> StoredModel: ...

@@ -1,0 +1,49 @@
+"""Answers from state that this process can read."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from sketchwood.schemas.answers import Answer
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.client.backend import StoredModel
+from sketchwood.workers.engine.global_view import GlobalView
+from sketchwood.workers.engine.models import kind_of
+
+
+class Direct:
+    def __init__(
+        self, pipeline: Pipeline, open_view: Callable[[], AbstractContextManager[GlobalView]]
+    ) -> None:
+        self.pipeline = pipeline
+        self.open_view = open_view
+
+    def query(self, sql: str) -> Answer:
+        from sketchwood.workers.query import answer  # sqlglot is slow to import
+
+        with self.open_view() as view:
+            return answer(self.pipeline, view, sql)
+
+    def describe(self, model: str) -> dict[str, Any]:
+        definition = self.pipeline.model(model)
+        with self.open_view() as view:
+            coverage, data = view.coverage(definition), view.model(definition)
+            version = view.model_version(definition)
+        nothing_yet = {"seen": 0, "accuracy": None, "recent_accuracy": None}
+        return {
+            "name": model,
+            "kind": definition.model.kind,
+            "version": version,
+            **(described := nothing_yet if data is None else kind_of(definition).describe(data)),
+            "covers": {
+                "offsets": {definition.stream.name: {str(p): n for p, n in coverage.offsets.items()}},
+                "missing": list(coverage.missing),
+                "age_s": coverage.age_s,
+            },
+            "warnings": [*coverage.warnings, *described.get("warnings", ())],  # type: ignore[misc]
+        }
+
+    def stored_model(self, model: str) -> StoredModel:
+        definition = self.pipeline.model(model)
+        with self.open_view() as view:
+            return StoredModel(view.model_version(definition), view.model(definition))

@@ -1,0 +1,56 @@
+"""Answers from a worker, over HTTP."""
+
+from http.client import HTTPException, HTTPMessage
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import Request, urlopen
+
+import msgspec
+
+from sketchwood.schemas.answers import Answer
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.client.backend import StoredModel
+
+_TIMEOUT_S = 120
+
+
+class Remote:
+    def __init__(self, pipeline: Pipeline, url: str) -> None:
+        self._pipeline = pipeline
+        self._url = url.rstrip("/") if "://" in url else f"http://{url.rstrip('/')}"
+        if not self._url.startswith(("http://", "https://")):
+            raise SketchwoodError(f'"{url}" is not a worker\'s address. Write it as http://HOST:PORT.')
+
+    def query(self, sql: str) -> Answer:
+        answer: Answer = self._decode(self._request("/query", {"sql": sql})[0], Answer)
+        return answer
+
+    def describe(self, model: str) -> dict[str, Any]:
+        description: dict[str, Any] = self._decode(self._request(f"/models/{quote(model, safe='')}")[0], dict)
+        return description
+
+    def stored_model(self, model: str) -> StoredModel:
+        definition = self._pipeline.model(model)
+        body, headers = self._request(f"/models/{model}/bytes")
+        if headers["Sketchwood-Definition"] != definition.id.hex():
+            raise SketchwoodError(f"{definition} is defined otherwise in the pipeline file of {self._url}.")
+        return StoredModel(int(headers["Sketchwood-Model-Version"]), body or None)
+
+    def _request(self, path: str, body: object = None) -> tuple[bytes, HTTPMessage]:
+        headers = {"Content-Type": "application/json", "Sketchwood-Pipeline": self._pipeline.name}
+        try:
+            request = Request(self._url + path, None if body is None else msgspec.json.encode(body), headers)
+            with urlopen(request, timeout=_TIMEOUT_S) as response:
+                return response.read(), response.headers
+        except HTTPError as error:
+            raise SketchwoodError(self._decode(error.read(), dict).get("error", str(error))) from error
+        except (OSError, HTTPException, ValueError) as error:
+            raise SketchwoodError(f"cannot reach {self._url}: {getattr(error, 'reason', error)}") from error
+
+    def _decode(self, body: bytes, expected: type) -> Any:
+        try:
+            return msgspec.json.decode(body, type=expected)
+        except msgspec.DecodeError as error:
+            raise SketchwoodError(f"{self._url} does not answer as a Sketchwood worker does.") from error

@@ -1,0 +1,22 @@
+"""Reads a changelog partition in bulk."""
+
+from collections.abc import Iterator
+
+from sketchwood.workers.engine.store.disk import Change
+from sketchwood.workers.kafka.reader import Fetched, Place, Reader
+
+RECORDS_AT_ONCE = 256  # each may be half a megabyte
+
+
+def changes_in(fetched: Fetched) -> list[Change]:
+    return [(record.key() or b"", record.value()) for record in fetched.records]
+
+
+def read_changelog(reader: Reader, place: Place, start: int, end: int) -> Iterator[tuple[list[Change], int]]:
+    """The changes from `start` to `end` or a little further, each lot with the offset that follows it."""
+    if start < end:
+        reader.assign({place: start})
+    while start < end:
+        for fetched in reader.read(RECORDS_AT_ONCE, 0.1):
+            start = fetched.end
+            yield changes_in(fetched), start

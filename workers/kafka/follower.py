@@ -1,0 +1,85 @@
+"""Keeps a replica up with the aggregator's changelog. It joins no group."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sketchwood.schemas.errors import LostDataError, SketchwoodError
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.engine.clock import wall_clock
+from sketchwood.workers.engine.global_view import GlobalView
+from sketchwood.workers.engine.replica import Replica
+from sketchwood.workers.engine.store.disk import RocksDisk, open_database
+from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE, changes_in
+from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.layout import Layout, merge_partition
+from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
+from sketchwood.workers.kafka.topics import BrokerError, Topics
+
+PATIENCE_S = 20  # for a marker that matches, and for a broker that has gone quiet
+
+
+class Follower:
+    """Builds its disk afresh at each start. One thread calls `poll`; any may call `view`."""
+
+    def __init__(self, pipeline: Pipeline, connection: Connection, folder: Path) -> None:
+        layout, topics = Layout(pipeline.name), Topics(connection)
+        self._changelog = layout.changelog("aggregate")
+        if topics.find(self._changelog) is None:
+            raise SketchwoodError(
+                f'no worker of pipeline "{pipeline.name}" has run at {connection.broker}: '
+                f'there is no topic "{self._changelog}".'
+            )
+        inputs = {name: topics.find(stream.topic) for name, stream in pipeline.streams.items()}
+        self._partitions = {name: topic.partitions for name, topic in inputs.items() if topic}
+        shutil.rmtree(folder, ignore_errors=True)
+        self._disk = RocksDisk(open_database(folder, has_changelog=True))
+        self._replica = Replica(pipeline.definitions, self._disk)
+        self._reader = Reader(connection, layout.offsets_group("query"))
+        places = {Place(self._changelog, merge_partition(d.id)) for d in pipeline.definitions}
+        bounds = {place: self._reader.bounds(place) for place in places}
+        self._reader.assign({place: first for place, (first, _) in bounds.items()})
+        self._unread = {place: end for place, (first, end) in bounds.items() if first < end}
+        self._verified_at = self.heard_at = time.monotonic()
+        self.ready = False
+
+    def poll(self, timeout_s: float) -> None:
+        try:
+            lot = self._reader.read(RECORDS_AT_ONCE, timeout_s)
+        except OutOfRangeError as error:
+            raise LostDataError(f'topic "{self._changelog}" has lost records, or was reset.') from error
+        now = time.monotonic()
+        for fetched in lot:
+            self.heard_at = now
+            self._replica.apply(changes_in(fetched))
+            if fetched.end >= self._unread.get(fetched.place, 0):
+                self._unread.pop(fetched.place, None)
+        if self._unread:
+            self._verified_at = now
+            return
+        self._replica.publish()
+        if not (unverified := self._replica.unverified):
+            self.ready, self._verified_at = True, now
+        elif now - self._verified_at > PATIENCE_S and not self._reader.behind:
+            raise LostDataError(f'{unverified[0]}: stored cells are missing from topic "{self._changelog}".')
+
+    def view(self) -> GlobalView:
+        return GlobalView(self._replica.ledgers, wall_clock(), partitions=self._partitions)
+
+    def close(self) -> None:
+        self._reader.close()
+        self._disk.close()
+
+
+@contextmanager
+def changelog_view(pipeline: Pipeline, connection: Connection) -> Iterator[GlobalView]:
+    """The global state as it is now, with no worker."""
+    with TemporaryDirectory() as folder, closing(Follower(pipeline, connection, Path(folder))) as follower:
+        while not follower.ready:
+            follower.poll(0.05)
+            if not follower.ready and time.monotonic() - follower.heard_at > 2 * PATIENCE_S:
+                raise BrokerError(f"{connection.broker} has stopped sending the changelog.")
+        yield follower.view()

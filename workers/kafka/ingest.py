@@ -1,0 +1,120 @@
+"""The ingest role: input partitions into cells and learners."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from sketchwood.schemas.dead_letters import dead_letter_topic, to_dead_letter
+from sketchwood.schemas.errors import LostDataError
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.schemas.records import Decoder
+from sketchwood.schemas.stream import Stream
+from sketchwood.workers.engine.clock import wall_clock
+from sketchwood.workers.engine.ingest import Arrival, IngestTask, Source, restore_task
+from sketchwood.workers.engine.store.journal import Journal, Output
+from sketchwood.workers.kafka.job import Job
+from sketchwood.workers.kafka.layout import CHANGELOG_SETTINGS, DEAD_LETTER_SETTINGS
+from sketchwood.workers.kafka.reader import Fetched, Place
+from sketchwood.workers.kafka.registry import registry_of
+from sketchwood.workers.kafka.settings import WorkerSettings
+from sketchwood.workers.kafka.topics import Topic
+
+log = logging.getLogger(__name__)
+
+_RECORDS_BEFORE_SUSPECTING_A_TYPO = 100
+
+
+class IngestJob(Job[IngestTask]):
+    role = "ingest"
+    records_at_once = 10_000
+    share_of_interval = 1.0
+
+    def __init__(self, pipeline: Pipeline, settings: WorkerSettings) -> None:
+        super().__init__(pipeline, settings)
+        self._streams = [s for s in pipeline.streams.values() if pipeline.definitions_of(s.name)]
+        registry = registry_of(settings.connection)
+        self._decoders = {stream.name: Decoder(stream, registry) for stream in self._streams}
+        self._records_read: Counter[str] = Counter()
+        self._inputs: dict[str, Topic | None] = {}
+
+    def prepare(self) -> Topic | None:
+        self.look_at_topics([])
+        slots = max((topic.partitions for topic in self._inputs.values() if topic), default=0)
+        if not slots:
+            return None
+        self.merge_topic()
+        self.topics.ensure(dead_letter_topic(self.pipeline.name), 1, DEAD_LETTER_SETTINGS)
+        for model in self.pipeline.models.values():
+            if model.output is not None:
+                self.topics.ensure(model.output, slots)
+        self._changelog = self.topics.ensure(self.layout.changelog(self.role), slots, CHANGELOG_SETTINGS)
+        return self._changelog
+
+    def look_at_topics(self, tasks: Sequence[IngestTask]) -> bool:
+        before = self._inputs
+        self._inputs = {name: self.topics.find(name) for name in {stream.topic for stream in self._streams}}
+        for name, topic in self._inputs.items():
+            if topic is None and before.get(name, True):
+                log.warning('Waiting for topic "%s", which does not exist yet.', name)
+        for task in tasks:
+            if topic := self._inputs[task.definition.stream.topic]:
+                task.check_topic(topic.id)
+                task.source.partitions = topic.partitions
+        return self._inputs != before
+
+    def places(self, slot: int, slots: int) -> list[Place]:
+        topics = filter(None, self._inputs.values())
+        return [Place(topic.name, p) for topic in topics for p in range(slot, topic.partitions, slots)]
+
+    def restore(
+        self, place: Place, first_offset: int, journal: Journal, slot: int, writer: bytes
+    ) -> list[IngestTask]:
+        topic = self._inputs[place.topic]
+        assert topic is not None
+        source = Source(place.partition, topic.partitions, topic.id, first_offset)
+        definitions = [d for d in self.pipeline.definitions if d.stream.topic == place.topic]
+        return [restore_task(definition, source, journal, slot, writer) for definition in definitions]
+
+    def skip_lost(self, task: IngestTask, place: Place, first_offset: int) -> None:
+        loss = (
+            f'{task.label}: topic "{place.topic}" now starts at offset {first_offset}, so the '
+            f"{first_offset - task.offset} offsets from {task.offset} to {first_offset - 1} were deleted "
+            "before they were counted."
+        )
+        if not self.settings.accept_lost_input:
+            raise LostDataError(f"{loss} To go on without them, start the worker with --accept-lost-input.")
+        log.warning("%s Going on without them.", loss)
+        task.skip_lost(first_offset)
+
+    def process(self, fetched: Fetched, tasks: Sequence[IngestTask], journal: Journal) -> None:
+        for stream in self._streams:
+            if stream.topic == fetched.place.topic:
+                self._process(stream, fetched, [t for t in tasks if t.definition.stream is stream], journal)
+
+    def _process(self, stream: Stream, fetched: Fetched, tasks: list[IngestTask], journal: Journal) -> None:
+        place, records, end = fetched
+        decoded = self._decoders[stream.name].decode(records)
+        self._warn_of_absent_fields(stream.name, len(records))
+        lineages = {task: self._lineage(task) for task in tasks}
+        rejected, letters = [], []
+        for position, reason in decoded.rejected:
+            record = records[position]
+            rejected.append(record.offset())
+            if missed_by := [lineages[task] for task in tasks if task.offset <= rejected[-1]]:
+                letters.append(Output(*to_dead_letter(stream, place.partition, record, reason, missed_by)))
+        journal.publish(dead_letter_topic(self.pipeline.name), letters)
+        now = wall_clock()
+        for task in tasks:
+            task.receive(Arrival(decoded.batch_for(lineages[task]), end, rejected, decoded.tombstones), now)
+
+    def _lineage(self, task: IngestTask) -> bytes:
+        """Names a task's state: it differs after an edit or a reset, when the topic is read again."""
+        return blake2b(task.definition.id + self._changelog.id.encode(), digest_size=8).digest()
+
+    def _warn_of_absent_fields(self, stream: str, records: int) -> None:
+        before = self._records_read[stream]
+        self._records_read[stream] = read = before + records
+        if before < _RECORDS_BEFORE_SUSPECTING_A_TYPO <= read:
+            for field in self._decoders[stream].never_seen:
+                log.warning('%s: none of the first %d records has a field "%s". A typo?', stream, read, field)

@@ -1,0 +1,55 @@
+"""The engine's writes, on Kafka."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from confluent_kafka import Message
+
+from sketchwood.workers.engine.store.disk import Change, Disk
+from sketchwood.workers.engine.store.journal import Output
+from sketchwood.workers.kafka.layout import merge_partition
+from sketchwood.workers.kafka.sender import Sender
+from sketchwood.workers.kafka.table import SlotStore
+
+
+class KafkaJournal:
+    """Writes the changelog itself: Faust's writes are slow, and reach the disk before Kafka has them."""
+
+    def __init__(self, sender: Sender, store: SlotStore, changelog: str, merge_topic: str) -> None:
+        self._sender = sender
+        self._store = store
+        self._changelog = changelog
+        self._merge_topic = merge_topic
+        self._unflushed: defaultdict[int, list[Change]] = defaultdict(list)
+        self._positions: dict[int, int] = {}
+        self.bytes_written = 0
+
+    def disk(self, slot: int) -> Disk:
+        return self._store.disk(slot)
+
+    def put(self, slot: int, key: bytes, value: bytes | None) -> None:
+        if slot not in self._positions:
+            self._positions[slot] = self._store.position(slot)
+        self._unflushed[slot].append((key, value))
+        self.bytes_written += len(key) + len(value or b"")
+        self._sender.send(self._changelog, key, value, self._advance, partition=slot)
+
+    def send_to_aggregator(self, definition_id: bytes, record: bytes) -> None:
+        self.bytes_written += len(record)
+        self._sender.send(self._merge_topic, definition_id, record, partition=merge_partition(definition_id))
+
+    def publish(self, topic: str, outputs: Iterable[Output]) -> None:
+        for key, value, headers in outputs:
+            self._sender.send(topic, key, value, headers=list(headers))
+
+    async def flush(self) -> None:
+        await self._sender.flush()
+        for slot, changes in self._unflushed.items():
+            self._store.apply(slot, changes, self._positions.pop(slot))
+        self._unflushed.clear()
+
+    def _advance(self, stored: Message) -> None:
+        """Only to the very next record: past one that another writer put between, the disk would miss it."""
+        slot = stored.partition() or 0
+        if stored.offset() == self._positions[slot]:
+            self._positions[slot] += 1

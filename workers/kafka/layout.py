@@ -1,0 +1,65 @@
+"""A pipeline's own topics and groups."""
+
+import zlib
+from dataclasses import dataclass
+
+from sketchwood.schemas.dead_letters import dead_letter_topic, receipts_topic
+from sketchwood.schemas.pipeline import Pipeline
+
+MERGE_PARTITIONS = 4  # so at most four aggregators share the rollups and models
+
+_MIB = 2**20
+# Only closed segments are compacted. Small ones keep a restore in proportion to the state, not to its age.
+CHANGELOG_SETTINGS = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(64 * _MIB),
+    "segment.ms": str(10 * 60 * 1000),
+    "min.cleanable.dirty.ratio": "0.3",
+    "delete.retention.ms": str(10 * 60 * 1000),
+    "max.message.bytes": str(8 * _MIB),
+}
+MERGE_SETTINGS = {
+    "cleanup.policy": "delete",
+    "retention.ms": str(24 * 3600 * 1000),
+    "retention.bytes": str(10_240 * _MIB),
+    "segment.bytes": str(256 * _MIB),
+    "max.message.bytes": str(8 * _MIB),
+}
+LARGEST_RECORD = 100 * _MIB  # a broker's default limit on a request
+DEAD_LETTER_SETTINGS = {"cleanup.policy": "delete", "max.message.bytes": str(LARGEST_RECORD)}
+
+
+@dataclass(frozen=True)
+class Layout:
+    pipeline: str
+
+    def group(self, role: str) -> str:
+        return f"{self.pipeline}.{role}"
+
+    def offsets_group(self, role: str) -> str:
+        """Holds a role's offsets for lag tools. Workers never read them back."""
+        return f"{self.pipeline}.{role}-offsets"
+
+    def changelog(self, role: str) -> str:
+        return f"{self.pipeline}.{role}-changelog"
+
+    @property
+    def merge(self) -> str:
+        return f"{self.pipeline}.merge"
+
+
+def merge_partition(definition_id: bytes) -> int:
+    """Also the definition's partition of the aggregator's changelog."""
+    return zlib.crc32(definition_id) % MERGE_PARTITIONS
+
+
+def own_topics(pipeline: Pipeline) -> list[str]:
+    """Those that workers create for themselves. Models' `output` topics are the user's."""
+    layout = Layout(pipeline.name)
+    return [
+        layout.changelog("ingest"),
+        layout.merge,
+        layout.changelog("aggregate"),
+        dead_letter_topic(pipeline.name),
+        receipts_topic(pipeline.name),
+    ]

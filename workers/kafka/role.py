@@ -1,0 +1,187 @@
+"""Runs a job as a Faust agent that gets one event a batch."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, Literal, NamedTuple
+
+from faust import StreamT
+
+from sketchwood.schemas.records.registry import RegistryUnavailableError
+from sketchwood.workers.engine.clock import wall_clock
+from sketchwood.workers.engine.store.checkpoint import checkpoint
+from sketchwood.workers.engine.store.pacer import Pacer
+from sketchwood.workers.kafka.faust_app import build_app
+from sketchwood.workers.kafka.job import Job, T
+from sketchwood.workers.kafka.journal import KafkaJournal
+from sketchwood.workers.kafka.reader import Fetched, OutOfRangeError, Place, Reader
+from sketchwood.workers.kafka.sender import Sender
+from sketchwood.workers.kafka.slots import Slots
+from sketchwood.workers.kafka.topics import BrokerError, Topic
+
+log = logging.getLogger(__name__)
+
+Phase = Literal["joining", "recovering", "positioning", "running"]
+_TICK_S = 0.25
+_PAUSE_S = 3.0
+
+
+class Delivery(NamedTuple):
+    """Sent even when nothing was fetched, so that an idle agent still checkpoints and reports."""
+
+    number: int
+    fetched: list[Fetched]
+    behind: bool
+
+
+class Role(Generic[T]):
+    """joining -(assigned)-> recovering -(Faust has read the changelog)-> positioning -> running.
+
+    A rebalance leads back to joining. New partitions, or a break in the records, lead back to positioning.
+    """
+
+    def __init__(self, job: Job[T], changelog: Topic) -> None:
+        self.job = job
+        settings = job.settings
+        self._app, table = build_app(job.layout.group(job.role), job.role, changelog, settings)
+        self.journal = KafkaJournal(
+            Sender(settings.connection), table.slots, changelog.name, job.layout.merge
+        )
+        self.slots = Slots(job, changelog, table.slots, self.journal)
+        self.pacer = Pacer(settings.checkpoint_interval_s * job.share_of_interval, time.monotonic())
+        self.phase: Phase = "joining"
+        self._reader = Reader(settings.connection, job.layout.offsets_group(job.role))
+        self._working = asyncio.Lock()  # held by whoever touches the tasks
+        self._sent = self._expected = 0
+        self._paused_until: dict[Place, float] = {}
+        self._failure: asyncio.Future[None] = asyncio.Future()
+        self._channel: Any = self._app.channel(maxsize=1)
+        self._app.agent(self._channel, name=job.role)(self._agent)
+        self._app.on_partitions_revoked.connect(self._on_revoked)
+        self._app.on_partitions_assigned.connect(self._on_assigned)
+        table.on_recover(self._on_recovered)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Until `stop` is set, and then checkpoint and leave the group; or until something fails."""
+        faust = asyncio.ensure_future(self._guarded(self._run_faust))
+        feeder = asyncio.ensure_future(self._guarded(self._feed))
+        stopping: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
+        try:
+            await asyncio.wait([self._failure, stopping], return_when=asyncio.FIRST_COMPLETED)
+            if not self._failure.done():
+                await self._on_revoked()
+            if self._failure.done():
+                self._failure.result()
+        finally:
+            self._failure.cancel()
+            for task in (feeder, stopping, faust):
+                task.cancel()
+            await self._app.stop()
+
+    async def _run_faust(self) -> None:
+        await self._app.start()
+        while not self._app.crashed:
+            await asyncio.sleep(1)
+        raise BrokerError(f"the {self.job.role} role lost its group: {self._app.crash_reason!r}")
+
+    async def _guarded(self, step: Callable[..., Awaitable[None]], *arguments: Any) -> None:
+        """Faust would log an error and go on without the batch. We stop, and a restart restores."""
+        try:
+            await step(*arguments)
+        except Exception as error:
+            self.phase = "joining"
+            if not self._failure.done():
+                self._failure.set_exception(error)
+
+    async def _on_revoked(self, *_: Any, **__: Any) -> None:
+        async with self._working:
+            was, self.phase = self.phase, "joining"
+            if was == "running":
+                await self._guarded(self._checkpoint, True)
+
+    async def _on_assigned(self, *_: Any, **__: Any) -> None:
+        self.phase = "recovering"
+
+    async def _on_recovered(self) -> None:
+        if self.phase == "recovering":
+            self.phase = "positioning"
+
+    async def _feed(self) -> None:
+        while not self._failure.done():
+            if self.phase == "positioning":
+                await self._position()
+            elif self.phase == "running":
+                await self._fetch()
+            else:
+                await asyncio.sleep(0.05)
+
+    async def _position(self) -> None:
+        async with self._working:
+            if self.phase != "positioning":
+                return
+            owned = sorted(tp.partition for tp in self._app.assignor.assigned_actives())
+            try:
+                await asyncio.to_thread(self.slots.adopt, owned)
+            except BrokerError as error:
+                log.warning("%s. Trying again.", error)
+                await asyncio.sleep(1)
+                return
+            self._reader.assign({p: n for p, n in self.slots.offsets.items() if p not in self._paused_until})
+            self._expected = self._sent
+            self.phase = "running"
+            log.info("The %s role is running, with slots %s.", self.job.role, owned)
+
+    async def _fetch(self) -> None:
+        try:
+            fetched = await asyncio.to_thread(self._reader.read, self.job.records_at_once, _TICK_S)
+        except OutOfRangeError:
+            async with self._working:
+                self._reposition()
+            return
+        self._sent += 1
+        await self._channel.put(Delivery(self._sent - 1, fetched, bool(self._reader.behind)))
+
+    async def _agent(self, deliveries: StreamT[Delivery]) -> None:
+        async for delivery in deliveries:
+            async with self._working:
+                if self.phase == "running" and delivery.number >= self._expected:
+                    await self._guarded(self._process, delivery)
+
+    async def _process(self, delivery: Delivery) -> None:
+        if delivery.number > self._expected:  # Faust empties its queues around a rebalance
+            return self._reposition()
+        self._expected += 1
+        for fetched in delivery.fetched:
+            try:
+                self.job.process(fetched, self.slots.by_place[fetched.place], self.journal)
+            except RegistryUnavailableError as error:
+                log.warning(
+                    "%s Partition %d of %s waits.", error, fetched.place.partition, fetched.place.topic
+                )
+                self._paused_until[fetched.place] = time.monotonic() + _PAUSE_S
+                self._reposition()
+        if any(until < time.monotonic() for until in self._paused_until.values()):
+            self._paused_until = {}
+            self._reposition()
+        if self.pacer.is_due(self.slots.tasks, time.monotonic(), behind=delivery.behind):
+            await self._checkpoint(False)
+        return None
+
+    async def _checkpoint(self, final: bool) -> None:
+        tasks = self.slots.tasks
+        try:
+            # First, so that records of a topic that has been replaced are never stored.
+            if await asyncio.to_thread(self.job.look_at_topics, tasks):
+                self._reposition()
+        except BrokerError as error:
+            log.warning("%s. The checkpoint waits.", error)
+            return
+        started = time.monotonic()
+        await checkpoint(tasks, self.journal, wall_clock(), final=final)
+        self._reader.commit(self.slots.offsets)
+        self.pacer.record(started, time.monotonic())
+
+    def _reposition(self) -> None:
+        if self.phase == "running":
+            self.phase = "positioning"

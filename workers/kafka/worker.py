@@ -1,0 +1,84 @@
+"""One worker process: any of the three roles."""
+
+import asyncio
+import fcntl
+import gc
+import signal
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.engine.models import kind_of
+from sketchwood.workers.kafka.aggregate import AggregateJob
+from sketchwood.workers.kafka.ingest import IngestJob
+from sketchwood.workers.kafka.job import Job
+from sketchwood.workers.kafka.query import QueryRole
+from sketchwood.workers.kafka.role import Role
+from sketchwood.workers.kafka.settings import WorkerSettings
+
+
+class Worker:
+    def __init__(self, pipeline: Pipeline, settings: WorkerSettings, roles: Collection[str]) -> None:
+        if not pipeline.definitions:
+            raise SketchwoodError(f'pipeline "{pipeline.name}" has no rollup and no model: nothing to keep.')
+        for definition in pipeline.definitions:
+            if isinstance(definition, ModelDefinition):
+                kind_of(definition)  # refuses wrong settings before anything is created
+        self.pipeline = pipeline
+        self.settings = settings
+        self.jobs = [job(pipeline, settings) for job in (IngestJob, AggregateJob) if job.role in roles]
+        self.roles: dict[str, Role[Any]] = {}  # each job's, once its topics are there
+        self.query = QueryRole(pipeline, settings) if "query" in roles else None
+
+    @property
+    def ready(self) -> bool:
+        running = [role for role in self.roles.values() if role.phase == "running"]
+        return len(running) == len(self.jobs) and (self.query is None or self.query.ready)
+
+    async def run(self) -> None:
+        """Until SIGTERM or SIGINT. If one role fails, the others stop cleanly and its error is raised."""
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        # A batch makes tens of thousands of objects and no cycles. Collecting among them is wasted time.
+        gc.freeze()
+        gc.set_threshold(200_000)
+        with _exclusive(self.settings.state, self.pipeline.name):
+            running = [asyncio.ensure_future(self._run_job(job, stop)) for job in self.jobs]
+            if self.query:
+                running.append(asyncio.ensure_future(self.query.run(stop)))
+            first, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            stop.set()
+            outcomes = await asyncio.gather(*first, *running, return_exceptions=True)
+        for outcome in outcomes:
+            if outcome is not None:
+                raise outcome
+
+    async def _run_job(self, job: Job[Any], stop: asyncio.Event) -> None:
+        while not stop.is_set():
+            if changelog := await asyncio.to_thread(job.prepare):
+                self.roles[job.role] = Role(job, changelog)
+                await self.roles[job.role].run(stop)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), 1)
+
+
+@contextmanager
+def _exclusive(state: Path, pipeline: str) -> Iterator[None]:
+    try:
+        state.mkdir(parents=True, exist_ok=True)
+        lock = (state / f"{pipeline}.lock").open("w")
+    except OSError as error:
+        raise SketchwoodError(f"cannot keep state in {state}: {error.strerror}") from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise SketchwoodError(
+                f"{state} is in use by another worker. Give each its own --state."
+            ) from error
+        yield
