@@ -33,7 +33,7 @@ def shrink(rows: Floats, size: int, error: float = 0.0) -> Sketch:
     if not rows.size:
         return Sketch(rows[:0], error)
     tall = len(rows) >= rows.shape[1]
-    energies, vectors = np.linalg.eigh(_gram(rows))
+    energies, vectors = np.linalg.eigh(small_gram(rows))
     energies, vectors = energies[::-1], vectors.T[::-1]
     cut = max(float(energies[size - 1]), 0.0) if len(energies) >= size else 0.0
     # Below this, a direction is rounding noise and would not be orthogonal to the others.
@@ -47,11 +47,6 @@ def merge(sketches: Sequence[Sketch], size: int) -> Sketch:
     return shrink(stacked, size, sum(sketch.error for sketch in sketches))
 
 
-def squared_norm(rows: Floats) -> float:
-    """The square of the spectral norm."""
-    return float(np.linalg.eigvalsh(_gram(rows))[-1]) if rows.size else 0.0
-
-
-def _gram(rows: Floats) -> Floats:
+def small_gram(rows: Floats) -> Floats:
     """The smaller of the two Gram matrices, which have the same eigenvalues apart from zeros."""
     return rows.T @ rows if len(rows) >= rows.shape[1] else rows @ rows.T

@@ -60,7 +60,7 @@ class OnlineKMeans(Storable):
     @property
     def centers(self) -> Floats:
         """The row that opened each cluster, by id."""
-        return self._clusters.centers[:, : self._opened].T.copy()
+        return self._clusters.centers[: self._opened].copy()
 
     @property
     def sizes(self) -> Integers:
@@ -81,12 +81,12 @@ class OnlineKMeans(Storable):
         rows = self.reader.learn(X)
         if len(rows) and not self.seen:
             self._clusters = self._no_clusters(rows.shape[1])
-        ids, costs, scratch = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(self.max_centers)
+        ids, costs, tile = np.empty(len(rows), np.int64), np.empty(len(rows)), kernels.new_tile(rows)
         done = 0
         while done < len(rows):
             seeding = self._opened < self._schedule.seeds
             done += kernels.cluster(
-                self._clusters, self._schedule, rows[done:], ids[done:], costs[done:], scratch
+                self._clusters, self._schedule, rows[done:], ids[done:], costs[done:], tile
             )
             if seeding and self._opened == self._schedule.seeds:
                 self._clusters.totals[PRICE] = self._first_price()
@@ -119,7 +119,7 @@ class OnlineKMeans(Storable):
 
     def _no_clusters(self, width: int) -> Clusters:
         limit = self.max_centers
-        centers, sums = np.zeros((width, limit)), np.zeros((limit, width))
+        centers, sums = np.zeros((limit, width)), np.zeros((limit, width))
         return Clusters(centers, sums, np.zeros(limit, np.int64), np.zeros(3, np.int64), np.zeros(3))
 
     def _first_price(self) -> float:
@@ -146,7 +146,7 @@ class OnlineKMeans(Storable):
         model.reader = RowReader(**state["reader"])
         opened, width = state["centers"].shape
         clusters = model._no_clusters(width)._replace(counts=state["counts"], totals=state["totals"])
-        clusters.centers[:, :opened] = state["centers"].T
+        clusters.centers[:opened] = state["centers"]
         clusters.sums[:opened] = state["sums"]
         clusters.sizes[:opened] = state["sizes"]
         model._clusters = clusters

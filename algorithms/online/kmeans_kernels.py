@@ -12,11 +12,12 @@ from sketchwood.algorithms.online.rows import Floats, Integers
 SEEN, OPENED, OPENED_IN_PHASE = range(3)  # positions in `Clusters.counts`
 PRICE, COST, DISTANCES = range(3)  # positions in `Clusters.totals`
 ROWS_PER_TOP_UP = 20
+TILE_ROWS = 256
 
 
 class Clusters(NamedTuple):
-    centers: Floats  # a column for each, so that one feature of all of them is one vector operation
-    sums: Floats  # a row for each
+    centers: Floats
+    sums: Floats
     sizes: Integers
     counts: Integers
     totals: Floats
@@ -33,47 +34,83 @@ class Schedule(NamedTuple):
     seed: int
 
 
-@njit(cache=True, nogil=True)
-def measure(centers: Floats, opened: int, rows: Floats, row: int, distances: Floats) -> int:
-    """Fill in the row's squared distance to each centre, and return the nearest."""
-    width = rows.shape[1]
-    for center in range(opened):
-        distances[center] = 0.0
-    for j in range(0, width - 3, 4):  # four at a time, to load and store `distances` less often
-        x0, x1, x2, x3 = rows[row, j], rows[row, j + 1], rows[row, j + 2], rows[row, j + 3]
-        for center in range(opened):
-            a, b = centers[j, center] - x0, centers[j + 1, center] - x1
-            c, d = centers[j + 2, center] - x2, centers[j + 3, center] - x3
-            distances[center] += (a * a + b * b) + (c * c + d * d)
-    for j in range(width - width % 4, width):
-        x0 = rows[row, j]
-        for center in range(opened):
-            a = centers[j, center] - x0
-            distances[center] += a * a
-    nearest, least = 0, math.inf
-    for center in range(opened):
-        if distances[center] < least:
-            nearest, least = center, distances[center]
-    return nearest
+class Tile(NamedTuple):
+    """Scratch space for a few rows, turned so that one feature of all of them is one vector operation."""
+
+    features: Floats  # padded with zeros to a multiple of four
+    centers: Floats  # four at a time, padded alike
+    distances: Floats  # to those four
+    ids: Integers  # the nearest centre so far
+    costs: Floats
+
+
+def new_tile(rows: Floats) -> Tile:
+    width, size = -(-rows.shape[1] // 4) * 4, min(len(rows), TILE_ROWS)
+    stride = size + 8  # a power of two would map every feature to the same cache lines
+    features, distances = np.zeros((width, stride)), np.empty((4, stride))
+    return Tile(features, np.zeros((4, width)), distances, np.empty(size, np.int64), np.empty(size))
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _plus_squares(total: float, w: float, x: float, y: float, z: float) -> float:
+    return total + w * w + x * x + y * y + z * z
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _measure(tile: Tile, centers: Floats, first: int, end: int, ids: Integers, costs: Floats) -> None:
+    """Lower each row's cost to its squared distance from centres `first` to `end`, where that is less."""
+    features, four, distances = tile.features, tile.centers, tile.distances
+    for center in range(first, end, 4):
+        for i in range(4):
+            for j in range(centers.shape[1]):
+                four[i, j] = centers[min(center + i, end - 1), j]
+            for row in range(len(ids)):
+                distances[i, row] = 0.0
+        for quad in range(len(features) // 4):
+            j = 4 * quad
+            for i in (0, 2):  # two centres for each load of the features
+                a, b, c, d = four[i, j], four[i, j + 1], four[i, j + 2], four[i, j + 3]
+                e, f, g, h = four[i + 1, j], four[i + 1, j + 1], four[i + 1, j + 2], four[i + 1, j + 3]
+                for row in range(len(ids)):
+                    w, x = features[j, row], features[j + 1, row]
+                    y, z = features[j + 2, row], features[j + 3, row]
+                    distances[i, row] = _plus_squares(distances[i, row], w - a, x - b, y - c, z - d)
+                    distances[i + 1, row] = _plus_squares(distances[i + 1, row], w - e, x - f, y - g, z - h)
+        for i in range(min(4, end - center)):
+            for row in range(len(ids)):
+                nearer = distances[i, row] < costs[row]
+                ids[row] += nearer * (center + i - ids[row])
+                costs[row] = min(costs[row], distances[i, row])
 
 
 @njit(cache=True, nogil=True)
-def assign(centers: Floats, opened: int, rows: Floats, ids: Integers, costs: Floats, scratch: Floats) -> None:
-    for row in range(len(rows)):
-        ids[row] = measure(centers, opened, rows, row, scratch)
-        costs[row] = scratch[ids[row]]
+def _assign(tile: Tile, centers: Floats, opened: int, rows: Floats, ids: Integers, costs: Floats) -> None:
+    """Each row's nearest centre. The last tile of rows stays in `tile`."""
+    features, first = tile.features, int(np.int64(0))  # a literal 0 would compile `_measure` twice
+    for start in range(0, len(rows), TILE_ROWS):
+        end = min(start + TILE_ROWS, len(rows))
+        part = rows[start:end]
+        for row in range(len(part)):
+            ids[start + row], costs[start + row] = 0, math.inf
+            for j in range(part.shape[1]):
+                features[j, row] = part[row, j]
+        _measure(tile, centers, first, opened, ids[start:end], costs[start:end])
 
 
 @njit(cache=True, nogil=True)
 def cluster(
-    state: Clusters, schedule: Schedule, rows: Floats, ids: Integers, costs: Floats, scratch: Floats
+    state: Clusters, schedule: Schedule, rows: Floats, ids: Integers, costs: Floats, tile: Tile
 ) -> int:
     """Give each row a cluster. Returns the rows done: it stops at the last seed, for f to be set."""
     centers, sums, sizes, counts, totals = state
+    nearests, least = tile.ids, tile.costs
+    start = end = 0
     for row in range(len(rows)):
         opened = counts[OPENED]
-        nearest = measure(centers, opened, rows, row, scratch)
-        distance = scratch[nearest] if opened else 0.0
+        if row == end:
+            start, end = row, min(row + TILE_ROWS, len(rows))
+            _assign(tile, centers, opened, rows[start:end], nearests, least)
+        nearest, distance = nearests[row - start], least[row - start] if opened else 0.0
         counts[SEEN] += 1
         totals[DISTANCES] += distance
         if opened < schedule.seeds:
@@ -93,7 +130,8 @@ def cluster(
             nearest, distance = opened, 0.0
             counts[OPENED] += 1
             for j in range(rows.shape[1]):
-                centers[j, nearest] = rows[row, j]
+                centers[nearest, j] = rows[row, j]
+            _measure(tile, centers, opened, opened + 1, nearests[: end - start], least[: end - start])
         for j in range(rows.shape[1]):
             sums[nearest, j] += rows[row, j]
         sizes[nearest] += 1
@@ -107,5 +145,5 @@ def cluster(
 def nearest_centers(centers: Floats, rows: Floats) -> tuple[Integers, Floats]:
     """Each row's nearest centre and its squared distance to it."""
     ids, costs = np.empty(len(rows), np.int64), np.empty(len(rows))
-    assign(np.array(centers.T, order="C"), len(centers), rows, ids, costs, np.empty(len(centers)))
+    _assign(new_tile(rows), centers, len(centers), rows, ids, costs)
     return ids, costs

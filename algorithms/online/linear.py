@@ -1,5 +1,6 @@
 """Online linear classification: logistic regression with adaptive steps, and the perceptron."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
@@ -11,7 +12,8 @@ from sketchwood.algorithms.features import Rows
 from sketchwood.algorithms.online import linear_kernels as kernels
 from sketchwood.algorithms.online.checks import check_positive, check_whole
 from sketchwood.algorithms.online.keys import hash_key
-from sketchwood.algorithms.online.linear_kernels import COUNT, GRADIENTS, MEAN, SQUARES, WEIGHT, Rule, Weights
+from sketchwood.algorithms.online.linear_kernels import GRADIENTS, SQUARES, WEIGHT, Rule, Weights
+from sketchwood.algorithms.online.moments import naive_bayes, pool_moments, restandardized, unstandardized
 from sketchwood.algorithms.online.rows import Floats, Integers
 from sketchwood.algorithms.storage import pack
 from sketchwood.algorithms.tables import Label, Name
@@ -70,6 +72,7 @@ class OnlineLinearClassifier(Classifier):
         """One model from several with the same settings, each weighted by the rows that it has learned.
 
         A hashed weight counts by its squared gradients, so a word that one model alone saw keeps its weight.
+        Models that share no classes never learned to tell theirs from the others': naive Bayes does that.
         """
         if not models or any(model._settings() != models[0]._settings() for model in models):
             raise ValueError("averaging needs one model or more, all with the same settings")
@@ -81,13 +84,23 @@ class OnlineLinearClassifier(Classifier):
         mean.seen = sum(model.seen for model in models)
         models = [model for model in models if model.seen]
         places = [[numeric.index(name) for name in model.features.numeric] for model in models]
+        pooled, hashed, within = mean._weights.moments, mean._weights.hashed, np.zeros(len(numeric))
+        rows_by_classes: Counter[frozenset[Label]] = Counter()
         for model, columns in zip(models, places, strict=True):
-            _pool_moments(mean._weights.moments, columns, model._weights.moments)
-        hashed = mean._weights.hashed
+            pooled[:, columns] = pool_moments(pooled[:, columns], model._weights.moments)
+            within[columns] += model._weights.moments[SQUARES]
+            rows_by_classes[frozenset(model.classes)] += model.seen
+        apart = len(rows_by_classes) > 1 and sum(map(len, rows_by_classes)) == len(mean.classes)
         for model, columns in zip(models, places, strict=True):
-            dense = model._dense_on_scale(mean._weights.moments[:, columns])
+            dense, moments, rows = model._weights.dense.copy(), model._weights.moments, mean.seen
+            if mean._rule.logistic:
+                dense[WEIGHT] = restandardized(dense[WEIGHT], moments, pooled[:, columns])
+            if apart:
+                rows = rows_by_classes[frozenset(model.classes)]
+                gate = naive_bayes(moments, pooled[:, columns], within[columns], rows / mean.seen)
+                dense[WEIGHT] += gate if mean._rule.logistic else unstandardized(gate, pooled[:, columns])
             cells = np.ix_([0, 1], [mean._codes[k] for k in model.classes], [0, *(j + 1 for j in columns)])
-            mean._weights.dense[cells] += dense * (model.seen / mean.seen)
+            mean._weights.dense[cells] += dense * (model.seen / rows)
             if len(own := model._weights.hashed):
                 hashed[:, WEIGHT] += own[:, WEIGHT] * own[:, GRADIENTS]
                 hashed[:, GRADIENTS] += own[:, GRADIENTS]
@@ -100,19 +113,6 @@ class OnlineLinearClassifier(Classifier):
         return pack(
             type(self).__name__, self.format_version, state | {"hashed": state["hashed"].astype("<f4")}
         )
-
-    def _dense_on_scale(self, moments: Floats) -> Floats:
-        """The weights that give the same scores when features are standardized by other moments."""
-        dense, own = self._weights.dense.copy(), self._weights.moments
-        if self._rule.logistic:
-            spread, new_spread = (np.sqrt(m[SQUARES] / np.maximum(m[COUNT], 1)) for m in (own, moments))
-            # A feature that hardly varied here says little about its wider range elsewhere.
-            per_unit = dense[WEIGHT, :, 1:] / np.maximum(
-                spread, new_spread / kernels.MOST_DEVIATIONS + 1e-140
-            )
-            dense[WEIGHT, :, 0] += per_unit @ (moments[MEAN] - own[MEAN])
-            dense[WEIGHT, :, 1:] = per_unit * new_spread
-        return dense
 
     def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: Floats) -> None:
         self.seen += kernels.step(self._weights, self._rule, rows, labels, probabilities, *self._scratch)
@@ -159,10 +159,3 @@ def _salts(names: Iterable[Name]) -> Integers:
 
 def _union(lists: Iterable[list[Any]]) -> list[Any]:
     return list(dict.fromkeys(item for items in lists for item in items))
-
-
-def _pool_moments(pooled: Floats, columns: list[int], moments: Floats) -> None:
-    count, mean, squares = pooled[:, columns]
-    total, offset = count + moments[COUNT], moments[MEAN] - mean
-    share = moments[COUNT] / np.maximum(total, 1)
-    pooled[:, columns] = total, mean + offset * share, squares + moments[SQUARES] + offset**2 * count * share

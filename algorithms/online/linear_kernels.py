@@ -80,16 +80,13 @@ def step(
                 x[j + 1] = 0.0
                 continue
             value = min(max(value, -LARGEST), LARGEST)
-            if rule.logistic:
-                offset = value - moments[MEAN, j]
-                deviations = offset * math.sqrt(moments[COUNT, j] / (moments[SQUARES, j] + 1e-280))
-                x[j + 1] = min(max(deviations, -MOST_DEVIATIONS), MOST_DEVIATIONS)
-                if label >= 0:
-                    moments[COUNT, j] += 1
-                    moments[MEAN, j] += offset / moments[COUNT, j]
-                    moments[SQUARES, j] += offset * (value - moments[MEAN, j])
-            else:
-                x[j + 1] = value
+            offset = value - moments[MEAN, j]
+            deviations = offset * math.sqrt(moments[COUNT, j] / (moments[SQUARES, j] + 1e-280))
+            x[j + 1] = min(max(deviations, -MOST_DEVIATIONS), MOST_DEVIATIONS) if rule.logistic else value
+            if label >= 0:
+                moments[COUNT, j] += 1
+                moments[MEAN, j] += offset / moments[COUNT, j]
+                moments[SQUARES, j] += offset * (value - moments[MEAN, j])
         count = 0
         for j in range(spans.shape[1]):
             if spans[row, j, 0] < spans[row, j, 1]:

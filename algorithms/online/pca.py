@@ -1,14 +1,14 @@
 """Online PCA with a spectral bound (Karnin and Liberty, 2015)."""
 
 import math
-from bisect import bisect_left
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sketchwood.algorithms.online.checks import check_positive, check_whole
-from sketchwood.algorithms.online.frequent_directions import Sketch, shrink, squared_norm
+from sketchwood.algorithms.online.frequent_directions import Sketch, shrink
 from sketchwood.algorithms.online.pca_kernels import mark_checks, project
+from sketchwood.algorithms.online.residual_norm import ResidualNorm
 from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, RowReader
 from sketchwood.algorithms.storage import Storable
 
@@ -67,7 +67,7 @@ class OnlinePCA(Storable):
     @property
     def energy(self) -> float:
         """The sum of the squares of all values so far."""
-        return self._shrunk_energy + float(np.square(self._recent).sum())
+        return self._shrunk_energy + float(np.vdot(self._recent, self._recent))
 
     @property
     def components(self) -> Floats:
@@ -85,10 +85,12 @@ class OnlinePCA(Storable):
             self._load(Sketch(self.directions, 0.0))
         pieces: list[Floats] = []
         residuals, anomalies = np.empty(len(rows)), np.empty(len(rows))
-        lengths, done = np.empty(len(rows), np.int64), 0
+        lengths, done, reach = np.empty(len(rows), np.int64), 0, len(rows)
         while done < len(rows):
             room, before = self._rows_to_shrink(), len(self.directions)
-            coordinates, squares = self._learn_until_new_direction(rows[done : done + room])
+            coordinates, squares = self._learn_until_new_direction(rows[done : done + min(room, reach)])
+            # Directions come in bursts, and rows past a new one are projected in vain.
+            reach = 2 * reach if len(self.directions) == before else max(32, 2 * len(squares))
             taken = slice(done, done + len(squares))
             pieces.append(coordinates)
             lengths[taken], lengths[taken.stop - 1] = before, len(self.directions)
@@ -137,7 +139,7 @@ class OnlinePCA(Storable):
 
     def _project_stack(self) -> None:
         _, squares = project(self._stack[: self._height], self.directions, self._rests)
-        self._ceiling = float(squares.sum())  # on the norm. It saves decompositions and decides nothing
+        self._norm = ResidualNorm(self._rests, squares)
 
     def _rows_to_shrink(self) -> int:
         """Early blocks double in length, so that there are leading components from the second row on."""
@@ -152,8 +154,7 @@ class OnlinePCA(Storable):
         due = np.empty(len(rows), np.bool_)
         allowance = (self.epsilon or 0.0) * (self.delta + self._shrunk.error)
         unchecked = mark_checks(squares, self._unchecked, allowance, due)
-        self._ceiling += float(squares.sum())
-        crossing = self._first_crossing(start, due)
+        crossing = self._norm.first_reaching(self._limit, start, squares, due)
         taken = len(rows) if crossing is None else crossing + 1
         self.seen += taken
         self._height += taken
@@ -166,28 +167,13 @@ class OnlinePCA(Storable):
         widened[-1] = project(rows[crossing:taken], self.directions)[0]
         return widened, squares[:taken]
 
-    def _first_crossing(self, start: int, due: Any) -> int | None:
-        """The first due row at which the norm is too large. It only grows, so one look can clear them all."""
-        if self._ceiling < self._limit or not due.any():
-            return None
-        self._ceiling = squared_norm(self._rests[: start + len(due)])
-        if self._ceiling < self._limit:
-            return None
-        rows = np.flatnonzero(due)
-        first = bisect_left(rows, self._limit, key=lambda row: squared_norm(self._rests[: start + row + 1]))
-        return int(rows[first]) if first < len(rows) else None
-
     def _add_directions(self) -> None:
         # Removing the top singular vector leaves the others as they are, so one decomposition serves.
         rest = shrink(self._rests[: self._height], len(self._stack) + 1)
         for direction, energy in zip(rest.components(len(rest.rows)), rest.energies, strict=True):
             if energy < self._limit or len(self.directions) == len(direction):
                 break
-            for _ in range(2):  # against rounding, twice is enough
-                direction = direction - self.directions @ direction @ self.directions
-            if (length := np.linalg.norm(direction)) < 1e-8:
-                continue
-            self.directions = np.vstack([self.directions, direction / length])
+            self.directions = np.vstack([self.directions, _orthonormal(direction, self.directions)])
             if self.epsilon and len(self.directions) % self._round == 0:
                 self.delta *= 1 + self.epsilon
         self._project_stack()
@@ -232,3 +218,12 @@ class OnlinePCA(Storable):
         model._height += len(state["recent"])
         model._project_stack()
         return model
+
+
+def _orthonormal(direction: Floats, others: Floats) -> Floats:
+    for _ in range(2):  # against rounding, twice is enough
+        direction = direction - others @ direction @ others
+    if (length := np.linalg.norm(direction)) > 1e-8:
+        return np.asarray(direction / length)
+    # Δ is below the rounding error of the residuals. Any new direction brings nearer the time they are zero.
+    return _orthonormal(np.eye(len(direction))[(others**2).sum(axis=0).argmin()], others)

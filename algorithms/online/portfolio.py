@@ -73,7 +73,7 @@ class Portfolio(Storable):
         return Best(weights, self._log_market + low, self._log_market + max(low, peak + gap))
 
     def learn_trade_many(self, price_relatives: Any) -> Trades:
-        names, relatives = self._reader.numbers(price_relatives)
+        names, relatives, _, _ = self._reader.numbers(price_relatives)
         if not len(relatives):
             return Trades(np.empty((0, len(self.weights))), np.empty(0))
         if (wrong := (relatives < 0) | (relatives > LARGEST_RELATIVE)).any():

@@ -19,6 +19,20 @@ MOST_COLUMNS = 2_000
 class Numbers(NamedTuple):
     names: list[Name]
     rows: Floats  # C-contiguous, with NaN for missing. It may be the caller's own array
+    complete: bool  # nothing is missing
+    sums: Floats  # the reader's, plus these rows. Of use only if complete
+
+
+@njit(cache=True, nogil=True)
+def _scan(rows: Floats, sums: Floats) -> bool:
+    """Add the rows to `sums`, and say whether every value is present and in range."""
+    for row in range(len(rows)):
+        for j in range(rows.shape[1]):
+            sums[j] += rows[row, j]
+    values, unusual = rows.reshape(rows.size), 0
+    for position in range(len(values)):
+        unusual += not abs(values[position]) <= LARGEST
+    return unusual == 0
 
 
 @njit(cache=True, nogil=True)
@@ -56,14 +70,18 @@ class RowReader:
 
     def learn(self, X: Any) -> Floats:
         """The rows, each missing value replaced by the mean of its column's earlier values."""
-        names, rows = self.numbers(X)
+        names, rows, complete, sums = self.numbers(X)
         if len(rows) and not self.names:
             self.names, self.sums, self.counts = names, np.zeros(len(names)), np.zeros(len(names))
-        return self._filled(rows, learn=True)
+        if not complete:
+            return self._filled(rows, learn=True)
+        self.sums = sums
+        self.counts += len(rows)
+        return rows
 
     def read(self, X: Any) -> Floats:
-        rows = self.numbers(X).rows
-        return self._filled(rows, learn=False) if self.names else rows
+        _, rows, complete, _ = self.numbers(X)
+        return self._filled(rows, learn=False) if self.names and not complete else rows
 
     def numbers(self, X: Any) -> Numbers:
         """Checks X in full, and changes nothing."""
@@ -74,7 +92,7 @@ class RowReader:
             raise TypeError(f"column {next(iter(table.texts))!r} holds text, and only numbers can be used")
         names, rows = self.names or table.names, table.numbers
         if not len(rows):
-            return Numbers(names, np.empty((0, len(names))))
+            return Numbers(names, np.empty((0, len(names))), True, self.sums)
         if not 1 <= len(names) <= MOST_COLUMNS:
             raise ValueError(f"rows must have from 1 to {MOST_COLUMNS:,} columns, not {len(names):,}")
         if isinstance(X, np.ndarray) and len(table.names) != len(names):
@@ -85,12 +103,13 @@ class RowReader:
         if table.numeric != own_names:
             rows = np.full((len(rows), len(names)), np.nan)
             rows[:, [own_names.index(name) for name in table.numeric]] = table.numbers
-        if np.fmax.reduce(rows, axis=None) > LARGEST or np.fmin.reduce(rows, axis=None) < -LARGEST:
-            row, column = np.argwhere(np.abs(rows) > LARGEST)[0]
+        sums = self.sums.copy() if len(self.sums) else np.zeros(len(names))
+        if not (complete := _scan(rows, sums)) and (too_large := np.abs(rows) > LARGEST).any():
+            row, column = np.argwhere(too_large)[0]
             raise ValueError(
                 f"column {names[column]!r} is {rows[row, column]} in row {row}. The limit is ±{LARGEST:g}"
             )
-        return Numbers(names, rows)
+        return Numbers(names, rows, complete, sums)
 
     def _filled(self, rows: Floats, learn: bool) -> Floats:
         filled = np.empty_like(rows)

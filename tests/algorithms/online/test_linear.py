@@ -92,7 +92,20 @@ def test_averaging_matches_features_and_classes_by_name(loss):
     assert np.mean(both.predict_many(frame) == y) > np.mean(first.predict_many(frame) == y) - 0.02
 
 
-# Vowpal Wabbit 9.11's accuracy with the better of its squared and logistic losses: see benchmarks/online.py.
+@pytest.mark.parametrize(
+    ("loss", "groups"),
+    [("logistic", [[0], [1], [1], [2]]), ("perceptron", [[0], [1], [2]]), ("logistic", [[0, 1], [2]])],
+)
+def test_the_average_tells_classes_apart_that_no_model_saw_together(loss, groups):
+    y = np.arange(3000) % 3
+    X = (4 * np.eye(3)[y] + np.random.default_rng(0).normal(size=(3000, 3)) + 50) * [1e-3, 1, 1e3]
+    models = [OnlineLinearClassifier(loss) for _ in groups]
+    for model, classes in zip(models, groups, strict=True):
+        model.learn_many(X[np.isin(y, classes)], y[np.isin(y, classes)])
+    assert np.mean(OnlineLinearClassifier.average(models).predict_many(X) == y) > 0.95
+
+
+# Vowpal Wabbit 9.11's accuracy with the better of its squared and logistic losses: see benchmarks/online.
 @pytest.mark.parametrize(("stream", "peer"), [("electricity", 0.8150), ("airlines", 0.6717)])
 def test_accuracy_is_within_half_a_point_of_vowpal_wabbits(stream, peer):
     X = pd.read_csv(shared_file(f"{stream}.csv.gz"))

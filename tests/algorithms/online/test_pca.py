@@ -121,6 +121,13 @@ def test_a_row_that_brings_its_own_direction_has_a_large_residual():
     assert projection.residuals.tolist() == [8, 0, 100]
 
 
+def test_a_delta_below_rounding_error_ends_with_every_direction_and_no_residual():
+    rows = np.random.default_rng(5).normal(size=(500, 6)) * [1e9, 1e9, 1e9, 0, 0, 0]
+    model = OnlinePCA(delta=1e-20)
+    assert not model.learn_project_many(rows).residuals[10:].any()
+    assert np.allclose(model.directions @ model.directions.T, np.eye(6))
+
+
 def test_transforming_learns_nothing():
     model = OnlinePCA(delta=1)
     model.learn_one({"a": 2, "b": 0})

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import vowpalwabbit
+from river import linear_model
+
+from benchmarks import streams
+from benchmarks.online.common import print_table, rate
+from sketchwood.algorithms import OnlineLinearClassifier
+from tests.support.data import FOLDER
+
+
+def two_class_streams():
+    for name in ("electricity", "airlines"):
+        if (path := FOLDER / f"{name}.csv.gz").exists():
+            X = pd.read_csv(path)
+            yield name, X.drop(columns="label"), X["label"]
+    for name in ("hyperplane", "sea"):
+        X, y = getattr(streams, name)(40_000)
+        yield name, pd.DataFrame(X).add_prefix("x"), pd.Series(y)
+
+
+def one_hot(row):
+    return dict((f"{k}={v}", 1) if isinstance(v, str) else (k, v) for k, v in row.items() if v == v)
+
+
+def wabbit(lines, loss):
+    model, predictions = vowpalwabbit.Workspace(f"--quiet --loss_function {loss}"), []
+    for line in lines:
+        example = model.parse(line)
+        model.learn(example)
+        predictions.append(example.get_simplelabel_prediction() > 0)
+        model.finish_example(example)
+    return np.array(predictions)
+
+
+def one_by_one(model, rows, labels):
+    for row, label in zip(rows, labels, strict=True):
+        model.learn_one(row, label)
+
+
+def against_peers(name, X, y):
+    truths, records = (y == y[0]).tolist(), X.to_dict("records")
+    dicts = list(map(one_hot, records))
+    lines = [
+        f"{2 * truth - 1} | " + " ".join(f"{k}:{v}" for k, v in row.items())
+        for row, truth in zip(dicts, truths, strict=True)
+    ]
+    accuracies = [np.mean(OnlineLinearClassifier().test_then_train(X, y) == y)]
+    accuracies += [np.mean(wabbit(lines, loss) == truths) for loss in ("logistic", "squared")]
+    rates = [
+        rate(len(y), lambda: OnlineLinearClassifier().test_then_train(X, y)),
+        rate(len(y), lambda: one_by_one(OnlineLinearClassifier(), records, truths), 2),
+        rate(len(y), lambda: wabbit(lines, "logistic"), 2),
+        rate(len(y), lambda: one_by_one(linear_model.LogisticRegression(), dicts, truths), 2),
+    ]
+    ratio = rates[0] / max(rates[2:])
+    return name, *(f"{a:.2%}" for a in accuracies), *(f"{r:,.0f}" for r in rates), f"{ratio:.0f}×"
+
+
+def against_one_learner(name, X, y):
+    order = np.random.default_rng(0).permutation(len(y))
+    learned, held_out = np.split(order, [len(y) * 4 // 5])
+    accuracies = []
+    for partitions in (1, 8):
+        models = [OnlineLinearClassifier() for _ in range(partitions)]
+        for index, model in enumerate(models):
+            model.learn_many(X.iloc[learned[index::partitions]], y[learned[index::partitions]])
+        predictions = OnlineLinearClassifier.average(models).predict_many(X.iloc[held_out])
+        accuracies.append(np.mean(predictions == y[held_out]))
+    return name, *(f"{a:.2%}" for a in accuracies)
+
+
+def main():
+    data = list(two_class_streams())
+    accuracies = ["Accuracy", "VW logistic", "VW squared"]
+    rates = ["Rows/s", "`learn_one` rows/s", "VW rows/s", "River rows/s", "Over the faster peer"]
+    print_table("Linear: test-then-train", ["Stream", *accuracies, *rates], (against_peers(*d) for d in data))
+    print_table(
+        "Linear: accuracy on a held-out fifth, rows shuffled",
+        ["Stream", "One learner", "Average of 8 partitions"],
+        (against_one_learner(*d) for d in data),
+    )

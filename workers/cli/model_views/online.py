@@ -1,0 +1,60 @@
+"""What the views of the online kinds share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from sketchwood.workers.cli.model_views.classifier import literal
+
+SHOWN = 20
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+def largest(names: Iterable[Any], values: Iterable[float], count: int = 5) -> list[tuple[Any, float]]:
+    return sorted(zip(names, values, strict=True), key=lambda pair: -abs(pair[1]))[:count]
+
+
+def listing(pairs: Iterable[tuple[Any, float]], form: str = "+.2f") -> str:
+    return ", ".join(f"{name} {value:{form}}" for name, value in pairs)
+
+
+def key_name(key: object) -> str:
+    return "(all rows)" if key is None else str(key)
+
+
+def print_table(console: Console, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    columns = (Column(literal(header), overflow="fold") for header in headers)
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows[:SHOWN]:
+        table.add_row(*(literal(number(cell) if isinstance(cell, float) else cell) for cell in row))
+    if len(rows) > SHOWN:
+        table.caption = f"{len(rows) - SHOWN} more in --json"
+    console.print(table)
+
+
+def print_title(console: Console, description: dict[str, Any], title: str) -> None:
+    console.print(literal(f"{description['kind']}: {description['seen']:,} rows, {title}"))
+    if not description.get("keying", {"ok": True})["ok"]:
+        console.print("The input breaks this model's keying: see the warnings.", style="bold red")
+
+
+def caption(value: object) -> str:
+    """A value from the data, which matplotlib must not read as a formula."""
+    return literal(value).plain[:30].replace("$", r"\$")
+
+
+@contextmanager
+def drawing(path: Path, panels: int = 1) -> Iterator[Any]:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6 + 4 * panels, 5), layout="constrained")
+    yield figure.subplots(1, panels)
+    figure.savefig(path, dpi=130)
