@@ -1,25 +1,81 @@
 """A `[[streams.NAME.rollups]]` table."""
 
 from collections.abc import Iterator
+from typing import Annotated, Self
+
+import msgspec
 
 from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.settings import NUMERIC, FieldUse, Settings
 
+Fields = tuple[str, ...]
+
+
+class Share(int):
+    """Parts per million, which the file writes as "1%" or 0.01."""
+
+    @classmethod
+    def parse(cls, written: object) -> Self:
+        try:
+            share = float(str(written).removesuffix("%")) / (100 if str(written).endswith("%") else 1)
+        except ValueError:
+            share = 0
+        if not 0 < share < 1:
+            raise ValueError(f'{written!r} is not an error. Write it as "1%" or 0.01')
+        return cls(round(share * 1_000_000))
+
+    @property
+    def fraction(self) -> float:
+        return self / 1_000_000
+
+    def __str__(self) -> str:
+        return f"{self / 10_000:g}%"
+
+
+# Anything smaller would put megabytes in every cell.
+_LEAST_ERRORS = {"distinct_error": Share(5_000), "quantile_error": Share(100), "frequent_error": Share(10)}
+
 
 class Rollup(Settings, frozen=True, kw_only=True):
-    by: tuple[str, ...] = ()
+    by: Fields = ()
     every: Duration | None = None
     keep: Duration | None = None
-    distinct: tuple[str, ...] = ()
-    quantiles: tuple[str, ...] = ()
-    frequent: tuple[str, ...] = ()
+    totals: Fields = ()
+    distinct: Fields = ()
+    hll: Fields = ()
+    quantiles: Fields = ()
+    frequent: Fields = ()
+    weighted: dict[str, Fields] = {}  # noqa: RUF012 - msgspec copies it
+    turnstile: dict[str, Fields] = {}  # noqa: RUF012
+    per: dict[str, Fields] = {}  # noqa: RUF012
+    sample: Fields = ()
+    sequence: Fields = ()
+    distinct_error: Share = Share(30_000)
+    quantile_error: Share = Share(3_000)
+    frequent_error: Share = Share(1_000)
+    sample_size: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 100
+    sequence_capacity: Annotated[int, msgspec.Meta(ge=1, le=100_000)] = 1_000
 
     def __post_init__(self) -> None:
         if self.keep and not self.every:
             raise ValueError('`keep` needs time buckets to expire. Add a line such as every = "1h"')
+        for setting, least in _LEAST_ERRORS.items():
+            if getattr(self, setting) < least:
+                raise ValueError(f"`{setting}` is {getattr(self, setting)}, and the least is {least}")
+        if len(set(self.by)) < len(self.by):
+            raise ValueError("`by` names a field twice")
+        # msgspec omits a default by identity, and writing one out must not change the definition's hash.
+        for setting in msgspec.structs.fields(self):
+            if getattr(self, setting.name) == setting.default:
+                msgspec.structs.force_setattr(self, setting.name, setting.default)
 
     def uses(self) -> Iterator[FieldUse]:
-        yield from (FieldUse("by", field) for field in self.by)
-        yield from (FieldUse("distinct", field) for field in self.distinct)
-        yield from (FieldUse("quantiles", field, NUMERIC) for field in self.quantiles)
-        yield from (FieldUse("frequent", field) for field in self.frequent)
+        for setting in ("by", "distinct", "hll", "frequent", "sample"):
+            yield from (FieldUse(setting, field) for field in getattr(self, setting))
+        for setting in ("totals", "quantiles"):
+            yield from (FieldUse(setting, field, NUMERIC) for field in getattr(self, setting))
+        for setting in ("weighted", "turnstile", "per"):
+            for key, fields in getattr(self, setting).items():
+                yield FieldUse(setting, key)
+                yield from (FieldUse(f"{setting}.{key}", field, NUMERIC) for field in fields)
+        yield from (FieldUse("sequence", field, ("integer",)) for field in self.sequence)

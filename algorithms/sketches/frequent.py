@@ -1,0 +1,245 @@
+"""Heavy hitters: mergeable Misra-Gries counters (Agarwal, Cormode, Huang, Phillips, Wei and Yi, 2012)."""
+
+import math
+import struct
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple, Self
+
+import datasketches
+import numpy as np
+
+from sketchwood.algorithms.sketches.columns import (
+    Floats,
+    Hashes,
+    Ints,
+    Kind,
+    Runs,
+    Spans,
+    arrow_of,
+    bytes_of,
+    item_of,
+    name_of,
+    numbers_of,
+    spans_of,
+    spans_of_names,
+)
+from sketchwood.algorithms.sketches.estimate import Estimate
+from sketchwood.algorithms.sketches.sketch import Sketch, check_error, check_lengths, open_with
+
+_HEADER = struct.Struct("<3d")
+_SHORT = 48  # counters that are joined as they are, repeats and all, because adding up costs more
+
+
+class FrequentItemsSketch(Sketch):
+    """Finds the items with the most weight. No item's bounds are further apart than `error` of the total.
+
+    The library's sketch takes no fractional weights, and loses its total when a purge empties it. So the
+    counters are kept here. Each also has the weight that is certain, so an item never dropped is exact.
+
+    >>> FrequentItemsSketch().update_many(["a", "b", "a"]).top(1)
+    [('a', Estimate(value=2.0, low=2.0, high=2.0))]
+    """
+
+    def __init__(self, error: float = 0.001) -> None:
+        super().__init__(self.size_for(error))
+
+    @staticmethod
+    def size_for(error: float) -> int:
+        return math.ceil(1 / check_error(error, 0.000001))
+
+    def update_many(self, values: Any, weights: Any = None) -> Self:
+        """A row whose item or weight is missing is skipped."""
+        amounts = (
+            np.ones(len(values := arrow_of(values))) if weights is None else numbers_of(arrow_of(weights))
+        )
+        check_lengths(values, amounts)
+        if (amounts < 0).any() or np.isinf(amounts).any():
+            raise ValueError("weights must be finite and not negative. CountMinSketch can subtract.")
+        spans = spans_of(self._items(values))
+        present = (spans.ends > spans.begins) & ~np.isnan(amounts)
+        return self.update_spans(spans.take(present), amounts[present])
+
+    def update_spans(self, spans: Spans, weights: Floats) -> Self:
+        self._add(self.build(spans, spans.hashes(), weights, Runs.single(len(weights)), self.size))
+        return self
+
+    @staticmethod
+    def build(spans: Spans, hashes: Hashes, weights: Floats | None, runs: Runs, size: int) -> list[bytes]:
+        """A missing item is counted like any other, since SQL has a group for it."""
+        counter_of_row, first_rows = _number(hashes, runs)
+        sums = np.bincount(counter_of_row, weights, len(first_rows)).astype(np.float64, copy=False)
+        counters = Runs(np.searchsorted(first_rows, runs.edges))
+        headers = np.zeros((len(runs), 3))
+        headers[:, 2] = np.bincount(counters.of_rows(), sums, len(runs))
+        return _write(_Table(spans.take(first_rows), sums, np.zeros(len(sums))), counters, headers, size)
+
+    @staticmethod
+    def _combine(images: Sequence[bytes], size: int) -> bytes:
+        count, floor, total = _sum_headers(images)
+        if not floor and count <= min(size, _SHORT):
+            return _HEADER.pack(count, 0, total) + b"".join([image[_HEADER.size :] for image in images])
+        table, floor, total = _add_up(images)
+        return _write(table, Runs.single(len(table.weights)), np.array([[0, floor, total]]), size)[0]
+
+    def counters(self) -> "Counters":
+        return Counters([self.image], self.kind)
+
+    def estimate(self, item: Any) -> Estimate:
+        return self.counters().estimate(item)
+
+    def top(self, count: int = 10) -> list[tuple[Any, Estimate]]:
+        counters = self.counters()
+        return [(item, counters.estimate(item)) for item in counters.heaviest(count)[:count]]
+
+    def to_datasketches(self) -> bytes:
+        """A frequent-items sketch of strings. Its bounds are all as wide as the widest here."""
+        counters = self.counters()
+        table, floor = counters.table, math.ceil(counters.floor)
+        if np.any(table.weights % 1):
+            raise ValueError("the DataSketches format holds whole weights only")
+        items = [item for item in counters.heaviest() if item is not None]
+        surpluses = {item: max(0, math.ceil(counters.estimate(item).high) - floor) for item in items}
+        # One counter stays even if it is 0: without any, the library would read the total as 0 too.
+        kept = {item: surplus for item, surplus in surpluses.items() if surplus or item == items[0]}
+        lg_size = max(3, math.ceil(math.log2((max(self.size, len(kept)) + 1) / 0.75)))
+        if not kept:
+            return struct.pack("<6Bxx", 1, 1, 10, lg_size, 3, 0b101)
+        total = int(counters.total - counters.estimate(None).low)
+        header = struct.pack("<6BxxI4xQQ", 4, 1, 10, lg_size, lg_size, 0, len(kept), total, floor)
+        names = [name_of(str(item).lower() if isinstance(item, bool) else item, "text") for item in kept]
+        weights = np.array(list(kept.values()), np.uint64).tobytes()
+        return header + weights + b"".join(struct.pack("<I", len(name)) + name for name in names)
+
+    @classmethod
+    def from_datasketches(cls, data: bytes, error: float = 0.001) -> Self:
+        theirs = open_with(datasketches.frequent_strings_sketch, data)
+        if data[0] == 1:
+            return cls(error)
+        total, floor = struct.unpack_from("<QQ", data, 16)
+        rows = theirs.get_frequent_items(datasketches.NO_FALSE_NEGATIVES, 0)
+        weights = np.array([low for _, _, low, _ in rows], np.float64)
+        names = spans_of_names([item.encode() for item, *_ in rows])
+        table, size = _Table(names, weights, np.full(len(rows), float(floor))), cls.size_for(error)
+        return cls.of(
+            _write(table, Runs.single(len(rows)), np.array([[0.0, floor, total]]), size), size, "text"
+        )
+
+
+class _Table(NamedTuple):
+    items: Spans
+    weights: Floats  # that each item has for certain
+    doubts: Floats  # that it may have besides
+
+
+class Counters:
+    """Reads any number of images as one, dropping nothing. An item not listed weighs at most `floor`."""
+
+    def __init__(self, images: Sequence[bytes], kind: Kind | None) -> None:
+        self.table, self.floor, self.total = _add_up([image for image in images if image])
+        self._kind = kind
+        self._known: dict[Any, Estimate | None] = {}
+        self._named = np.zeros(len(self.table.weights), np.bool_)
+
+    def heaviest(self, count: int | None = None) -> list[Any]:
+        """Items by falling weight: all, or the first `count` and, if all are exact, those that tie."""
+        weights = self.table.weights
+        places = np.arange(len(weights))
+        if count is not None and 0 < count < len(weights):
+            places = np.flatnonzero(weights >= np.partition(weights, -count)[-count])
+        places = places[np.argsort(-weights[places], kind="stable")][: count if self.floor else None]
+        data, begins, ends = self.table.items.take(places)
+        buffer = data.data
+        names = (bytes(buffer[begin:end]) for begin, end in zip(begins.tolist(), ends.tolist(), strict=True))
+        items = [item_of(name, self._kind) for name in names]
+        self._remember(items, places)
+        return items
+
+    def look_up(self, items: Iterable[Any]) -> None:
+        """Find many items at once, which is far quicker than one by one."""
+        if not (new := [item for item in items if item not in self._known]):
+            return
+        self._known.update(dict.fromkeys(new))
+        hashes, wanted = (
+            self.table.items.hashes(),
+            spans_of_names([name_of(i, self._kind) for i in new]).hashes(),
+        )
+        order = np.argsort(wanted)
+        nearest = order[np.minimum(wanted[order].searchsorted(hashes), len(new) - 1)]
+        places = np.flatnonzero(wanted[nearest] == hashes)
+        self._remember([new[index] for index in nearest[places].tolist()], places)
+
+    def lists(self, item: Any) -> bool:
+        self.look_up([item])
+        return self._known[item] is not None
+
+    def estimate(self, item: Any) -> Estimate:
+        if item not in self._known:
+            self.look_up([item])
+        return self._known[item] or Estimate(0.0, 0.0, self.floor)
+
+    def others(self) -> Estimate:
+        """Bounds on any item that has been neither returned nor looked up."""
+        _, weights, doubts = self.table
+        return Estimate(0.0, 0.0, float(np.max((weights + doubts)[~self._named], initial=self.floor)))
+
+    def _remember(self, items: list[Any], places: Ints) -> None:
+        weights, doubts = self.table.weights[places], self.table.doubts[places]
+        estimates = map(Estimate, weights.tolist(), weights.tolist(), (weights + doubts).tolist())
+        self._known.update(zip(items, estimates, strict=True))
+        self._named[places] = True
+
+
+@cache
+def _kernels() -> Any:
+    """Numba takes a while to import, and most queries need none of it."""
+    return import_module("sketchwood.algorithms.sketches.frequent_kernels")
+
+
+def _number(hashes: Hashes, runs: Runs) -> tuple[Ints, Ints]:
+    longest = len(hashes) if len(runs) == 1 else int(runs.lengths.max())
+    table = np.full(4 << (longest // 2).bit_length(), -1)
+    counter_of_row, first_rows = np.empty(len(hashes), np.int64), np.empty(len(hashes), np.int64)
+    return counter_of_row, first_rows[
+        : _kernels().number(hashes, runs.edges, table, counter_of_row, first_rows)
+    ]
+
+
+def _sum_headers(images: Sequence[bytes]) -> Iterable[float]:
+    return map(sum, zip((0.0, 0.0, 0.0), *map(_HEADER.unpack_from, images), strict=True))
+
+
+def _add_up(images: Sequence[bytes]) -> tuple[_Table, float, float]:
+    count, floor, total = _sum_headers(images)
+    rows = int(count)
+    spans = Spans(bytes_of(b"".join(images)), np.empty(rows, np.int64), np.empty(rows, np.int64))
+    weights, surpluses = np.empty(rows), np.empty(rows)
+    _kernels().read(*spans, weights, surpluses)
+    counter_of_row, first_rows = _number(spans.hashes(), Runs.single(rows))
+    sums = np.bincount(counter_of_row, weights).astype(np.float64, copy=False)
+    doubts = np.zeros(len(sums))
+    if floor:
+        doubts = np.bincount(counter_of_row, surpluses) + floor - sums
+        doubts[doubts < 1e-14 * (sums + floor)] = 0  # rounding, where the weights are fractions
+    return _Table(spans.take(first_rows), sums, doubts), floor, total
+
+
+def _write(table: _Table, runs: Runs, headers: Floats, size: int) -> list[bytes]:
+    """Keep each run's `size` counters with the highest upper bounds. The next one's becomes the floor."""
+    items, weights, doubts = table
+    if len(weights) > size and len(overfull := np.flatnonzero(runs.lengths > size)):
+        kept, highs = np.ones(len(weights), np.bool_), weights + doubts
+        for run in overfull:
+            start, end = runs.edges[run : run + 2]
+            dropped = start + np.argpartition(highs[start:end], end - start - size - 1)[:-size]
+            kept[dropped] = False
+            # A floor of 0 would say that every item is listed, even if those dropped weigh nothing.
+            headers[run, 1] = max(headers[run, 1], highs[dropped[-1]], 1e-300)
+        items, weights, doubts, runs = items.take(kept), weights[kept], doubts[kept], runs.where(kept)
+    headers[:, 0] = runs.lengths
+    out = np.empty(int((items.ends - items.begins).sum()) + 26 * len(weights) + headers.nbytes, np.uint8)
+    edges = runs.edges.copy()
+    _kernels().write(tuple(items), weights, doubts, edges, headers, out)
+    written = out[: edges[-1]].tobytes()
+    return [written[start:end] for start, end in Runs(edges)]

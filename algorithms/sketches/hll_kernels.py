@@ -1,0 +1,26 @@
+"""Finds the few rows that can change an HLL sketch, so that the library need not see the others."""
+
+import numpy as np
+from numba import njit
+from numba.cpython.unsafe.numbers import leading_zeros
+from numpy import uint64
+
+from sketchwood.algorithms.sketches.columns import Hashes, Ints, Mask
+from sketchwood.algorithms.sketches.hashing import Bytes, murmur
+
+
+@njit(cache=True, nogil=True)
+def sift(data: Bytes, begins: Ints, ends: Ints, registers: Bytes, latest: Hashes, wanted: Mask) -> None:
+    used = 0
+    for row in range(len(wanted)):
+        if wanted[row]:
+            first, second = murmur(data, begins[row], ends[row])
+            slot = first & uint64(len(registers) - 1)
+            height = np.int64(leading_zeros(second)) + 1
+            if height > registers[slot]:
+                used += registers[slot] == 0
+                registers[slot] = height
+            else:
+                # Until an eighth of its registers are used, the library may still list every item it sees.
+                wanted[row] = 8 * used <= len(registers) and latest[slot] != first
+            latest[slot] = first

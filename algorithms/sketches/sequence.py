@@ -1,0 +1,139 @@
+"""Lost and doubled sequence numbers, from an invertible Bloom lookup table (Goodrich and Mitzenmacher, 2011)."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sketchwood.algorithms.sketches.columns import Ints, Runs, integers_of, kind_of, present_in
+from sketchwood.algorithms.sketches.sketch import Sketch, mix, scramble
+
+_ROWS = 5
+_TABLE = b"T"  # ends an image that is a table, and gives it an odd length
+
+
+class Fault(NamedTuple):
+    """Consecutive numbers that were each seen `times` times, instead of once."""
+
+    first: int
+    last: int
+    times: int
+
+
+class SequenceSketch(Sketch):
+    """Names the numbers that were lost or doubled, in up to `capacity` stretches, whatever their order.
+
+    A number n is a step up at n and a step down at n + 1. The steps of consecutive numbers cancel, so only
+    the ends and the faults remain. The image lists the steps until a table of them is smaller.
+
+    >>> SequenceSketch().update_many([1, 2, 5, 5]).faults()
+    [Fault(first=3, last=4, times=0), Fault(first=5, last=5, times=2)]
+    """
+
+    sizes_can_differ = False
+
+    def __init__(self, capacity: int = 1000) -> None:
+        if capacity < 1:
+            raise ValueError(f"the capacity is at least 1, not {capacity!r}")
+        super().__init__(capacity)
+
+    def update_many(self, values: Any) -> Self:
+        array = self._items(values)
+        if kind_of(array) not in ("integer", None):
+            self.kind = None
+            raise TypeError("sequence numbers are integers")
+        return self.update_integers(integers_of(array)[present_in(array)])
+
+    def update_integers(self, numbers: Ints) -> Self:
+        self._add(self.build(numbers, Runs.single(len(numbers)), self.size))
+        return self
+
+    @staticmethod
+    def build(numbers: Ints, runs: Runs, size: int) -> list[bytes]:
+        images = []
+        for start, end in runs:
+            ordered = np.sort(numbers[start:end])
+            apart = np.flatnonzero(ordered[1:] != ordered[:-1] + 1)
+            ups = np.concatenate([ordered[:1], ordered[apart + 1]])
+            downs = np.concatenate([ordered[apart], ordered[-1:]]) + 1
+            steps = np.stack([np.concatenate([ups, downs]), np.repeat([1, -1], len(ups))], 1)
+            images.append(_shrink(steps.tobytes(), (), size))
+        return images
+
+    @staticmethod
+    def _combine(images: Sequence[bytes], size: int) -> bytes:
+        listed = b"".join([image for image in images if not len(image) % 2])
+        return _shrink(listed, [image for image in images if len(image) % 2], size)
+
+    def faults(self, first: int | None = None, last: int | None = None) -> list[Fault] | None:
+        """Faults from the least number seen, or `first`, to the greatest, or `last`. None if too many."""
+        steps = _peel(_table_of(self.image).copy()) if len(self.image) % 2 else _steps_of(self.image)
+        if steps is None:
+            return None
+        # The step down after the greatest possible number has wrapped round.
+        ordered = sorted((at + 2**64 * (at == -(2**63) and by < 0), by) for at, by in _cancel(steps).tolist())
+        if not ordered and (first is None or last is None):
+            return []
+        first = ordered[0][0] if first is None else first
+        end = ordered[-1][0] if last is None else last + 1
+        edges = pairwise([first, *(at for at, _ in ordered), end])
+        heights = accumulate((by for _, by in ordered), initial=0)
+        stretches = zip(edges, heights, strict=True)
+        faults = (Fault(max(start, first), min(stop, end) - 1, times) for (start, stop), times in stretches)
+        return [fault for fault in faults if fault.times != 1 and fault.first <= fault.last]
+
+
+def _steps_of(image: bytes) -> Ints:
+    return np.frombuffer(image, np.int64).reshape(-1, 2)
+
+
+def _table_of(image: bytes) -> Ints:
+    return np.frombuffer(image, np.int64, len(image) // 8).reshape(4, -1)
+
+
+def _cancel(steps: Ints) -> Ints:
+    positions, places = np.unique(steps[:, 0], return_inverse=True)
+    heights = np.zeros(len(positions), np.int64)
+    np.add.at(heights, places, steps[:, 1])
+    return np.stack([positions, heights], 1)[heights != 0]
+
+
+def _shrink(listed: bytes, tables: Sequence[bytes], capacity: int) -> bytes:
+    if not tables and len(listed) <= 256:
+        return listed
+    steps = _cancel(_steps_of(listed))
+    width = 2 * capacity // 3 + 24  # a stretch has two steps, and peeling needs 1.43 cells a step
+    if not tables and len(steps) <= 2 * _ROWS * width:
+        return steps.tobytes()
+    table = sum(map(_table_of, tables), np.zeros((4, _ROWS * width), np.int64))
+    _insert(table, steps[:, 0], steps[:, 1])
+    return table.tobytes() + _TABLE
+
+
+def _check(positions: Ints) -> Ints:
+    return mix(positions.view(np.uint64) ^ np.uint64(0x5851F42D4C957F2D)).view(np.int64)
+
+
+def _insert(table: Ints, positions: Ints, heights: Ints) -> None:
+    """A cell sums its steps' heights, and times their height the halves of their positions and a check."""
+    width = table.shape[1] // _ROWS
+    cells = (scramble(positions.view(np.uint64), _ROWS, width) + width * np.arange(_ROWS)[:, None]).ravel()
+    for sums, part in zip(
+        table, (1, positions >> 32, positions & 0xFFFFFFFF, _check(positions)), strict=True
+    ):
+        np.add.at(sums, cells, np.tile(heights * part, _ROWS))
+
+
+def _peel(table: Ints) -> Ints | None:
+    found = [np.empty((0, 2), np.int64)]
+    for _ in range(table.shape[1]):
+        heights, highs, lows, checks = table[:, table[0] != 0]
+        positions = (highs // heights << 32) + lows // heights
+        alone = _check(positions) * heights == checks
+        if not alone.any():
+            break
+        positions, firsts = np.unique(positions[alone], return_index=True)
+        found.append(np.stack([positions, heights[alone][firsts]], 1))
+        _insert(table, positions, -heights[alone][firsts])
+    return None if table.any() else np.concatenate(found)

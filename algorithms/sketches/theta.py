@@ -1,0 +1,138 @@
+"""Distinct counts and set operations: the Theta sketch (Dasgupta, Lang, Rhodes and Thaler, 2016)."""
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any, Self
+
+import datasketches
+import numpy as np
+
+from sketchwood.algorithms.sketches.columns import Hashes, Runs
+from sketchwood.algorithms.sketches.estimate import DEVIATIONS, Estimate, distinct_count
+from sketchwood.algorithms.sketches.sketch import Sketch, check_error, open_with
+
+ALL = 2**63 - 1  # theta while every hash is kept
+SEED_HASH = 0x93CC
+_ALL_BYTES = ALL.to_bytes(8, "little")
+_AT_ONCE = 1 << 18  # bytes of images that are sorted together before theta is lowered
+
+
+class ThetaSketch(Sketch):
+    """Keeps the `size` smallest hashes, so it is exact up to that many values.
+
+    The image is the hashes in order and then theta, which all of them are below.
+
+    >>> ThetaSketch().update_many(["a", "b", "a"]).estimate()
+    Estimate(value=2, low=2, high=2)
+    """
+
+    def __init__(self, error: float = 0.03) -> None:
+        super().__init__(self.size_for(error))
+
+    @staticmethod
+    def size_for(error: float) -> int:
+        return 1 << max(5, math.ceil(2 * math.log2(DEVIATIONS / check_error(error, 0.001))))
+
+    def update_many(self, values: Any) -> Self:
+        theta, found = self.theta, []
+        for spans in self._slices(values):
+            hashes = spans.hashes()
+            found.append(hashes[hashes < theta])
+            if sum(map(len, found)) > self.size:
+                theta, found = self.update_hashes(np.concatenate(found)).theta, []
+        return self.update_hashes(np.concatenate(found)) if found else self
+
+    def update_hashes(self, hashes: Hashes) -> Self:
+        self._add(self.build(hashes, Runs.single(len(hashes)), self.size))
+        return self
+
+    @staticmethod
+    def build(hashes: Hashes, runs: Runs, size: int) -> list[bytes]:
+        hashes = hashes.copy()
+        for start, end in runs:
+            if end - start > 1:
+                hashes[start:end].sort()
+        kept = runs.firsts(hashes) & (hashes != 0)
+        data, full = hashes[kept].tobytes(), 8 * size
+        return [
+            data[start : start + full + 8] if end - start > full else data[start:end] + _ALL_BYTES
+            for start, end in Runs(8 * runs.where(kept).edges)
+        ]
+
+    @staticmethod
+    def _combine(images: Sequence[bytes], size: int) -> bytes:
+        if sum(map(len, images)) <= _AT_ONCE:
+            return _smallest(images, size)
+        merged, waiting, held = _ALL_BYTES, [], 0
+        theta = np.uint64(min(map(theta_of, images)))
+        for image in sorted(images, key=len, reverse=True):
+            below = image[: 8 * int(np.frombuffer(image, np.uint64).searchsorted(theta))]
+            waiting.append(below)
+            held += len(below)
+            if held > max(_AT_ONCE, 8 * size):
+                merged, waiting, held = _smallest([merged, *waiting], size, int(theta)), [], 0
+                theta = np.uint64(theta_of(merged))
+        return _smallest([merged, *waiting], size, int(theta))
+
+    @property
+    def theta(self) -> int:
+        return theta_of(self.image) if self.image else ALL
+
+    @property
+    def hashes(self) -> Hashes:
+        return np.frombuffer(self.image, np.uint64)[:-1]
+
+    @classmethod
+    def holding(cls, hashes: Hashes, theta: int, size: int) -> Self:
+        """The sketch of those of these ordered hashes that are below `theta`."""
+        return cls.of([hashes[hashes < theta].tobytes() + theta.to_bytes(8, "little")], size)
+
+    def estimate(self) -> Estimate:
+        if self.theta == ALL:
+            return Estimate.exactly(len(self.hashes))
+        return distinct_count(datasketches.compact_theta_sketch.deserialize(self.to_datasketches()))
+
+    def __or__(self, other: Self) -> Self:
+        return self._with(other, np.union1d(self.hashes, other.hashes))
+
+    def __and__(self, other: Self) -> Self:
+        return self._with(other, np.intersect1d(self.hashes, other.hashes, assume_unique=True))
+
+    def __sub__(self, other: Self) -> Self:
+        return self._with(other, np.setdiff1d(self.hashes, other.hashes, assume_unique=True))
+
+    def _with(self, other: Self, hashes: Hashes) -> Self:
+        result = self.holding(hashes, min(self.theta, other.theta), max(self.size, other.size))
+        result._expect(self.kind)
+        result._expect(other.kind)
+        return result
+
+    def to_datasketches(self) -> bytes:
+        """A compact, ordered Theta sketch."""
+        count, ordered_and_compact, empty = len(self.hashes), 0b11010, 0b100
+        if self.theta < ALL:
+            header = struct.pack("<BBBxxBHI4xQ", 3, 3, 3, ordered_and_compact, SEED_HASH, count, self.theta)
+        elif count:
+            header = struct.pack("<BBBxxBHI4x", 2, 3, 3, ordered_and_compact, SEED_HASH, count)
+        else:
+            header = struct.pack("<BBBxxBH", 1, 3, 3, ordered_and_compact | empty, SEED_HASH)
+        return header + self.image[:-8]
+
+    @classmethod
+    def from_datasketches(cls, data: bytes, error: float = 0.03) -> Self:
+        theirs = open_with(datasketches.compact_theta_sketch, data)
+        return cls.holding(np.sort(np.fromiter(theirs, np.uint64)), theirs.theta64, cls.size_for(error))
+
+
+def theta_of(image: bytes) -> int:
+    return int.from_bytes(image[-8:], "little")
+
+
+def _smallest(images: Sequence[bytes], size: int, theta: int | None = None) -> bytes:
+    last = (min(map(theta_of, images)) if theta is None else theta).to_bytes(8, "little")
+    hashes = np.frombuffer(bytearray().join([*images, last]), np.uint64)
+    limit = hashes[-1]
+    hashes.sort()
+    hashes = hashes[: hashes.searchsorted(limit) + 1]
+    return (hashes[:-1][hashes[:-1] != hashes[1:]][: size + 1].tobytes() + last)[: 8 * size + 8]
