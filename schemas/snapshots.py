@@ -47,6 +47,7 @@ class Progress(msgspec.Struct, tag=2):
     partitions: int
     tally: Tally
     sent_at: int
+    end: int = 0  # of the partition, so that `end - offset` is the lag
 
 
 class Chunk(msgspec.Struct, tag=3):

@@ -3,12 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from hashlib import blake2b
 
 from sketchwood.schemas.dead_letters import dead_letter_topic, to_dead_letter
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.records import Decoder
+from sketchwood.schemas.snapshots import Tally
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.engine.clock import wall_clock
 from sketchwood.workers.engine.ingest import Arrival, IngestTask, Source, restore_task
@@ -37,6 +39,10 @@ class IngestJob(Job[IngestTask]):
         self._decoders = {stream.name: Decoder(stream, registry) for stream in self._streams}
         self._records_read: Counter[str] = Counter()
         self._inputs: dict[str, Topic | None] = {}
+
+    def tallies(self, tasks: Sequence[IngestTask]) -> dict[str, Tally]:
+        from_youngest = sorted(tasks, key=lambda task: task.state.tally.accepted)
+        return {task.definition.stream.name: copy(task.state.tally) for task in from_youngest}
 
     def prepare(self) -> Topic | None:
         self.look_at_topics([])

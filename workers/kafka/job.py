@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.schemas.snapshots import Tally
 from sketchwood.workers.engine.store.checkpoint import Task
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.kafka.layout import MERGE_PARTITIONS, MERGE_SETTINGS, Layout
@@ -30,6 +31,9 @@ class Job(ABC, Generic[T]):
 
     def merge_topic(self) -> Topic:
         return self.topics.ensure(self.layout.merge, MERGE_PARTITIONS, MERGE_SETTINGS)
+
+    def tallies(self, tasks: Sequence[T]) -> dict[str, Tally]:
+        return {}
 
     @abstractmethod
     def prepare(self) -> Topic | None:

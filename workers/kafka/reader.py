@@ -53,6 +53,7 @@ class Reader:
             }
         )
         self._topics: set[str] = set()
+        self.ends: dict[Place, int] = {}  # as of the last fetch
         self.behind: set[Place] = set()  # partitions not known to have been read to their end
 
     def assign(self, offsets: Mapping[Place, int]) -> None:
@@ -87,6 +88,8 @@ class Reader:
                 raise BrokerError(f'cannot read topic "{place.topic}" at {self._broker}: {error.str()}')
             else:
                 log.warning("Reading %s: %s", place.topic, error.str())
+        for place in fetched:
+            self.ends[place] = self._consumer.get_watermark_offsets(TopicPartition(*place), cached=True)[1]
         return list(fetched.values())
 
     def commit(self, offsets: Mapping[Place, int]) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, Literal, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from faust import StreamT
 
@@ -18,11 +18,11 @@ from sketchwood.workers.kafka.journal import KafkaJournal
 from sketchwood.workers.kafka.reader import Fetched, OutOfRangeError, Place, Reader
 from sketchwood.workers.kafka.sender import Sender
 from sketchwood.workers.kafka.slots import Slots
+from sketchwood.workers.kafka.status import PartitionStatus, Phase, RoleStatus
 from sketchwood.workers.kafka.topics import BrokerError, Topic
 
 log = logging.getLogger(__name__)
 
-Phase = Literal["joining", "recovering", "positioning", "running"]
 _TICK_S = 0.25
 _PAUSE_S = 3.0
 
@@ -51,6 +51,9 @@ class Role(Generic[T]):
         self.slots = Slots(job, changelog, table.slots, self.journal)
         self.pacer = Pacer(settings.checkpoint_interval_s * job.share_of_interval, time.monotonic())
         self.phase: Phase = "joining"
+        self.status = RoleStatus(job.role, self.phase)  # these two may be read from any thread
+        self.progressed_at = time.monotonic()
+        self._table = table
         self._reader = Reader(settings.connection, job.layout.offsets_group(job.role))
         self._working = asyncio.Lock()  # held by whoever touches the tasks
         self._sent = self._expected = 0
@@ -66,6 +69,7 @@ class Role(Generic[T]):
         """Until `stop` is set, and then checkpoint and leave the group; or until something fails."""
         faust = asyncio.ensure_future(self._guarded(self._run_faust))
         feeder = asyncio.ensure_future(self._guarded(self._feed))
+        observer = asyncio.ensure_future(self._guarded(self._observe))
         stopping: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
         try:
             await asyncio.wait([self._failure, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -75,7 +79,7 @@ class Role(Generic[T]):
                 self._failure.result()
         finally:
             self._failure.cancel()
-            for task in (feeder, stopping, faust):
+            for task in (feeder, observer, stopping, faust):
                 task.cancel()
             await self._app.stop()
 
@@ -84,6 +88,26 @@ class Role(Generic[T]):
         while not self._app.crashed:
             await asyncio.sleep(1)
         raise BrokerError(f"the {self.job.role} role lost its group: {self._app.crash_reason!r}")
+
+    async def _observe(self) -> None:
+        status, seen = self.status, None
+        while True:
+            status.phase = self.phase
+            status.slots = sorted(tp.partition for tp in self._app.assignor.assigned_actives())
+            status.records_restored = self._table.slots.records_restored
+            status.records_to_restore = self._table.records_to_restore if self.phase == "recovering" else 0
+            status.partitions = self._partitions() if self.phase == "running" else []
+            if seen != (seen := (self._expected, status.records_restored)):
+                self.progressed_at = time.monotonic()
+            await asyncio.sleep(0.5)
+
+    def _partitions(self) -> list[PartitionStatus]:
+        partitions = []
+        for place, offset in self.slots.offsets.items():
+            end = max(offset, self._reader.ends.get(place, 0))
+            tallies = self.job.tallies(self.slots.by_place[place])
+            partitions.append(PartitionStatus(*place, offset, end, end - offset, tallies))
+        return partitions
 
     async def _guarded(self, step: Callable[..., Awaitable[None]], *arguments: Any) -> None:
         """Faust would log an error and go on without the batch. We stop, and a restart restores."""
@@ -153,8 +177,12 @@ class Role(Generic[T]):
             return self._reposition()
         self._expected += 1
         for fetched in delivery.fetched:
+            self.status.records_read += len(fetched.records)
+            tasks = self.slots.by_place[fetched.place]
+            for task in tasks:
+                task.input_end = self._reader.ends[fetched.place]
             try:
-                self.job.process(fetched, self.slots.by_place[fetched.place], self.journal)
+                self.job.process(fetched, tasks, self.journal)
             except RegistryUnavailableError as error:
                 log.warning(
                     "%s Partition %d of %s waits.", error, fetched.place.partition, fetched.place.topic
@@ -181,6 +209,10 @@ class Role(Generic[T]):
         await checkpoint(tasks, self.journal, wall_clock(), final=final)
         self._reader.commit(self.slots.offsets)
         self.pacer.record(started, time.monotonic())
+        status, written = self.status, self.journal.bytes_written
+        status.checkpoints += 1
+        status.checkpointed_at, status.checkpoint_seconds = time.time(), self.pacer.last_cost_s
+        status.checkpoint_bytes, status.bytes_written = written - status.bytes_written, written
 
     def _reposition(self) -> None:
         if self.phase == "running":

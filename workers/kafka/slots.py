@@ -84,6 +84,7 @@ class Slots(Generic[T]):
             position = 0
         for changes, reached in read_changelog(reader, place, max(position, first), end):
             self._store.apply(slot, changes, reached)
+            self._store.records_restored += len(changes)
         return True
 
     def _wipe(self, slot: int) -> None:

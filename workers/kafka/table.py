@@ -7,6 +7,7 @@ from typing import Any, cast
 import faust
 import rocksdict
 from faust.stores import rocksdb
+from faust.tables.manager import TableManager
 from faust.types import TP, CollectionT, EventT, StoreT
 
 from sketchwood.workers.engine.store.disk import Change, RocksDisk, open_database
@@ -24,6 +25,7 @@ class SlotStore(rocksdb.Store):
         # While tasks work on a slot, records that Faust still delivers, such as another writer's deletions,
         # must not change its disk under them.
         self.held: set[int] = set()
+        self.records_restored = 0
 
     def disk(self, slot: int) -> RocksDisk:
         return RocksDisk(self._db_for_partition(slot))
@@ -44,6 +46,7 @@ class SlotStore(rocksdb.Store):
         self, batch: Iterable[EventT[Any]], to_key: Callable[[Any], Any], to_value: Callable[[Any], Any]
     ) -> None:
         free = [event for event in batch if event.message.partition not in self.held]
+        self.records_restored += len(free)
         super().apply_changelog_batch(free, to_key, to_value)
 
     def revoke_partitions(self, table: CollectionT, tps: set[TP]) -> None:
@@ -71,6 +74,10 @@ class SlotTable(faust.Table):  # type: ignore[type-arg]
     @property
     def slots(self) -> SlotStore:
         return cast(SlotStore, self.data)
+
+    @property
+    def records_to_restore(self) -> int:
+        return cast(TableManager, self.app.tables).recovery.active_remaining_total()
 
     def _new_store(self) -> StoreT[bytes, bytes]:
         return SlotStore("rocksdb:", self.app, self, table_name=self.name, loop=self.loop)

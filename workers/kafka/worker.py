@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import gc
 import signal
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,9 @@ from sketchwood.workers.kafka.job import Job
 from sketchwood.workers.kafka.query import QueryRole
 from sketchwood.workers.kafka.role import Role
 from sketchwood.workers.kafka.settings import WorkerSettings
+from sketchwood.workers.kafka.status import RoleStatus, WorkerStatus
+
+STUCK_AFTER_S = 180  # longer than a rebalance may take
 
 
 class Worker:
@@ -36,8 +40,20 @@ class Worker:
 
     @property
     def ready(self) -> bool:
-        running = [role for role in self.roles.values() if role.phase == "running"]
+        running = [role for role in list(self.roles.values()) if role.phase == "running"]
         return len(running) == len(self.jobs) and (self.query is None or self.query.ready)
+
+    @property
+    def alive(self) -> bool:
+        """False once a role has neither taken a batch or a tick nor restored a record for a long time."""
+        progress = [role.progressed_at for role in list(self.roles.values())]
+        return all(time.monotonic() - at < STUCK_AFTER_S for at in progress)
+
+    def status(self) -> WorkerStatus:
+        roles = [self.roles[j.role].status if j.role in self.roles else RoleStatus(j.role) for j in self.jobs]
+        if self.query:
+            roles.append(RoleStatus("query", "running" if self.query.ready else "recovering"))
+        return WorkerStatus(self.pipeline.name, self.alive, self.ready, roles)
 
     async def run(self) -> None:
         """Until SIGTERM or SIGINT. If one role fails, the others stop cleanly and its error is raised."""

@@ -103,6 +103,7 @@ class IngestTask(Task):
             partitions=self.source.partitions,
             tally=self.state.tally,
             sent_at=now,
+            end=max(self.offset, self.input_end),
         )
         self.journal.send_to_aggregator(self.definition.id, MERGE_FORMAT.encode(progress))
         self._unreported_since = self.offset

@@ -12,6 +12,7 @@ class Task(ABC):
 
     ledger: LedgerWriter
     offset: int  # the next to read
+    input_end: int = 0  # of its partition, when last seen
 
     @property
     @abstractmethod
