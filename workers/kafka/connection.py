@@ -1,20 +1,32 @@
-"""How to reach the cluster, set once for every client."""
+"""How to reach the cluster, set once for every client. docs/security.md lists the variables."""
 
 import logging
 import os
+import socket
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.kafka.environment import secret, setting
+from sketchwood.workers.kafka.sasl import Login, login_from_environment
+from sketchwood.workers.kafka.tls import Tls
 
 
 @dataclass(frozen=True)
 class Connection:
     broker: str
-    registry_url: str | None = None
+    registry_url: str | None = field(default=None, repr=False)  # may hold a password
     registry_auth: str | None = field(default=None, repr=False)  # user:password
+    tls: Tls | None = None
+    login: Login | None = None
 
     def __post_init__(self) -> None:
+        if "@" in self.broker:
+            raise SketchwoodError(
+                "a broker address holds no user or password. Write it as HOST:PORT, and set "
+                "SKETCHWOOD_SASL_USERNAME and SKETCHWOOD_SASL_PASSWORD."
+            )
         for address in self.addresses:
             host, _, port = address.rpartition(":")
             if not host or "/" in host or not port.isdecimal():
@@ -22,11 +34,9 @@ class Connection:
 
     @classmethod
     def from_environment(cls, broker: str) -> Self:
-        return cls(
-            broker,
-            registry_url=os.environ.get("SKETCHWOOD_REGISTRY_URL"),
-            registry_auth=os.environ.get("SKETCHWOOD_REGISTRY_AUTH"),
-        )
+        login = login_from_environment()
+        tls = Tls.from_environment(by_default=login is not None)
+        return cls(broker, setting("REGISTRY_URL"), secret("REGISTRY_AUTH"), tls, login)
 
     @property
     def addresses(self) -> list[str]:
@@ -34,10 +44,29 @@ class Connection:
 
     def client_config(self) -> dict[str, Any]:
         """For any confluent-kafka client."""
+        return dict(self._config)
+
+    def faust_settings(self) -> dict[str, Any]:
+        """For `faust.App`. The client id is how `sketchwood status` names this worker."""
+        from faust.auth import SSLCredentials
+
+        context = self.tls.context() if self.tls else None
+        anonymous = SSLCredentials(context) if context else None
+        return {
+            "broker": [f"kafka://{address}" for address in self.addresses],
+            "broker_client_id": f"sketchwood-{socket.gethostname()}-{os.getpid()}",
+            "broker_credentials": self.login.faust_credentials(context) if self.login else anonymous,
+        }
+
+    @cached_property
+    def _config(self) -> dict[str, Any]:
         return {
             "bootstrap.servers": ",".join(self.addresses),
             "client.id": "sketchwood",
             "allow.auto.create.topics": False,
             "enable.metrics.push": False,
             "logger": logging.getLogger("librdkafka"),
+            "security.protocol": ("SASL_" if self.login else "") + ("SSL" if self.tls else "PLAINTEXT"),
+            **(self.tls.client_config() if self.tls else {}),
+            **(self.login.client_config() if self.login else {}),
         }

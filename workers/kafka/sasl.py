@@ -1,0 +1,55 @@
+"""Logging in to the brokers, with a password or an OAuth token."""
+
+import ssl
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.kafka import oauth
+from sketchwood.workers.kafka.environment import PREFIX, required, secret, setting, variables_set
+
+if TYPE_CHECKING:
+    from faust.auth import Credentials
+
+_PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_VARIABLES = ("MECHANISM", "USERNAME", "PASSWORD", "PASSWORD_FILE")
+
+
+@dataclass(frozen=True)
+class Password:
+    mechanism: str
+    username: str
+    password: str = field(repr=False)
+
+    def client_config(self) -> dict[str, Any]:
+        return {
+            "sasl.mechanism": self.mechanism,
+            "sasl.username": self.username,
+            "sasl.password": self.password,
+        }
+
+    def faust_credentials(self, context: ssl.SSLContext | None) -> "Credentials":
+        from faust.auth import SASLCredentials
+
+        return SASLCredentials(
+            username=self.username, password=self.password, mechanism=self.mechanism, ssl_context=context
+        )
+
+
+Login = Password | oauth.OAuth
+
+
+def login_from_environment() -> Login | None:
+    of_sasl, of_oauth = variables_set("SASL_", _VARIABLES), variables_set("OAUTH_", oauth.VARIABLES)
+    if not of_sasl and not of_oauth:
+        return None
+    mechanism = (setting("SASL_MECHANISM") or (oauth.MECHANISM if of_oauth else "")).upper()
+    if mechanism not in (choices := (*_PASSWORD_MECHANISMS, oauth.MECHANISM)):
+        raise SketchwoodError(f"set {PREFIX}SASL_MECHANISM to one of {', '.join(choices)}.")
+    unused = of_oauth if mechanism != oauth.MECHANISM else [n for n in of_sasl if "MECHANISM" not in n]
+    if unused:
+        raise SketchwoodError(f"{unused[0]} is set, but a login by {mechanism} does not use it.")
+    if mechanism == oauth.MECHANISM:
+        return oauth.OAuth.from_environment()
+    username = required("SASL_USERNAME", setting("SASL_USERNAME"), mechanism)
+    return Password(mechanism, username, required("SASL_PASSWORD", secret("SASL_PASSWORD"), mechanism))
