@@ -8,7 +8,7 @@ from typing import Any, Self
 import datasketches
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import Hashes, Runs
+from sketchwood.algorithms.sketches.columns import Hashes, Mask, Runs
 from sketchwood.algorithms.sketches.estimate import DEVIATIONS, Estimate, distinct_count
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, open_with
 
@@ -84,9 +84,13 @@ class ThetaSketch(Sketch):
         return np.frombuffer(self.image, np.uint64)[:-1]
 
     @classmethod
-    def holding(cls, hashes: Hashes, theta: int, size: int) -> Self:
+    def holding(cls, hashes: Hashes, theta: int, size: int, kind: Any = None) -> Self:
         """The sketch of those of these ordered hashes that are below `theta`."""
-        return cls.of([hashes[hashes < theta].tobytes() + theta.to_bytes(8, "little")], size)
+        return cls.of([hashes[hashes < theta].tobytes() + theta.to_bytes(8, "little")], size, kind)
+
+    def contains(self, hashes: Hashes) -> Mask:
+        found: Mask = np.append(self.hashes, np.uint64(ALL))[self.hashes.searchsorted(hashes)] == hashes
+        return found
 
     def estimate(self) -> Estimate:
         if self.theta == ALL:

@@ -84,7 +84,7 @@ class TupleSketch(Sketch):
     def sum(self, column: int = 0, among: ThetaSketch | None = None) -> Estimate:
         """A column's sum over the rows whose key is in `among`, or over all rows."""
         sample = self.sample(column + 1).below(among.theta if among else ALL)
-        chosen = np.isin(sample.hashes, among.hashes) if among else np.ones(len(sample.hashes), np.bool_)
+        chosen = among.contains(sample.hashes) if among else np.ones(len(sample.hashes), np.bool_)
         return sample.total(sample.column(2 + 2 * column), chosen)
 
     def to_datasketches(self) -> bytes:

@@ -1,0 +1,131 @@
+"""Prints a query's answer for people or programs."""
+
+import csv
+import re
+import sys
+from typing import Any, Literal
+
+import msgspec
+from rich.cells import cell_len
+
+from sketchwood.schemas.answers import Answer, Covers
+
+_BAR_WIDTH = 30
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def print_answer(answer: Answer, output: Literal["table", "json", "csv"]) -> None:
+    if output == "json":
+        print(msgspec.json.encode(answer).decode())
+        return
+    if output == "csv":
+        _print_csv(answer)
+    else:
+        _print_table(answer)
+    print_notes(answer)
+
+
+def print_notes(answer: Answer) -> None:
+    """What the answer covers, and its warnings, on standard error."""
+    sys.stdout.flush()
+    notes = [f"warning: {warning}" for warning in answer.warnings]
+    for note in filter(None, [_coverage(answer.covers), *notes]):
+        print(printable(note), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Text from the data must not move the cursor or change colours."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def _coverage(covers: Covers) -> str:
+    if not covers.offsets:
+        return ""
+    parts = [f"{covers.start} to {covers.end}"] if covers.start else []
+    for stream, offsets in covers.offsets.items():
+        partitions = f"{len(offsets)} partition{'s' * (len(offsets) != 1)}"
+        parts.append(f"{stream}: {sum(offsets.values()):,} offsets in {partitions}")
+    if covers.missing:
+        parts.append(f"NOT heard from: {', '.join(covers.missing)}")
+    if covers.age_s is not None:
+        parts.append(f"{covers.age_s:,.1f} s old")
+    return "covers " + "; ".join(parts)
+
+
+def _print_table(answer: Answer) -> None:
+    """Laid out by hand, because rich takes a second for every few thousand rows."""
+    rows = [
+        [_lines(*pair) for pair in zip(*row, strict=True)]
+        for row in zip(answer.rows, answer.bounds, strict=True)
+    ]
+    header = [[printable(name)] for name in answer.columns]
+    columns = range(len(header))
+    widths = [max(cell_len(line) for row in (header, *rows) for line in row[i]) for i in columns]
+    numeric = [any(type(row[i]) in (int, float) for row in answer.rows) for i in columns]
+    for row in (header, [["─" * width] for width in widths], *rows):
+        for depth in range(max(map(len, row))):
+            texts = [lines[depth] if depth < len(lines) else "" for lines in row]
+            gaps = [" " * (width - cell_len(text)) for text, width in zip(texts, widths, strict=True)]
+            print(
+                "  ".join(gaps[i] + texts[i] if numeric[i] else texts[i] + gaps[i] for i in columns).rstrip()
+            )
+
+
+def _lines(value: Any, bounds: Any) -> list[str]:
+    if not isinstance(value, dict):
+        return [_shown(value, bounds)]
+    labels = ["more" if end in ("inf", str(2**63 - 1)) else f"≤ {end.removesuffix('.0')}" for end in value]
+    width, tallest = max(map(len, labels), default=0), max(value.values(), default=0) or 1
+    bars = ["█" * round(_BAR_WIDTH * count / tallest) or "▏" * bool(count) for count in value.values()]
+    counts = [_shown(count, bounds and bounds[end]) for end, count in value.items()]
+    lines = zip(labels, bars, counts, strict=True)
+    return [f"{label:>{width}} {bar:<{_BAR_WIDTH}} {count}" for label, bar, count in lines]
+
+
+def _shown(value: Any, bounds: Any = None) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value, bounds or [None] * len(value)))}]"
+    if bounds:
+        low, high = ("?" if side is None else _plain(side, digits=7) for side in bounds)
+        return f"~{_plain(value, digits=7)} ({low} to {high})"
+    return _plain(value, digits=15)
+
+
+def _plain(value: Any, digits: int) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "NULL", True: "true", False: "false"}[value]
+    if isinstance(value, float):
+        return f"{value:.{max(digits, min(15, len(f'{value:.0f}') + 1))}g}"
+    return printable(str(value))
+
+
+def _print_csv(answer: Answer) -> None:
+    """A column with any estimate is followed by its bounds, which equal the value where that is exact."""
+    columns = range(len(answer.columns))
+    estimated = [any(bounds[i] for bounds in answer.bounds) for i in columns]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    suffixes = [("", "_low", "_high") if estimated[i] else ("",) for i in columns]
+    writer.writerow(_field(answer.columns[i] + suffix) for i in columns for suffix in suffixes[i])
+    for row, bounds in zip(answer.rows, answer.bounds, strict=True):
+        sides = (
+            [row[i], *(_side(row[i], bounds[i], side) for side in (0, 1) if estimated[i])] for i in columns
+        )
+        writer.writerow(_field(value) for values in sides for value in values)
+
+
+def _side(value: Any, bounds: Any, side: int) -> Any:
+    if bounds is None:
+        return value
+    if isinstance(value, dict):
+        return {end: _side(count, bounds[end], side) for end, count in value.items()}
+    if isinstance(value, list):
+        return [_side(part, its, side) for part, its in zip(value, bounds, strict=True)]
+    return bounds[side]
+
+
+def _field(value: Any) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else msgspec.json.encode(value).decode()
+    text = printable(value) if sys.stdout.isatty() else value
+    # A spreadsheet would run such text as a formula.
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,0 +1,148 @@
+"""A global model in this process, for scoring rows with no call to a worker."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.records.columns import Raw
+from sketchwood.schemas.records.rows import Problems, RowReader
+from sketchwood.schemas.records.shape import Shape
+from sketchwood.schemas.stream import is_outside_value
+from sketchwood.workers.client.backend import Backend, StoredModel
+from sketchwood.workers.engine.models import kind_of
+from sketchwood.workers.engine.models.classifier import ClassifierKind
+
+Prediction = dict[str, Any]
+
+
+class NoModelError(SketchwoodError):
+    """No partition has learned from a row yet."""
+
+
+class Scored(NamedTuple):
+    version: int
+    predictions: list[Prediction]  # one a row. That of a row that cannot be read has an `error`
+    absent: list[str]  # features with no value in any of the rows
+
+    def only(self) -> Prediction:
+        """For a caller who gave one row, and so gets an exception in place of its `error`."""
+        (prediction,) = self.predictions
+        if "error" in prediction:
+            raise SketchwoodError(prediction["error"])
+        return prediction
+
+
+class GlobalModel:
+    """Keeps the version that it loaded until `refresh`. Any thread may call any method."""
+
+    def __init__(self, definition: ModelDefinition, source: Backend) -> None:
+        self.definition = definition
+        self.stream = definition.stream.narrowed(definition.model.features)
+        self._source = source
+        self._kind = kind_of(definition)
+        # As in files, a feature goes by its path in a record or, failing that, by its own name.
+        self._spellings = {
+            field: [field] if path == field or is_outside_value(path) else [path, field]
+            for field, path in self.stream.inputs.items()
+        }
+        paths = [path for spellings in self._spellings.values() for path in spellings]
+        self._shape, self._keys = Shape(paths), {*paths, *(path.partition(".")[0] for path in paths)}
+        self._stored = source.stored_model(definition.model.name)
+
+    @property
+    def version(self) -> int:
+        """The number of rows behind this version. It is 0 before there is a model."""
+        return self._stored.version
+
+    def refresh(self) -> bool:
+        """Load the newest version, and say whether it differs from the last."""
+        newest = self._source.stored_model(self.definition.model.name)
+        if changed := newest != self._stored:
+            self._stored = newest
+        return changed
+
+    def predict_one(self, row: Mapping[str, Any], *, reason: bool = False) -> Prediction:
+        return self.score([row], reason=reason).only()
+
+    def predict_many(
+        self, rows: Iterable[Mapping[str, Any]] | Any, *, reason: bool = False
+    ) -> list[Prediction]:
+        """`rows` is dicts, a pandas or polars frame, or an Arrow table."""
+        return self.score(rows, reason=reason).predictions
+
+    def score(self, rows: Iterable[Mapping[str, Any]] | Any, *, reason: bool = False) -> Scored:
+        """Values are read as those of Kafka records are."""
+        stored, reader = self._stored, RowReader(self.stream)
+        problems: Problems = {}
+        if hasattr(rows, "__arrow_c_stream__"):
+            count, raw = len(table := pa.table(rows)), self._from_table(table)
+        else:
+            count, raw = len(records := list(rows)), self._from_records(records, problems)
+        try:
+            batch = reader.read(raw, np.arange(count), problems, times=np.zeros(count, np.int64))
+        except UnicodeError as error:
+            raise SketchwoodError("a text value is not valid Unicode.") from error
+        predictions = with_errors(self._predict(stored, batch.columns, reason), problems)
+        return Scored(stored.version, predictions, sorted(reader.never_seen) if count else [])
+
+    def predict_columns(self, columns: pa.RecordBatch, *, reason: bool = False) -> list[Prediction]:
+        """For columns that have already been read by the rules of `stream`."""
+        return self._predict(self._stored, columns, reason)
+
+    def _predict(self, stored: StoredModel, columns: pa.RecordBatch, reason: bool) -> list[Prediction]:
+        if reason and not isinstance(self._kind, ClassifierKind):
+            raise SketchwoodError(
+                f"{self.definition}: a {self.definition.model.kind} model gives no reasons."
+            )
+        nothing_yet = f"{self.definition}: there is no model yet, because no row has been learned."
+        if stored.data is None:
+            raise NoModelError(nothing_yet)
+        if not len(columns):
+            return []
+        decisions = self._kind.predict(stored.data, columns)
+        if pa.null() in decisions.schema.types:  # no classes: its rows have all lacked a label
+            raise NoModelError(nothing_yet)
+        predictions: list[Prediction] = decisions.to_pylist()
+        if reason and isinstance(self._kind, ClassifierKind):
+            for prediction, why in zip(predictions, self._kind.explain(stored.data, columns), strict=True):
+                prediction["reason"] = why
+        return predictions
+
+    def _from_records(self, records: list[Any], problems: Problems) -> dict[str, Raw]:
+        by_path = self._shape.columns(self._shape.from_objects(records, problems))
+        for position, record in enumerate(records):
+            if position not in problems and self._keys.isdisjoint(record):
+                problems[position] = f"the row has none of the model's features: {', '.join(self._spellings)}"
+        raw: dict[str, Raw] = {}
+        for field, (first, *others) in self._spellings.items():
+            values = by_path[first]
+            for other in others:
+                values = [b if a is None else a for a, b in zip(values, by_path[other], strict=True)]
+            if any(issubclass(kind, np.generic) for kind in set(map(type, values))):
+                values = [value.item() if isinstance(value, np.generic) else value for value in values]
+            raw[field] = values
+        return raw
+
+    def _from_table(self, table: pa.Table) -> dict[str, Raw]:
+        while any(pa.types.is_struct(kind) for kind in table.schema.types):
+            table = table.flatten()
+        raw = {}
+        for field, spellings in self._spellings.items():
+            name = next((name for name in spellings if name in table.column_names), None)
+            if name is None:
+                raise SketchwoodError(f'{self.definition}: the table has no column "{field}".')
+            raw[field] = table[name].combine_chunks()
+        return raw
+
+
+def with_errors(predictions: Sequence[Prediction], problems: Mapping[int, str]) -> list[Prediction]:
+    """The accepted rows' predictions, with an entry put in at each rejected row's position."""
+    accepted = iter(predictions)
+    return [
+        {"prediction": None, "error": problems[row]} if row in problems else next(accepted)
+        for row in range(len(predictions) + len(problems))
+    ]

@@ -1,0 +1,89 @@
+"""What one query has read so far, and its limits."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+from sketchwood.algorithms.sketches.theta import ThetaSketch
+from sketchwood.schemas.answers import Covers
+from sketchwood.schemas.definitions import RollupDefinition
+from sketchwood.schemas.errors import SketchwoodError, unknown
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.engine.view import Coverage, View
+from sketchwood.workers.query.expressions import Expression
+from sketchwood.workers.query.syntax import Node
+from sketchwood.workers.query.times import format_time
+
+MAX_SECONDS = 30
+MAX_ROWS = 200_000  # before LIMIT
+MAX_ANSWER_BYTES = 64 << 20
+MAX_HELD_BYTES = 512 << 20  # of sketches waiting to be read
+
+
+class Context(ABC):
+    def __init__(self, pipeline: Pipeline, view: View) -> None:
+        self.pipeline, self.view, self.now = pipeline, view, view.now()
+        self.warnings: dict[str, None] = {}  # in order, each once
+        self._deadline = time.monotonic() + MAX_SECONDS
+        self._coverages: dict[bytes, Coverage] = {}
+        self._read: list[tuple[str, Coverage]] = []
+        self._spans: list[tuple[int, int]] = []
+
+    @abstractmethod
+    def key_set(self, query: Node) -> ThetaSketch:
+        """Run the subquery of an IN."""
+
+    @abstractmethod
+    def scalar_subquery(self, query: Node) -> Expression:
+        """Run a subquery that gives one value."""
+
+    def warn(self, warning: str) -> None:
+        self.warnings[warning] = None
+
+    def check_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise SketchwoodError(f"the query ran past the limit of {MAX_SECONDS} seconds. Narrow its WHERE.")
+
+    def check_rows(self, rows: int) -> None:
+        self.check_time()
+        if rows > MAX_ROWS:
+            raise SketchwoodError(
+                f"the query has more than {MAX_ROWS:,} groups, the limit. Narrow its WHERE."
+            )
+
+    def coverage(self, definition: RollupDefinition) -> Coverage:
+        if definition.id not in self._coverages:
+            self._coverages[definition.id] = self.view.coverage(definition)
+        return self._coverages[definition.id]
+
+    def note_read(self, definition: RollupDefinition, start: int | None, end: int | None) -> None:
+        coverage = self.coverage(definition)
+        self._read.append((definition.stream.name, coverage))
+        if start is not None and end is not None:
+            self._spans.append((start, end))
+        self.warnings.update(dict.fromkeys(coverage.warnings))
+
+    def covers(self) -> Covers:
+        """Where several rollups were read, the least that all of them cover."""
+        offsets: dict[str, dict[int, int]] = {}
+        for stream, coverage in self._read:
+            known = offsets.setdefault(stream, {})
+            known.update({p: min(offset, known.get(p, offset)) for p, offset in coverage.offsets.items()})
+        missing = sorted({(stream, p) for stream, coverage in self._read for p in coverage.missing})
+        ages = [coverage.age_s for _, coverage in self._read if coverage.age_s is not None]
+        return Covers(
+            start=format_time(min(start for start, _ in self._spans)) if self._spans else None,
+            end=format_time(max(end for _, end in self._spans)) if self._spans else None,
+            offsets=offsets,
+            missing=[f"{stream}:{partition}" for stream, partition in missing],
+            age_s=max(ages, default=None),
+        )
+
+
+def match_name(what: str, name: str, known: Iterable[str]) -> str:
+    """SQL names ignore case."""
+    known = list(known)
+    matches = [name] if name in known else [other for other in known if other.lower() == name.lower()]
+    if len(matches) != 1:
+        raise SketchwoodError(unknown(what, name, known))
+    return matches[0]

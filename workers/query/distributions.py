@@ -1,0 +1,72 @@
+"""Quantiles and histograms, of rows or of keys."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from sqlglot import exp
+
+from sketchwood.algorithms.sketches.estimate import Estimate
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.query.bounded import EXACT_INTEGERS, Value, settled, whole
+from sketchwood.workers.query.calls import Call
+from sketchwood.workers.query.expressions import NUMBERS, Compiler, Expression
+from sketchwood.workers.query.syntax import Node, bare, text_of, unsupported
+
+_MAX_POINTS = 1000
+
+
+class Distribution(Protocol):
+    least: float
+    most: float
+
+    def quantile(self, fraction: float) -> Estimate: ...
+    def count_between(self, low: float, high: float) -> Estimate: ...
+
+
+def describe(call: Call, kind: str, distribution: Callable[[Any], Distribution]) -> Expression:
+    argument = bare(call.argument)
+    listed = isinstance(argument, exp.Array)
+    points = [_number(node) for node in (argument.expressions if listed else [argument])]
+    if len(points) > _MAX_POINTS:
+        raise SketchwoodError(f"the list has {len(points):,} numbers, and the limit is {_MAX_POINTS:,}.")
+    if call.function == "histogram":
+        if not listed or (kind == "integer" and any(point % 1 for point in points)):
+            raise unsupported(argument, f"List the bins' upper ends, each of them {kind} like {call.field}.")
+        return Expression("map", lambda row: _histogram(distribution(row), sorted(set(points)), kind))
+    if not points or not all(0 <= point <= 1 for point in points):
+        raise SketchwoodError(f"a quantile is from 0 to 1, not {text_of(argument)}.")
+
+    def quantiles(row: Any) -> list[Value]:
+        return list(map(whole if kind == "integer" else settled, map(distribution(row).quantile, points)))
+
+    if listed:
+        return Expression("list", lambda row: None if (found := quantiles(row))[0] is None else found)
+    return Expression(kind, lambda row: quantiles(row)[0])
+
+
+def check_precision(distribution: Distribution, kind: str, points: list[Any]) -> None:
+    """Sketches hold doubles, which cannot tell large neighbouring integers apart."""
+    reach = max(-distribution.least, distribution.most)
+    if kind == "integer" and min(reach, max(map(abs, points), default=0)) >= EXACT_INTEGERS:
+        raise SketchwoodError("integers from 2^53 cannot be counted by range.")
+
+
+def _histogram(distribution: Distribution, points: list[float], kind: str) -> dict[str, Value] | None:
+    """Bins as DuckDB has them: keyed by their upper ends, with one more only if values lie beyond."""
+    check_precision(distribution, kind, points)
+    if distribution.count_between(-math.inf, math.inf).high == 0:
+        return None
+    bins, low = {}, -math.inf
+    for point in points:
+        bins[str(int(point) if kind == "integer" else float(point))] = distribution.count_between(low, point)
+        low = math.nextafter(point, math.inf)
+    if (beyond := distribution.count_between(low, math.inf)).high:
+        bins[str(2**63 - 1) if kind == "integer" else "inf"] = beyond
+    return {name: settled(count) for name, count in bins.items()}
+
+
+def _number(node: Node) -> Any:
+    if (value := Compiler(0).typed(node, *NUMBERS).run(None)) is None:
+        raise unsupported(node, "Write a number.")
+    return value

@@ -1,0 +1,192 @@
+"""A stream as one of its rollups sees it: what a query needs from the cells, and what they lack."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from sketchwood.schemas.definitions import RollupDefinition
+from sketchwood.schemas.duration import SECOND, Duration
+from sketchwood.workers.engine.cells import CellType
+from sketchwood.workers.engine.cells.summary import Part, SketchSummary, Summary
+from sketchwood.workers.engine.view import Group
+from sketchwood.workers.query.binding import types_of
+from sketchwood.workers.query.calls import has_aggregate
+from sketchwood.workers.query.conditions import Restriction, rounded, time_cuts
+from sketchwood.workers.query.context import Context
+from sketchwood.workers.query.expressions import Compiler, Expression
+from sketchwood.workers.query.syntax import Node, columns_in, has_subquery, unsupported
+
+_cell_type = lru_cache(maxsize=256)(CellType)
+
+
+class Place(NamedTuple):
+    """What conditions on cells are functions of."""
+
+    time: int
+    group: Group
+
+
+class Gathered:
+    """The parts of the cells that one selection has in one group of the answer."""
+
+    __slots__ = ("groups", "parts", "read", "rows")
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.groups: Counter[Group] = Counter()  # rows by the values of `by`
+        self.parts: defaultdict[Summary, list[Part]] = defaultdict(list)
+        self.read: dict[Summary, Any] = {}
+
+
+class Row(NamedTuple):
+    """One group of the answer."""
+
+    key: tuple[Any, ...]
+    gathered: list[Gathered]  # for each selection
+    item: Any = None  # in a query that groups by a frequent item
+
+
+class Selection:
+    """The cells that WHERE chooses, or WHERE and a FILTER, and the summaries wanted from them."""
+
+    def __init__(self, index: int, chooses: Expression, cuts: set[int]) -> None:
+        self.index, self.chooses, self.cuts = index, chooses, cuts
+        self.summaries: list[Summary] = []
+
+
+class Source:
+    def __init__(self, context: Context, definition: RollupDefinition) -> None:
+        self.context, self.definition, self.rollup = context, definition, definition.rollup
+        self.cell_type = _cell_type(definition)
+        self.types, self.time_column = types_of(definition.stream), definition.stream.time_column
+        self.selections: list[Selection] = []
+        self.step = 0  # that no cell may cross a multiple of
+        self.sketches = 0  # how many the query reads: with fewer, more of it is exact
+        self.lacking: dict[str, None] = {}
+        self._needs: dict[str, dict[str, dict[str, None]]] = defaultdict(dict)
+        self._by_conditions: dict[tuple[Node, ...], Selection] = {}
+        self._timed = False
+
+    def select(self, conditions: Sequence[Node]) -> tuple[Selection, Restriction | None]:
+        """Split conditions into those on cells, and those on the rows inside them."""
+        on_cells, on_rows = [], defaultdict(list)
+        for condition in conditions:
+            fields = {column.name for column in columns_in(condition)}
+            inside = fields - {*self.rollup.by, self.time_column}
+            if has_aggregate(condition):
+                raise unsupported(condition, "An aggregate belongs in HAVING, not in WHERE.")
+            if has_subquery(condition) and (len(fields) != 1 or self.time_column in fields):
+                raise unsupported(condition, "A subquery is joined by AND, as key IN (SELECT key FROM ...).")
+            if has_subquery(condition) or (inside and len(fields) == 1):
+                on_rows[fields.pop()].append(condition)
+            else:
+                on_cells.append(condition)
+        restrictions = [
+            Restriction(self.context.now, f, self.types[f], nodes) for f, nodes in on_rows.items()
+        ]
+        restrictions.sort(key=lambda r: (r.joins, r.kind == "number", r.field in self.rollup.frequent))
+        for restriction in restrictions[:-1]:
+            self.cannot_apply(restriction)
+        if (key := tuple(on_cells)) not in self._by_conditions:
+            chooses = Compiler(self.context.now, self.resolve_on_cells).all_of(on_cells)
+            cuts = time_cuts(self.context.now, on_cells, self.time_column)
+            self._by_conditions[key] = Selection(len(self.selections), chooses, cuts)
+            self.selections.append(self._by_conditions[key])
+        return self._by_conditions[key], restrictions[-1] if restrictions else None
+
+    def key(self, node: Node) -> Expression:
+        """Compile something to group cells by."""
+        for column in columns_in(node):
+            if column.name == self.time_column:
+                if (buckets := rounded(column).buckets) is None:
+                    raise unsupported(
+                        node, f"Group by time_bucket(INTERVAL '1 hour', {column.name}) or the like."
+                    )
+                self.step = math.gcd(self.step, buckets.step)
+        if self.step % SECOND:
+            raise unsupported(node, "A bucket is a whole number of seconds.")
+        if self.rollup.every and self.step % self.rollup.every:
+            self.lacking[f'every = "{Duration(self.step)}" or a part of it'] = None
+        return Compiler(self.context.now, self.resolve_on_cells).compile(node)
+
+    def resolve_on_cells(self, node: Node) -> Expression | None:
+        if not isinstance(node, exp.Column):
+            return None
+        if node.name == self.time_column:
+            self._timed = True
+            if not self.rollup.every:
+                self.lacking["time buckets (every)"] = None
+            return Expression("time", lambda place: place.time)
+        index = self.by(node.name)
+        return Expression(self.types[node.name], lambda place: place.group[index])
+
+    def by(self, field: str) -> int:
+        """The field's position in a cell's group."""
+        self._need("by", (field,), met=field in self.rollup.by)
+        return self.rollup.by.index(field) if field in self.rollup.by else 0
+
+    def cannot_apply(self, restriction: Restriction) -> None:
+        if restriction.joins:
+            hint = f"After it, ask for count(DISTINCT {restriction.field}), count, sum or avg."
+            raise unsupported(restriction.nodes[0], f"This subquery cannot be applied here. {hint}")
+        self.by(restriction.field)
+
+    def keeps(self, kind: type[Summary], *fields: str) -> bool:
+        return self.cell_type.find(kind, *fields) is not None
+
+    def summary(self, selection: Selection, kind: type[Summary], *fields: str) -> Any:
+        """Have a summary gathered from the selection's cells. None if the rollup lacks it."""
+        summary = self.cell_type.find(kind, *fields)
+        self.need(kind, *fields, met=summary is not None)
+        if summary and summary not in selection.summaries:
+            selection.summaries.append(summary)
+            self.sketches += isinstance(summary, SketchSummary)
+        return summary
+
+    def feed(self, selection: Selection, kind: type[Summary], *fields: str) -> Callable[[Row], Any]:
+        """A function that gives a row's summary, ready to be read."""
+        summary = self.summary(selection, kind, *fields)
+
+        def read(row: Row) -> Any:
+            gathered = row.gathered[selection.index]
+            if summary not in gathered.read:
+                gathered.read[summary] = summary.read(gathered.parts[summary])
+            return gathered.read[summary]
+
+        return read
+
+    def need(self, kind: type[Summary], *fields: str, met: bool) -> None:
+        if fields:
+            self._need(kind.setting, fields, met)
+
+    def suggestion(self) -> str:
+        """A rollup that has all that was needed, as lines of the pipeline file."""
+        lines = [f"[[streams.{_toml_key(self.definition.stream.name)}.rollups]]"]
+        if self._timed:
+            every = math.gcd(self.step, self.rollup.every or 60 * SECOND)
+            lines.append(f'every = "{Duration(self.step if self.step and not self.rollup.every else every)}"')
+        for setting, needs in sorted(self._needs.items()):
+            if setting in ("per", "weighted", "turnstile"):
+                pairs = (f"{_toml_key(key)} = {_toml(list(fields))}" for key, fields in needs.items())
+                lines.append(f"{setting} = {{ {', '.join(pairs)} }}")
+            elif fields := [f for f in needs if setting != "frequent" or f not in self._needs.get("by", ())]:
+                lines.append(f"{setting} = {_toml(fields)}")
+        return "\n".join(lines)
+
+    def _need(self, setting: str, fields: tuple[str, ...], met: bool) -> None:
+        self._needs[setting].setdefault(fields[0], {}).update(dict.fromkeys(fields[1:]))
+        if not met:
+            self.lacking[f"{' with '.join(map(_toml, fields))} in `{setting}`"] = None
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _toml_key(name: str) -> str:
+    return name if name.isascii() and name.replace("-", "_").isidentifier() else _toml(name)
