@@ -31,6 +31,7 @@ def sketchwood(*arguments, check=True, **options):
 class WorkerProcess:
     def __init__(self, pipeline_file, broker, state, flags, env=None):
         self.state = state
+        self.may_end = False
         self.log_file = state.with_suffix(".log")
         self.url = f"http://127.0.0.1:{free_port()}"
         command = ["worker", pipeline_file, "--broker", broker, "--state", state, "--listen", self.url[7:]]
@@ -49,7 +50,14 @@ class WorkerProcess:
         except OSError:
             return False
 
+    def failure(self):
+        """The last thing it says, once it has given up."""
+        self.may_end = True
+        assert self.process.wait(60) == 1, self.log
+        return self.log.splitlines()[-1]
+
     def stop(self, how=signal.SIGTERM):
+        self.may_end = True
         self.process.send_signal(how)
         return self.process.wait(60)
 
@@ -125,7 +133,7 @@ class Cluster:
     def until(self, condition, timeout=120):
         """Polls until `condition()` is true, and returns it. A worker that is not up yet is no failure."""
         deadline, last = time.monotonic() + timeout, None
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline and not self._has_failed_unexpectedly():
             try:
                 if last := condition():
                     return last
@@ -134,6 +142,10 @@ class Cluster:
             time.sleep(0.1)
         logs = "\n".join(f"--- {worker.log_file.name}\n{worker.log[-3000:]}" for worker in self.workers)
         raise AssertionError(f"still {last!r} after {timeout} s\n{logs}")
+
+    def _has_failed_unexpectedly(self):
+        """A test that expects an exit waits for it with `stop` or `failure`."""
+        return any(worker.process.poll() == 1 and not worker.may_end for worker in self.workers)
 
     def until_covered(self, worker, stream, offsets):
         """The count, once the answers say that they cover this many offsets in all."""

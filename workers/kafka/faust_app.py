@@ -10,7 +10,7 @@ from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka
 
 from sketchwood.workers.kafka.settings import WorkerSettings
-from sketchwood.workers.kafka.table import SlotTable
+from sketchwood.workers.kafka.table import FAUST_LOG, SlotTable
 from sketchwood.workers.kafka.topics import Topic
 
 
@@ -24,8 +24,6 @@ def build_app(
             shutil.rmtree(other)
     app = faust.App(
         group,
-        broker=[f"kafka://{address}" for address in settings.connection.addresses],
-        broker_client_id="sketchwood",
         broker_session_timeout=settings.session_timeout_s,
         broker_heartbeat_interval=1.0,
         broker_request_timeout=max(30.0, settings.session_timeout_s),
@@ -40,6 +38,7 @@ def build_app(
         topic_disable_leader=True,
         web_enabled=False,
         PartitionAssignor=PartitionAssignor if changelog.id else _EmbeddedBrokerAssignor,
+        **settings.connection.faust_settings(),
     )
     app.boot_strategy.enable_kafka_producer = False
     app.transport.Consumer = _Consumer  # type: ignore[misc]
@@ -54,6 +53,8 @@ def build_app(
 
 
 class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
+    logger = FAUST_LOG
+
     def _create_worker_consumer(self, transport: aiokafka.Transport) -> Any:
         """Each step of a recovery queues behind an idle fetch, which Faust makes wait 1.5 s."""
         consumer = super()._create_worker_consumer(transport)
@@ -62,6 +63,8 @@ class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
 
 
 class _Consumer(aiokafka.Consumer):
+    logger = FAUST_LOG
+
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 

@@ -18,7 +18,6 @@ class Sender:
             | {
                 "acks": "all",
                 "enable.idempotence": True,
-                "enable.gapless.guarantee": True,  # nothing may follow a record that failed
                 "message.timeout.ms": 0,  # while the broker is away we wait, and so stop reading
                 "message.max.bytes": LARGEST_RECORD,
                 "queue.buffering.max.kbytes": 128 * 1024,

@@ -12,13 +12,13 @@ from faust.types import TP, CollectionT, EventT, StoreT
 
 from sketchwood.workers.engine.store.disk import Change, RocksDisk, open_database
 
-_FAUST_LOG = logging.getLogger("faust.tables")  # or these subclasses would chatter in ours
+FAUST_LOG = logging.getLogger("faust")  # or its subclasses would chatter in ours
 
 
 class SlotStore(rocksdb.Store):
     """A database a slot. Each holds its changelog partition up to `position`, and then some."""
 
-    logger = _FAUST_LOG
+    logger = FAUST_LOG
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -26,9 +26,12 @@ class SlotStore(rocksdb.Store):
         # must not change its disk under them.
         self.held: set[int] = set()
         self.records_restored = 0
+        self._disks: dict[int, RocksDisk] = {}
 
     def disk(self, slot: int) -> RocksDisk:
-        return RocksDisk(self._db_for_partition(slot))
+        if slot not in self._disks:
+            self._disks[slot] = RocksDisk(self._db_for_partition(slot))
+        return self._disks[slot]
 
     def position(self, slot: int) -> int:
         """The next changelog offset to apply."""
@@ -60,6 +63,7 @@ class SlotStore(rocksdb.Store):
             self._close(slot)
 
     def _close(self, slot: int) -> None:
+        self._disks.pop(slot, None)
         if (database := self._dbs.pop(slot, None)) is not None:
             database.close()
 
@@ -69,7 +73,7 @@ class SlotStore(rocksdb.Store):
 
 
 class SlotTable(faust.Table):  # type: ignore[type-arg]
-    logger = _FAUST_LOG
+    logger = FAUST_LOG
 
     @property
     def slots(self) -> SlotStore:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from threading import Lock
 from typing import Protocol, cast
 
 import rocksdict
@@ -15,6 +16,9 @@ _MIB = 2**20
 # These two are shared by all the databases of a process.
 BLOCK_CACHE_SIZE = 32 * _MIB
 MEMTABLES_SIZE = 128 * _MIB
+# Reading a cell steps over its deleted versions until they are compacted, which a quiet stream would put off.
+_WRITES_BETWEEN_FLUSHES = 500
+_KEYS_AT_ONCE = 512
 
 
 class DiskError(SketchwoodError):
@@ -26,24 +30,19 @@ class Disk(Protocol):
     def get(self, key: bytes) -> bytes: ...
 
 
-class RocksView:
-    def __init__(self, source: rocksdict.Rdict | rocksdict.Snapshot) -> None:
-        self._source = source
+class RocksDisk:
+    def __init__(self, database: rocksdict.Rdict) -> None:
+        self._database = database
+        self._writes = 0
 
     def keys(self, start: bytes, end: bytes) -> Iterator[bytes]:
         # Without the bound, the last step would walk over every deleted key that follows.
         bounded = rocksdict.ReadOptions()
         bounded.set_iterate_upper_bound(end)
-        yield from self._source.keys(from_key=start, read_opt=bounded)
+        yield from self._database.keys(from_key=start, read_opt=bounded)
 
     def get(self, key: bytes) -> bytes:
-        return cast(bytes, self._source[key])
-
-
-class RocksDisk(RocksView):
-    def __init__(self, database: rocksdict.Rdict) -> None:
-        super().__init__(database)
-        self._database = database
+        return cast(bytes, self._database[key])
 
     def apply(self, changes: Iterable[Change]) -> None:
         """All or nothing."""
@@ -53,17 +52,50 @@ class RocksDisk(RocksView):
                 batch.delete(key)
             else:
                 batch.put(key, value)
+        self._writes += 1
         try:
             self._database.write(batch)
+            if self._writes % _WRITES_BETWEEN_FLUSHES == 0:
+                self._database.flush(wait=False)
         except Exception as error:  # rocksdict has no error class
             raise DiskError(f"cannot write to {self._database.path()}: {error}") from error
 
     def frozen(self) -> Disk:
-        """The disk as it is now, whatever is written later."""
-        return RocksView(self._database.snapshot())
+        """The disk as it is now, whatever is written later. Any thread may read it."""
+        return _FrozenDisk(self._database.iter())
 
     def close(self) -> None:
         self._database.close()
+
+
+class _FrozenDisk:
+    """An iterator sees the moment of its making. rocksdict's snapshots do not, when they iterate."""
+
+    def __init__(self, cursor: rocksdict.RdictIter) -> None:
+        self._cursor = cursor
+        self._lock = Lock()
+
+    def keys(self, start: bytes, end: bytes) -> Iterator[bytes]:
+        cursor = self._cursor
+        while True:
+            found: list[bytes] = []
+            with self._lock:
+                cursor.seek(start)
+                while cursor.valid() and (key := cursor.key()) < end and len(found) < _KEYS_AT_ONCE:
+                    found.append(key)
+                    cursor.next()
+                cursor.status()  # raises if it stopped for a failed read
+            yield from found
+            if len(found) < _KEYS_AT_ONCE:
+                return
+            start = found[-1] + b"\0"
+
+    def get(self, key: bytes) -> bytes:
+        with self._lock:
+            self._cursor.seek(key)
+            if not self._cursor.valid() or self._cursor.key() != key:
+                raise KeyError(key)
+            return cast(bytes, self._cursor.value())
 
 
 def open_database(path: Path, *, read_only: bool = False, has_changelog: bool = False) -> rocksdict.Rdict:
