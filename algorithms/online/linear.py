@@ -102,8 +102,9 @@ class OnlineLinearClassifier(Classifier):
             cells = np.ix_([0, 1], [mean._codes[k] for k in model.classes], [0, *(j + 1 for j in columns)])
             mean._weights.dense[cells] += dense * (model.seen / rows)
             if len(own := model._weights.hashed):
-                hashed[:, WEIGHT] += own[:, WEIGHT] * own[:, GRADIENTS]
-                hashed[:, GRADIENTS] += own[:, GRADIENTS]
+                used = np.flatnonzero(own[:, GRADIENTS] > 0)
+                hashed[used, WEIGHT] += own[used, WEIGHT] * own[used, GRADIENTS]
+                hashed[used, GRADIENTS] += own[used, GRADIENTS]
         hashed[:, WEIGHT] /= np.maximum(hashed[:, GRADIENTS], 1e-300)
         return mean
 
@@ -149,7 +150,7 @@ class OnlineLinearClassifier(Classifier):
         model._restore_names(state)
         model._weights = model._weights._replace(moments=state["moments"], dense=state["dense"])
         model._grow()
-        model._weights.hashed[np.flatnonzero(np.unpackbits(state["used"]))] = state["hashed"]
+        model._weights.hashed[np.flatnonzero(np.unpackbits(state["used"]).view(bool))] = state["hashed"]
         return model
 
 

@@ -87,7 +87,7 @@ def step(
                 moments[COUNT, j] += 1
                 moments[MEAN, j] += offset / moments[COUNT, j]
                 moments[SQUARES, j] += offset * (value - moments[MEAN, j])
-        count = 0
+        count = int(np.int64(0))  # a literal 0 would compile `_tokenize` twice
         for j in range(spans.shape[1]):
             if spans[row, j, 0] < spans[row, j, 1]:
                 count = _tokenize(text, spans[row, j, 0], spans[row, j, 1], feature_salts[j], tokens, count)

@@ -5,7 +5,7 @@ from benchmarks.online.common import feed, print_table, rate, real_rows
 from sketchwood.algorithms import OnlinePCA
 from tests.support.online_kinds import from_partitions
 
-ROWS, WIDTH, K = 50_000, 100, 10
+ROWS, WIDTH, K = 150_000, 100, 10
 
 
 def generated():
@@ -19,9 +19,8 @@ def generated():
 def speed(name, rows, mode, size):
     settings = {"k": K} if mode == "k = 10" else {"delta": np.linalg.norm(rows, 2) ** 2 / 100}
     model = OnlinePCA(**settings)
-    model.learn_many(rows)
-    own = rate(ROWS, lambda: feed(OnlinePCA(**settings).learn_transform_many, rows, size), 2)
-    other = rate(ROWS, lambda: feed(IncrementalPCA(K).partial_fit, rows, size), 2)
+    own, again = (rate(ROWS, lambda: feed(model.learn_transform_many, rows, size), 1) for _ in range(2))
+    other = rate(ROWS // 5, lambda: feed(IncrementalPCA(K).partial_fit, rows[: ROWS // 5], size))
     return (
         name,
         mode,
@@ -30,6 +29,7 @@ def speed(name, rows, mode, size):
         f"{own:,.0f}",
         f"{other:,.0f}",
         f"{own / other:.1f}×",
+        f"{again / other:.1f}×",
     )
 
 
@@ -44,10 +44,20 @@ def merged_error(name, rows, k, sketch_size):
 
 
 def main():
+    OnlinePCA(k=1).learn_many(np.eye(2))  # compiles
     modes = ("k = 10", "Δ = σ₁² / 100")
     print_table(
         "PCA: speed at 100 dimensions",
-        ["Data", "Mode", "Directions", "Batch", "Rows/s", "`IncrementalPCA` rows/s", "Ratio"],
+        [
+            "Data",
+            "Mode",
+            "Directions",
+            "Batch",
+            "Rows/s",
+            "`IncrementalPCA` rows/s",
+            "Ratio",
+            "On a second pass",
+        ],
         (speed(*data, mode, size) for data in generated() for mode in modes for size in (500, 10_000)),
     )
     print_table(

@@ -26,7 +26,7 @@ def show(description: dict[str, Any], console: Console) -> None:
         console, description, f"{len(description['centers'])} global centres from {opened:,} clusters"
     )
     console.print(
-        f"mean squared distance of a row from its cluster's centre: {number(description['cost'] / max(seen, 1))}",
+        f"mean squared distance from a row to its centre: {number(description['cost'] / max(seen, 1))}",
         highlight=False,
     )
     rows = [

@@ -51,6 +51,9 @@ def plot(description: dict[str, Any], path: Path) -> None:
                 color=lines[-1].get_color(),
                 markersize=12,
             )
+        axes.yaxis.set_major_formatter("{x:g}")
+        if np.ptp(np.log10(axes.get_ylim())) < 1:
+            axes.yaxis.set_minor_formatter("{x:g}")
         axes.legend(lines, [caption(key_name(own["key"])) for own in drawn])
         axes.set(xlabel="periods", title="Wealth, and a star for the best rebalanced portfolio in hindsight")
 
