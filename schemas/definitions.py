@@ -28,26 +28,83 @@ class RollupDefinition:
 
 @dataclass(frozen=True, eq=False)
 class ModelDefinition:
+    """With late labels, `stream` has the label among its fields, as the joined rows do."""
+
     stream: Stream
     model: Model
+    pipeline: str
+    label_stream: Stream | None = None
 
     @cached_property
     def id(self) -> bytes:
-        return _hash(self.stream, self.model, unhashed=("output",))
+        labels = [_meaning(side.stream, [side.id_field, *side.fields]) for side in self.sides[1:]]
+        return _hash(self.stream, self.model, ("output",), *labels)
+
+    @cached_property
+    def sides(self) -> tuple["JoinSide", ...]:
+        model = self.model
+        if model.labels is None or self.label_stream is None:
+            return ()
+        return (
+            JoinSide(self.stream, self, False, str(model.id), list(model.features)),
+            JoinSide(self.label_stream, self, True, model.labels.id or str(model.id), [str(model.label)]),
+        )
+
+    @property
+    def join_topic(self) -> str:
+        return f"{self.pipeline}.join-{self.model.name}-{self.id.hex()[:8]}"
+
+    @property
+    def drift_topic(self) -> str:
+        return f"{self.pipeline}.drift"
+
+    @property
+    def updates_topic(self) -> str:
+        return f"{self.pipeline}.models"
 
     def __str__(self) -> str:
         return f"models.{self.model.name}"
 
 
+@dataclass(frozen=True, eq=False)
+class JoinSide:
+    """The rows, or the labels, of a model whose labels come late."""
+
+    stream: Stream
+    of: ModelDefinition
+    is_labels: bool
+    id_field: str
+    fields: list[str]
+
+    @cached_property
+    def id(self) -> bytes:
+        return _digest([self.of.id, self.is_labels])
+
+    def __str__(self) -> str:
+        return f"{self.of}, reading {self.stream.name}"
+
+
 Definition = RollupDefinition | ModelDefinition
+StreamUser = Definition | JoinSide
+
+
+def users_for(definition: Definition) -> tuple[StreamUser, ...]:
+    return (isinstance(definition, ModelDefinition) and definition.sides) or (definition,)
 
 
 def fields_of(settings: Rollup | Model) -> list[str]:
     return list(dict.fromkeys(use.field for use in settings.uses()))
 
 
-def _hash(stream: Stream, settings: Rollup | Model, unhashed: tuple[str, ...]) -> bytes:
+def _hash(stream: Stream, settings: Rollup | Model, unhashed: tuple[str, ...], *more: object) -> bytes:
     table = msgspec.to_builtins(settings, enc_hook=int)
     hashed = {key: value for key, value in table.items() if key not in unhashed}
-    meaning = [stream.name, stream.topic, stream.reading_of(fields_of(settings)), hashed]
-    return blake2b(msgspec.json.encode(meaning, order="sorted"), digest_size=ID_SIZE).digest()
+    return _digest([*_meaning(stream, fields_of(settings)), hashed, *more])
+
+
+def _meaning(stream: Stream, fields: list[str]) -> list[object]:
+    return [stream.name, stream.topic, stream.reading_of(fields)]
+
+
+def _digest(value: object) -> bytes:
+    return blake2b(msgspec.json.encode(value, order="sorted"), digest_size=ID_SIZE).digest()

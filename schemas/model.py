@@ -1,9 +1,21 @@
 """A `[models.NAME]` table."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
+
+from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.settings import FieldUse, Settings
+
+
+class LateLabels(Settings, frozen=True, kw_only=True):
+    """The `labels` key: the stream that has the model's `label`, and how long either waits for the other."""
+
+    stream: str
+    id: str | None = None  # its name there, if not the model's `id`
+    wait: Duration = Duration.parse("1h")
+    max_waiting: Annotated[int, msgspec.Meta(ge=1)] = 1_000_000
 
 
 class Model(Settings, frozen=True, kw_only=True):
@@ -15,7 +27,14 @@ class Model(Settings, frozen=True, kw_only=True):
     key: str | None = None
     id: str | None = None
     output: str | None = None
+    labels: LateLabels | None = None
     parameters: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it. The table's other keys.
+
+    def __post_init__(self) -> None:
+        if self.labels and self.kind not in ("cvfdt", "vfdt", "linear"):
+            raise ValueError(f"a {self.kind} model learns from no labels. Take `labels` out")
+        if self.labels and not (self.id and self.label):
+            raise ValueError("`labels` needs `label`, and `id`: the field that joins a label to its row")
 
     def uses(self) -> Iterator[FieldUse]:
         yield from (FieldUse("features", field) for field in self.features)

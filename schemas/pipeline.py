@@ -11,9 +11,15 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
+from sketchwood.schemas.definitions import (
+    Definition,
+    ModelDefinition,
+    RollupDefinition,
+    StreamUser,
+    users_for,
+)
 from sketchwood.schemas.errors import SketchwoodError, unknown
-from sketchwood.schemas.model import Model
+from sketchwood.schemas.model import LateLabels, Model
 from sketchwood.schemas.settings import FieldUse, Settings
 from sketchwood.schemas.stream import Stream
 
@@ -32,7 +38,7 @@ class Pipeline:
     @cached_property
     def definitions(self) -> tuple[Definition, ...]:
         rollups = [RollupDefinition(s, rollup) for s in self.streams.values() for rollup in s.rollups]
-        models = [ModelDefinition(self.streams[model.stream], model) for model in self.models.values()]
+        models = [_define(model, self.streams, self.name) for model in self.models.values()]
         return (*rollups, *models)
 
     def stream(self, name: str) -> Stream:
@@ -42,6 +48,10 @@ class Pipeline:
 
     def definitions_of(self, stream: str) -> list[Definition]:
         return [definition for definition in self.definitions if definition.stream.name == stream]
+
+    def users_of(self, stream: str) -> list[StreamUser]:
+        """What takes a stream's records. A model with late labels takes them through its join."""
+        return [user for d in self.definitions for user in users_for(d) if user.stream.name == stream]
 
     def rollups_of(self, stream: str) -> list[RollupDefinition]:
         return [d for d in self.definitions_of(stream) if isinstance(d, RollupDefinition)]
@@ -107,8 +117,28 @@ def _read_model(name: str, table: dict[str, Any], streams: Mapping[str, Stream])
         raise SketchwoodError(f"{where}.stream: {unknown('stream', model.stream, streams)}")
     if model.output is not None:
         _check_topic(model.output, f"{where}.output")
-    _check_uses(model.uses(), streams[model.stream], where)
+    if model.labels is not None:
+        _check_labels(model, model.labels, streams, where)
+    _check_uses(model.uses(), _define(model, streams, "").stream, where)
     return model
+
+
+def _check_labels(model: Model, labels: LateLabels, streams: Mapping[str, Stream], where: str) -> None:
+    if labels.stream not in streams:
+        raise _error(f"{where}.labels.stream", unknown("stream", labels.stream, streams))
+    rows = streams[model.stream]
+    _check_uses([FieldUse("id", str(model.id), ("text", "integer"))], rows, where)
+    same_id = FieldUse("labels.id", labels.id or str(model.id), (rows.fields[str(model.id)],))
+    _check_uses([FieldUse("label", str(model.label)), same_id], streams[labels.stream], where)
+
+
+def _define(model: Model, streams: Mapping[str, Stream], pipeline: str) -> ModelDefinition:
+    rows = streams[model.stream]
+    if model.labels is None or model.label is None:
+        return ModelDefinition(rows, model, pipeline)
+    labels = streams[model.labels.stream]
+    joined = msgspec.structs.replace(rows, fields={**rows.fields, model.label: labels.fields[model.label]})
+    return ModelDefinition(joined, model, pipeline, labels)
 
 
 def _read(table: dict[str, Any], settings: type[S], where: str) -> S:

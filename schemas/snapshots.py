@@ -19,6 +19,30 @@ class Tally(msgspec.Struct, omit_defaults=True):
     lost: int = 0  # offsets that the topic dropped before they were read, skipped with the user's consent
     first_offset: int = 0
     first_time: int | None = None
+    join: "JoinTally | None" = None
+
+
+class SideSeen(msgspec.Struct):
+    """How far one join partition has been sent the rows, or the labels. By input partition."""
+
+    partitions: int = 0
+    offsets: dict[int, int] = {}
+    tallies: dict[int, Tally] = {}  # each input partition's is kept by one join partition
+
+
+class JoinTally(msgspec.Struct):
+    """What became of the rows and late labels of one join partition."""
+
+    rows: SideSeen = msgspec.field(default_factory=SideSeen)
+    labels: SideSeen = msgspec.field(default_factory=SideSeen)
+    clock: int = 0
+    arrivals: int = 0
+    waiting_rows: int = 0
+    waiting_labels: int = 0
+    expired_rows: int = 0
+    unmatched_labels: int = 0
+    rows_without_id: int = 0
+    crowded_out: int = 0  # of the expired and unmatched: those that left early, because too many waited
 
 
 class Snapshot(msgspec.Struct, array_like=True):

@@ -93,6 +93,9 @@ class Owner:
     def send_to_aggregator(self, definition_id, record):
         self.sends.append((definition_id, record))
 
+    def publish(self, topic, outputs):
+        self.world.published[topic] += outputs
+
     @coroutine
     def flush(self):
         while self.puts or self.sends:
@@ -140,6 +143,7 @@ class World:
         self.pipeline, self.partitions, self.protocol = pipeline, partitions, protocol
         self.random = random.Random(seed)
         self.merge = []
+        self.published = defaultdict(list)
         self.changelogs = defaultdict(Changelog)
         self.owners = []
         self.restart_replica()

@@ -1,5 +1,6 @@
 """Gathers the commands, and turns a user's mistake into one message."""
 
+import os
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -23,6 +24,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Idle BLAS threads spin, and a result's last bits would depend on their number.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         build_app()(prog_name="sketchwood")
     except SketchwoodError as error:

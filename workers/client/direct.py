@@ -8,7 +8,7 @@ from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.client.backend import StoredModel
 from sketchwood.workers.engine.global_view import GlobalView
-from sketchwood.workers.engine.models import kind_of
+from sketchwood.workers.engine.model_report import describe_model
 
 
 class Direct:
@@ -27,21 +27,7 @@ class Direct:
     def describe(self, model: str) -> dict[str, Any]:
         definition = self.pipeline.model(model)
         with self.open_view() as view:
-            coverage, data = view.coverage(definition), view.model(definition)
-            version = view.model_version(definition)
-        nothing_yet = {"seen": 0, "accuracy": None, "recent_accuracy": None}
-        return {
-            "name": model,
-            "kind": definition.model.kind,
-            "version": version,
-            **(described := nothing_yet if data is None else kind_of(definition).describe(data)),
-            "covers": {
-                "offsets": {definition.stream.name: {str(p): n for p, n in coverage.offsets.items()}},
-                "missing": list(coverage.missing),
-                "age_s": coverage.age_s,
-            },
-            "warnings": [*coverage.warnings, *described.get("warnings", ())],  # type: ignore[misc]
-        }
+            return describe_model(view, definition)
 
     def stored_model(self, model: str) -> StoredModel:
         definition = self.pipeline.model(model)

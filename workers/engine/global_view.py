@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
+from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition, StreamUser
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.snapshots import Tally
@@ -51,7 +51,7 @@ class GlobalView:
         warnings = [*self._notes.get(definition.id, ())]
         if not reports:
             warnings.append(f"{definition} has counted nothing yet: no partition has reported.")
-        warnings += _left_out(definition, [report.tally for report in reports.values()])
+        warnings += left_out(definition, [report.tally for report in reports.values()])
         oldest = min((report.sent_at for report in reports.values()), default=None)
         return Coverage(
             offsets={partition: report.offset for partition, report in reports.items()},
@@ -123,7 +123,7 @@ def _refuse_if_short(definition: Definition, state: AggregateState) -> None:
         )
 
 
-def _left_out(definition: Definition, tallies: Sequence[Tally]) -> Iterator[str]:
+def left_out(definition: StreamUser, tallies: Sequence[Tally]) -> Iterator[str]:
     name = definition.stream.name
     if lost := sum(tally.lost for tally in tallies):
         yield f"{lost:,} offsets of {name} left the topic before they were read, and are not counted."

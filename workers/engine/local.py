@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
-from sketchwood.schemas.definitions import Definition
+from sketchwood.schemas.definitions import ModelDefinition, StreamUser
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.engine.aggregate.restore import restore_aggregate
-from sketchwood.workers.engine.ingest import Arrival, IngestTask, Source, restore_task
+from sketchwood.workers.engine.ingest import Arrival, IngestTask, JoinTask, Source, restore_task
 from sketchwood.workers.engine.local_state import (
     MANIFEST_FORMAT,
     MANIFEST_KEY,
@@ -53,10 +53,14 @@ class LocalRun:
         self._manifest.partitions = partitions = max(partitions, self._manifest.partitions)
         writer = os.urandom(8)
         self._aggregates = {d.id: restore_aggregate(d, self, 0, writer) for d in pipeline.definitions}
-        self._tasks: dict[Definition, list[IngestTask]] = {
+        self._tasks: dict[StreamUser, list[IngestTask]] = {
             d: [restore_task(d, Source(p, partitions), self, 0, writer) for p in range(partitions)]
-            for d in pipeline.definitions
+            for stream in pipeline.streams
+            for d in pipeline.users_of(stream)
         }
+        models = [d for d in pipeline.definitions if isinstance(d, ModelDefinition)]
+        self._joins = {d.join_topic: JoinTask(d, Source(0, 1), self, 0, writer) for d in models if d.sides}
+        self._unwritten_topics = {definition.updates_topic for definition in models}
         self._pacer = Pacer(_CHECKPOINT_EVERY_S, clock() / SECOND)
 
     def begin(self, stream: str, file: Fingerprinted) -> bytes:
@@ -88,7 +92,7 @@ class LocalRun:
     ) -> None:
         """Count a file's rows below `rows_read`, but for those counted before. `batch` has their numbers."""
         now = self._clock()
-        for definition in self._pipeline.definitions_of(stream):
+        for definition in self._pipeline.users_of(stream):
             file = self._manifest.files[definition.id][fingerprint]
             if rows_read <= file.rows:
                 continue
@@ -111,7 +115,7 @@ class LocalRun:
 
     def save(self) -> None:
         now = self._clock()
-        for tasks in (self._ingest_tasks(), list(self._aggregates.values())):
+        for tasks in (self._ingest_tasks(), list(self._joins.values()), list(self._aggregates.values())):
             asyncio.run(checkpoint(tasks, self, now, final=True))
         self._disk.apply([*self._unsaved, (MANIFEST_KEY, MANIFEST_FORMAT.encode(self._manifest))])
         self._unsaved = []
@@ -121,7 +125,7 @@ class LocalRun:
         self._disk.close()
 
     def _files_of(self, stream: str) -> list[dict[bytes, FileRead]]:
-        return [self._manifest.files.setdefault(d.id, {}) for d in self._pipeline.definitions_of(stream)]
+        return [self._manifest.files.setdefault(d.id, {}) for d in self._pipeline.users_of(stream)]
 
     def _ingest_tasks(self) -> list[IngestTask]:
         return [task for tasks in self._tasks.values() for task in tasks]
@@ -138,7 +142,13 @@ class LocalRun:
         aggregate = self._aggregates[definition_id]
         aggregate.receive(aggregate.offset, record)
 
+    def forward(self, join_topic: str, partition: int, record: bytes) -> None:
+        join = self._joins[join_topic]
+        join.receive_forwarded(join.offset, self._clock(), record)
+
     def publish(self, topic: str, outputs: Iterable[Output]) -> None:
+        if topic in self._unwritten_topics:
+            return
         with (self._state / f"{topic}.jsonl").open("ab") as file:
             file.writelines(output.value + b"\n" for output in outputs if output.value)
 

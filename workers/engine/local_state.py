@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from sketchwood.schemas.definitions import Definition
+from sketchwood.schemas.definitions import Definition, users_for
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.stored import StoredFormat
@@ -56,11 +56,12 @@ def local_view(pipeline: Pipeline, state: Path, now: int) -> Iterator[GlobalView
 
 
 def _unread_files(pipeline: Pipeline, definition: Definition, manifest: Manifest) -> Iterator[str]:
-    own = manifest.files.get(definition.id, {})
-    siblings = pipeline.definitions_of(definition.stream.name)
-    for fingerprint, file in {
-        f: r for d in siblings for f, r in manifest.files.get(d.id, {}).items()
-    }.items():
-        read = own.get(fingerprint, FileRead(file.name, file.size))
-        if not read.finished:
-            yield f"{definition} has counted only {read.rows:,} rows of {file.name}. Run that file again."
+    for user in users_for(definition):
+        own, siblings = manifest.files.get(user.id, {}), pipeline.users_of(user.stream.name)
+        known = {
+            fingerprint: read for s in siblings for fingerprint, read in manifest.files.get(s.id, {}).items()
+        }
+        for fingerprint, file in known.items():
+            read = own.get(fingerprint, FileRead(file.name, file.size))
+            if not read.finished:
+                yield f"{definition} has counted only {read.rows:,} rows of {file.name}. Run that file again."

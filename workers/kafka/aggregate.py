@@ -9,7 +9,12 @@ from sketchwood.workers.engine.aggregate.task import AggregateTask
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE
 from sketchwood.workers.kafka.job import Job
-from sketchwood.workers.kafka.layout import CHANGELOG_SETTINGS, MERGE_PARTITIONS, merge_partition
+from sketchwood.workers.kafka.layout import (
+    CHANGELOG_SETTINGS,
+    MERGE_PARTITIONS,
+    UPDATES_SETTINGS,
+    merge_partition,
+)
 from sketchwood.workers.kafka.reader import Fetched, Place
 from sketchwood.workers.kafka.topics import Topic
 
@@ -23,6 +28,8 @@ class AggregateJob(Job[AggregateTask]):
 
     def prepare(self) -> Topic:
         self._merge_topic_id = self.merge_topic().id
+        for topic in {self.pipeline.model(name).updates_topic for name in self.pipeline.models}:
+            self.topics.ensure(topic, 1, UPDATES_SETTINGS)
         return self.topics.ensure(self.layout.changelog(self.role), MERGE_PARTITIONS, CHANGELOG_SETTINGS)
 
     def look_at_topics(self, tasks: Sequence[AggregateTask]) -> bool:

@@ -13,10 +13,10 @@ from sketchwood.schemas.records import Decoder
 from sketchwood.schemas.snapshots import Tally
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.engine.clock import wall_clock
-from sketchwood.workers.engine.ingest import Arrival, IngestTask, Source, restore_task
+from sketchwood.workers.engine.ingest import Arrival, IngestTask, JoinTask, Source, restore_task
 from sketchwood.workers.engine.store.journal import Journal, Output
 from sketchwood.workers.kafka.job import Job
-from sketchwood.workers.kafka.layout import CHANGELOG_SETTINGS, DEAD_LETTER_SETTINGS
+from sketchwood.workers.kafka.layout import CHANGELOG_SETTINGS, DEAD_LETTER_SETTINGS, JOIN_SETTINGS
 from sketchwood.workers.kafka.reader import Fetched, Place
 from sketchwood.workers.kafka.registry import registry_of
 from sketchwood.workers.kafka.settings import WorkerSettings
@@ -34,14 +34,16 @@ class IngestJob(Job[IngestTask]):
 
     def __init__(self, pipeline: Pipeline, settings: WorkerSettings) -> None:
         super().__init__(pipeline, settings)
-        self._streams = [s for s in pipeline.streams.values() if pipeline.definitions_of(s.name)]
+        self._streams = [s for s in pipeline.streams.values() if pipeline.users_of(s.name)]
+        self._joins = {d.join_topic: d for d in map(pipeline.model, pipeline.models) if d.sides}
         registry = registry_of(settings.connection)
         self._decoders = {stream.name: Decoder(stream, registry) for stream in self._streams}
         self._records_read: Counter[str] = Counter()
         self._inputs: dict[str, Topic | None] = {}
 
     def tallies(self, tasks: Sequence[IngestTask]) -> dict[str, Tally]:
-        from_youngest = sorted(tasks, key=lambda task: task.state.tally.accepted)
+        readers = [task for task in tasks if not isinstance(task, JoinTask)]
+        from_youngest = sorted(readers, key=lambda task: task.state.tally.accepted)
         return {task.definition.stream.name: copy(task.state.tally) for task in from_youngest}
 
     def prepare(self) -> Topic | None:
@@ -51,20 +53,23 @@ class IngestJob(Job[IngestTask]):
             return None
         self.merge_topic()
         self.topics.ensure(dead_letter_topic(self.pipeline.name), 1, DEAD_LETTER_SETTINGS)
-        for model in self.pipeline.models.values():
-            if model.output is not None:
-                self.topics.ensure(model.output, slots)
         self._changelog = self.topics.ensure(self.layout.changelog(self.role), slots, CHANGELOG_SETTINGS)
+        for definition in map(self.pipeline.model, self.pipeline.models):
+            self.topics.ensure(definition.drift_topic, 1)
+            if definition.model.output is not None:
+                self.topics.ensure(definition.model.output, slots)
+            if definition.sides:
+                self.topics.ensure(definition.join_topic, self._changelog.partitions, JOIN_SETTINGS)
         return self._changelog
 
     def look_at_topics(self, tasks: Sequence[IngestTask]) -> bool:
-        before = self._inputs
-        self._inputs = {name: self.topics.find(name) for name in {stream.topic for stream in self._streams}}
+        before, names = self._inputs, {*(stream.topic for stream in self._streams), *self._joins}
+        self._inputs = {name: self.topics.find(name) for name in sorted(names)}
         for name, topic in self._inputs.items():
-            if topic is None and before.get(name, True):
+            if topic is None and before.get(name, True) and name not in self._joins:
                 log.warning('Waiting for topic "%s", which does not exist yet.', name)
         for task in tasks:
-            if topic := self._inputs[task.definition.stream.topic]:
+            if topic := self._inputs[task.topic]:
                 task.check_topic(topic.id)
                 task.source.partitions = topic.partitions
         return self._inputs != before
@@ -78,9 +83,12 @@ class IngestJob(Job[IngestTask]):
     ) -> list[IngestTask]:
         topic = self._inputs[place.topic]
         assert topic is not None
-        source = Source(place.partition, topic.partitions, topic.id, first_offset)
-        definitions = [d for d in self.pipeline.definitions if d.stream.topic == place.topic]
-        return [restore_task(definition, source, journal, slot, writer) for definition in definitions]
+        source = Source(place.partition, topic.partitions, topic.id, first_offset, self._changelog.partitions)
+        users = [
+            user for s in self._streams if s.topic == place.topic for user in self.pipeline.users_of(s.name)
+        ]
+        users += [self._joins[place.topic]] if place.topic in self._joins else []
+        return [restore_task(user, source, journal, slot, writer) for user in users]
 
     def skip_lost(self, task: IngestTask, place: Place, first_offset: int) -> None:
         loss = (
@@ -94,9 +102,16 @@ class IngestJob(Job[IngestTask]):
         task.skip_lost(first_offset)
 
     def process(self, fetched: Fetched, tasks: Sequence[IngestTask], journal: Journal) -> None:
+        for task in tasks:
+            if isinstance(task, JoinTask):
+                for record in fetched.records:
+                    task.receive_forwarded(
+                        record.offset(), record.timestamp()[1] * 1000, record.value() or b""
+                    )
         for stream in self._streams:
             if stream.topic == fetched.place.topic:
-                self._process(stream, fetched, [t for t in tasks if t.definition.stream is stream], journal)
+                own = [task for task in tasks if task.definition.stream.name == stream.name]
+                self._process(stream, fetched, own, journal)
 
     def _process(self, stream: Stream, fetched: Fetched, tasks: list[IngestTask], journal: Journal) -> None:
         place, records, end = fetched

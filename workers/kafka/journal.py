@@ -38,6 +38,9 @@ class KafkaJournal:
         self.bytes_written += len(record)
         self._sender.send(self._merge_topic, definition_id, record, partition=merge_partition(definition_id))
 
+    def forward(self, join_topic: str, partition: int, record: bytes) -> None:
+        self._sender.send(join_topic, None, record, partition=partition)
+
     def publish(self, topic: str, outputs: Iterable[Output]) -> None:
         for key, value, headers in outputs:
             self._sender.send(topic, key, value, headers=list(headers))

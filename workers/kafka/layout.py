@@ -27,6 +27,13 @@ MERGE_SETTINGS = {
 }
 LARGEST_RECORD = 100 * _MIB  # a broker's default limit on a request
 DEAD_LETTER_SETTINGS = {"cleanup.policy": "delete", "max.message.bytes": str(LARGEST_RECORD)}
+JOIN_SETTINGS = {
+    "cleanup.policy": "delete",
+    "retention.ms": str(7 * 24 * 3600 * 1000),
+    "message.timestamp.type": "LogAppendTime",  # the clock by which waiting rows expire
+    "max.message.bytes": str(LARGEST_RECORD),
+}
+UPDATES_SETTINGS = CHANGELOG_SETTINGS | {"max.message.bytes": str(LARGEST_RECORD)}
 
 
 @dataclass(frozen=True)
@@ -56,10 +63,13 @@ def merge_partition(definition_id: bytes) -> int:
 def own_topics(pipeline: Pipeline) -> list[str]:
     """Those that workers create for themselves. Models' `output` topics are the user's."""
     layout = Layout(pipeline.name)
+    models = [pipeline.model(name) for name in pipeline.models]
     return [
         layout.changelog("ingest"),
         layout.merge,
         layout.changelog("aggregate"),
         dead_letter_topic(pipeline.name),
         receipts_topic(pipeline.name),
+        *{topic for model in models for topic in (model.drift_topic, model.updates_topic)},
+        *(model.join_topic for model in models if model.sides),
     ]

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,25 +22,34 @@ def model(
 ) -> None:
     """Show a global model and how well it does."""
     import msgspec
-    from rich.console import Console
 
-    from sketchwood.workers.cli.model_views import plot_model, show_model
+    from sketchwood.workers.cli.model_views import plot_model
 
     description = connect(pipeline, state, url, broker).describe(name)
     if json:
         print(msgspec.json.encode(description).decode())
-    elif description["version"]:
-        show_model(description, Console())
     else:
-        print(f"{name} has seen no rows yet.")
-    if not json:
-        missing = description["covers"]["missing"]
-        for warning in [
-            *description["warnings"],
-            *([f"not heard from: partitions {missing}"] * bool(missing)),
-        ]:
-            typer.echo(f"warning: {warning}", err=True)
+        _show(description)
     if plot is not None:
         if not description["version"]:
             raise SketchwoodError(f"there is nothing to plot: {name} has seen no rows yet.")
         plot_model(description, plot)
+
+
+def _show(description: dict[str, Any]) -> None:
+    from rich.console import Console
+
+    from sketchwood.workers.cli.answers import printable
+    from sketchwood.workers.cli.model_views import show_model
+
+    if description["version"]:
+        show_model(description, Console())
+    else:
+        print(f"{description['name']} has seen no rows yet.")
+    if counts := description.get("late_labels"):
+        print("Late labels:", ", ".join(f"{n:,} {what.replace('_', ' ')}" for what, n in counts.items()))
+    warnings = description["warnings"]
+    if missing := description["covers"]["missing"]:
+        warnings = [*warnings, f"not heard from: {', '.join(missing)}"]
+    for warning in warnings:
+        typer.echo(f"warning: {printable(warning)}", err=True)

@@ -30,7 +30,7 @@ def run(
     loaded = load_pipeline(pipeline)
     inputs = stream_files(loaded, files, key)
     for stream, _ in inputs:
-        if not loaded.definitions_of(stream.name):
+        if not loaded.users_of(stream.name):
             raise SketchwoodError(
                 f"{pipeline}: stream {stream.name} has no rollup and no model: nothing to keep."
             )

@@ -3,15 +3,41 @@
 from collections.abc import Mapping
 
 from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.model_updates import UPDATE_FORMAT, ModelUpdate
 from sketchwood.workers.engine.aggregate.task import AggregateTask
 from sketchwood.workers.engine.models import kind_of
-from sketchwood.workers.engine.store.journal import Journal
+from sketchwood.workers.engine.store import keys
+from sketchwood.workers.engine.store.journal import Journal, Output
+
+_UPDATE_EVERY = 2 * SECOND
+_UPDATE_BYTES_A_SECOND = 500_000
 
 
 class GlobalModel(AggregateTask):
+    """Publishes its newest version as often as the two limits above allow."""
+
     def __init__(self, definition: ModelDefinition, journal: Journal, slot: int, writer: bytes) -> None:
         super().__init__(definition, journal, slot, writer)
         self._kind = kind_of(definition)
+        self._published = 0
+        self._quiet_until = 0
+        stored = self.ledger.version(keys.MODEL_CELL)
+        self._newest = (stored.rows, self.ledger.data(keys.MODEL_CELL, stored)) if stored else (0, b"")
+
+    def write_changes(self, now: int, final: bool) -> None:
+        super().write_changes(now, final)
+        version, data = self._newest
+        if version > self._published and now >= self._quiet_until:
+            definition = self._kind.definition
+            name = definition.model.name
+            update = UPDATE_FORMAT.encode(
+                ModelUpdate(name, definition.model.kind, definition.id, version, data)
+            )
+            self.journal.publish(definition.updates_topic, [Output(name.encode(), update)])
+            self._published = version
+            self._quiet_until = now + max(_UPDATE_EVERY, len(update) * SECOND // _UPDATE_BYTES_A_SECOND)
 
     def _merge(self, cell: bytes, rows: int, parts: Mapping[int, bytes]) -> None:
-        self.ledger.write(cell, self.offset, rows, self._kind.combine(parts))
+        self._newest = rows, self._kind.combine(parts)
+        self.ledger.write(cell, self.offset, *self._newest)

@@ -1,9 +1,11 @@
 """One partition's learner."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
@@ -26,6 +28,8 @@ class ModelTask(IngestTask):
     ) -> None:
         super().__init__(definition, source, journal, slot, writer)
         self._model = definition.model
+        self._drift_topic = definition.drift_topic
+        self.horizon = None  # a model never expires, whatever its ledger drops
         kind = kind_of(definition)
         stored = self.ledger.read(keys.MODEL_CELL)
         self.learner = kind.start() if stored is None else kind.restore(stored)
@@ -33,10 +37,6 @@ class ModelTask(IngestTask):
         self._rows_sent = 0
         self._stored_at: int | None = None
         self._storing = False
-
-    @property
-    def unsaved_bytes(self) -> int:
-        return 0
 
     def write_changes(self, now: int, final: bool) -> None:
         if self._rows > self._rows_sent:
@@ -48,27 +48,47 @@ class ModelTask(IngestTask):
         overdue = self._stored_at is None or now - self._stored_at >= _STORE_AFTER
         self._storing = not self._is_marked and (final or overdue or not 0 < unstored < _STORE_AFTER_ROWS)
         if self._storing and unstored:
-            self.ledger.write(keys.MODEL_CELL, self.offset, self._rows, self.learner.to_bytes())
+            self._store()
             self._rows_stored, self._stored_at = self._rows, now
 
     def mark(self) -> None:
         if self._storing:
-            self._write_marker()
+            super().mark()
 
     @property
     def _rows(self) -> int:
         return self.state.tally.accepted
 
-    def _add(self, batch: Batch, now: int) -> None:
-        decisions = self.learner.learn(batch)
-        if self._model.output is not None and decisions is not None:
-            self.journal.publish(self._model.output, self._outputs(decisions, batch))
+    def _store(self) -> None:
+        self.ledger.write(keys.MODEL_CELL, self.offset, self._rows, self.learner.to_bytes())
 
-    def _outputs(self, decisions: pa.RecordBatch, batch: Batch) -> Iterator[Output]:
-        decisions = decisions.append_column("partition", pa.repeat(self.source.partition, len(batch)))
-        decisions = decisions.append_column("offset", pa.array(batch.offsets))
-        if self._model.id is not None:
-            decisions = decisions.append_column("id", batch.columns[self._model.id])
-        for row in decisions.to_pylist():
-            key = None if row.get("id") is None else str(row["id"]).encode()
-            yield Output(key, msgspec.json.encode(row))
+    def _add(self, batch: Batch, now: int) -> None:
+        if (decisions := self.learner.learn(batch)) is not None:
+            ids = None if self._model.id is None else batch.columns[self._model.id]
+            self._publish(decisions, self.source.partition, batch.offsets, ids)
+        self._publish_drift()
+
+    def _publish(
+        self, decisions: pa.RecordBatch, partition: int, offsets: NDArray[np.int64], ids: pa.Array | None
+    ) -> None:
+        if self._model.output is None:
+            return
+        count = len(offsets)
+        columns = dict(zip(decisions.column_names, decisions.columns, strict=True)) | {
+            "id": pa.nulls(count) if ids is None else ids,
+            "partition": pa.repeat(partition, count),
+            "offset": pa.array(offsets),
+            # The rows that this partition's model had been given before each.
+            "model_version": pa.array(np.arange(self._rows - count, self._rows)),
+        }
+        rows = pa.record_batch(columns).to_pylist()
+        self.journal.publish(self._model.output, (_output(row["id"], row) for row in rows))
+
+    def _publish_drift(self) -> None:
+        if events := self.learner.drift_events:
+            where = {"model": self._model.name, "partition": self.source.partition}
+            self.journal.publish(self._drift_topic, [_output(self._model.name, where | e) for e in events])
+
+
+def _output(key: object, value: Mapping[str, object]) -> Output:
+    return Output(None if key is None else str(key).encode(), msgspec.json.encode(value))

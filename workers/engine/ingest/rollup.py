@@ -44,10 +44,6 @@ class RollupTask(IngestTask):
         self._send(self._store_changed())
         self._changed, self._changed_bytes = {}, 0
 
-    def mark(self) -> None:
-        if not self._is_marked:
-            self._write_marker()
-
     def _add(self, batch: Batch, now: int) -> None:
         self._gathered.append(Batch(batch.columns.select(self._fields), batch.times, batch.offsets))
         if sum(map(len, self._gathered)) >= _ROWS_TO_GATHER:

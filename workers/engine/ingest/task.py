@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from sketchwood.schemas.batch import Batch
-from sketchwood.schemas.definitions import Definition
+from sketchwood.schemas.definitions import StreamUser
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshot, Tally, encode_snapshots
 from sketchwood.schemas.stored import StoredFormat
@@ -25,6 +25,7 @@ class Source:
     partitions: int
     topic_id: str = ""
     first_offset: int = 0  # the oldest that the topic still has
+    join_partitions: int = 1
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ STATE_FORMAT = StoredFormat[IngestState]("ingest state", 1, IngestState)
 
 class IngestTask(Task):
     def __init__(
-        self, definition: Definition, source: Source, journal: Journal, slot: int, writer: bytes
+        self, definition: StreamUser, source: Source, journal: Journal, slot: int, writer: bytes
     ) -> None:
         self.definition = definition
         self.source = source
@@ -65,10 +66,14 @@ class IngestTask(Task):
         self._unreported_since = self.offset if marker else 0
         self.check_topic(source.topic_id)
 
+    @property
+    def topic(self) -> str:
+        return self.definition.stream.topic
+
     def check_topic(self, topic_id: str) -> None:
         if topic_id != self.state.topic_id:
             raise LostDataError(
-                f'{self.label}: topic "{self.definition.stream.topic}" was deleted and created again, so '
+                f'{self.label}: topic "{self.topic}" was deleted and created again, so '
                 "the stored state is of other records. Start over with `sketchwood reset`."
             )
 
@@ -108,6 +113,10 @@ class IngestTask(Task):
         self.journal.send_to_aggregator(self.definition.id, MERGE_FORMAT.encode(progress))
         self._unreported_since = self.offset
 
+    def mark(self) -> None:
+        if not self._is_marked:
+            self.ledger.mark(self.offset, self._oldest_kept, STATE_FORMAT.encode(self.state))
+
     @abstractmethod
     def _add(self, batch: Batch, now: int) -> None: ...
 
@@ -115,8 +124,9 @@ class IngestTask(Task):
     def _is_marked(self) -> bool:
         return self.ledger.marker is not None and self.ledger.marker.offset == self.offset
 
-    def _write_marker(self) -> None:
-        self.ledger.mark(self.offset, self.horizon, STATE_FORMAT.encode(self.state))
+    @property
+    def _oldest_kept(self) -> int | None:
+        return self.horizon
 
     def _send(self, snapshots: Iterable[Snapshot], *, everything: bool = False) -> None:
         if everything:

@@ -1,7 +1,7 @@
 """What the engine needs from a kind of model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +13,8 @@ from sketchwood.schemas.errors import SketchwoodError
 
 class Learner(ABC):
     """One partition's model. Its state depends on its rows' order alone, not on how they are batched."""
+
+    drift_events: Sequence[dict[str, Any]] = ()  # those that the last batch caused
 
     @abstractmethod
     def learn(self, batch: Batch) -> pa.RecordBatch | None:

@@ -15,9 +15,9 @@ class Task(ABC):
     input_end: int = 0  # of its partition, when last seen
 
     @property
-    @abstractmethod
     def unsaved_bytes(self) -> int:
         """Roughly the memory that a checkpoint would free."""
+        return 0
 
     @abstractmethod
     def write_changes(self, now: int, final: bool) -> None:

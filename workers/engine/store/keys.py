@@ -77,4 +77,4 @@ def version_of(key: bytes) -> Version:
 
 
 MARKER_CELL = cell_key(MARKERS, 0)
-MODEL_CELL = cell_key(MODEL, 0)
+MODEL_CELL = cell_key(MODEL, LATEST - 1)  # never behind a horizon
