@@ -94,7 +94,10 @@ class OnlinePCA(Storable):
             taken = slice(done, done + len(squares))
             pieces.append(coordinates)
             lengths[taken], lengths[taken.stop - 1] = before, len(self.directions)
-            residuals[taken], anomalies[taken] = squares, project(rows[taken], self._leading)[1]
+            residuals[taken], anomalies[taken] = (
+                squares,
+                project(rows[taken], self._leading, self.seen - len(squares))[1],
+            )
             done = taken.stop
             if len(squares) == room:
                 self._shrunk_energy = self.energy
@@ -138,7 +141,7 @@ class OnlinePCA(Storable):
         self._project_stack()
 
     def _project_stack(self) -> None:
-        _, squares = project(self._stack[: self._height], self.directions, self._rests)
+        _, squares = project(self._stack[: self._height], self.directions, rests=self._rests)
         self._norm = ResidualNorm(self._rests, squares)
 
     def _rows_to_shrink(self) -> int:
@@ -148,7 +151,7 @@ class OnlinePCA(Storable):
     def _learn_until_new_direction(self, rows: Floats) -> tuple[Floats, Floats]:
         start = self._height
         self._stack[start : start + len(rows)] = rows
-        coordinates, squares = project(rows, self.directions, self._rests[start:])
+        coordinates, squares = project(rows, self.directions, start, self._rests[start:])
         if self.delta == 0 and squares.any():
             self.delta = 2 * math.sqrt(self._round) * float(squares[squares > 0][0])
         due = np.empty(len(rows), np.bool_)

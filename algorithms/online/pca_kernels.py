@@ -1,8 +1,4 @@
-"""The row loops of online PCA.
-
-A matrix product's rounding depends on how many rows it is given. These loops treat each row alike, so
-that state does not depend on batching.
-"""
+"""The row loops of online PCA."""
 
 import numpy as np
 from numba import njit
@@ -10,46 +6,39 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.online.rows import Floats
 
+_TILE = 32
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _project(rows: Floats, directions: Floats, coordinates: Floats, rests: Floats, squares: Floats) -> None:
-    count, width = directions.shape
+
+def project(
+    rows: Floats, directions: Floats, position: int = 0, rests: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Each row's coordinates and squared residual. The residual vectors go to `rests`.
+
+    A matrix product's rounding depends on its shape, and on a row's place in it. So that batching changes
+    nothing, products are taken in tiles of one size, where a row's place follows from its `position`.
+    """
+    (count, width), first = directions.shape, position % _TILE
+    tiles, own = -(-(first + len(rows)) // _TILE), slice(first, first + len(rows))
+    padded = np.empty((tiles * _TILE, width))
+    padded[:first], padded[own], padded[own.stop :] = 0, rows, 0
+    tiled = padded.reshape(tiles, _TILE, width)
+    coordinates = tiled @ directions.T.copy()
+    if count < width:  # or else the rows are their own projections, exactly
+        np.matmul(coordinates, directions, out=tiled)
+    squares = np.empty(len(rows))
+    _subtract(rows, padded[own], np.empty_like(rows) if rests is None else rests, squares)
+    return coordinates.reshape(len(padded), count)[own], squares
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _subtract(rows: Floats, projections: Floats, rests: Floats, squares: Floats) -> None:
     for row in range(len(rows)):
-        for j in range(width):
-            rests[row, j] = rows[row, j]
-        for i in range(0, count - 3, 4):  # four at a time, to load and store the row less often
-            a = b = c = d = 0.0
-            for j in range(width):
-                a += directions[i, j] * rows[row, j]
-                b += directions[i + 1, j] * rows[row, j]
-                c += directions[i + 2, j] * rows[row, j]
-                d += directions[i + 3, j] * rows[row, j]
-            coordinates[row, i], coordinates[row, i + 1] = a, b
-            coordinates[row, i + 2], coordinates[row, i + 3] = c, d
-            if count < width:
-                for j in range(width):
-                    pair = a * directions[i, j] + b * directions[i + 1, j]
-                    rests[row, j] -= pair + c * directions[i + 2, j] + d * directions[i + 3, j]
-        for i in range(count - count % 4, count):
-            a = 0.0
-            for j in range(width):
-                a += directions[i, j] * rows[row, j]
-            coordinates[row, i] = a
-            for j in range(width):
-                rests[row, j] -= a * directions[i, j]
+        for j in range(rows.shape[1]):
+            rests[row, j] = rows[row, j] - projections[row, j]
         square = 0.0
-        for j in range(width):
-            if count == width:
-                rests[row, j] = 0.0
+        for j in range(rows.shape[1]):
             square += rests[row, j] * rests[row, j]
         squares[row] = square
-
-
-def project(rows: Floats, directions: Floats, rests: Floats | None = None) -> tuple[Floats, Floats]:
-    """Each row's coordinates and squared residual. The residual vectors go to `rests`."""
-    coordinates, squares = np.empty((len(rows), len(directions))), np.empty(len(rows))
-    _project(rows, directions, coordinates, np.empty_like(rows) if rests is None else rests, squares)
-    return coordinates, squares
 
 
 @njit(cache=True, nogil=True)

@@ -76,6 +76,20 @@ def test_awkward_rows_give_the_same_bytes_one_at_a_time(X, settings):
     assert single.to_bytes() == whole.to_bytes()
 
 
+@pytest.mark.parametrize("width", [37, 100, 300])
+def test_wide_rows_give_the_same_output_in_any_batches(width):
+    random = np.random.default_rng(width)
+    rows = random.normal(size=(2500, width)) / np.arange(1, width + 1)
+    whole, model = OnlinePCA(k=3), OnlinePCA(k=3)
+    expected, found = whole.learn_project_many(rows), []
+    for part in np.split(rows, np.sort(random.integers(0, len(rows), 20))):
+        found.append(model.learn_project_many(part))
+        model = OnlinePCA.from_bytes(model.to_bytes())
+    assert model.to_bytes() == whole.to_bytes()
+    for name in ("residuals", "anomalies"):
+        assert np.array_equal(np.hstack([getattr(part, name) for part in found]), getattr(expected, name))
+
+
 def by_the_paper(rows, delta=None, k=None, epsilon=0):
     """With a full decomposition at every check. Returns the number of directions after each row."""
     rounds = math.ceil(k / epsilon) if k else 0
