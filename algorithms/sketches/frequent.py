@@ -51,19 +51,21 @@ class FrequentItemsSketch(Sketch):
 
     def update_many(self, values: Any, weights: Any = None) -> Self:
         """A row whose item or weight is missing is skipped."""
-        amounts = (
-            np.ones(len(values := arrow_of(values))) if weights is None else numbers_of(arrow_of(weights))
-        )
+        if weights is None:
+            return self.update_spans(spans.take(spans.ends > spans.begins) for spans in self._slices(values))
+        values, amounts = arrow_of(values), numbers_of(arrow_of(weights))
         check_lengths(values, amounts)
         if (amounts < 0).any() or np.isinf(amounts).any():
             raise ValueError("weights must be finite and not negative. CountMinSketch can subtract.")
         spans = spans_of(self._items(values))
         present = (spans.ends > spans.begins) & ~np.isnan(amounts)
-        return self.update_spans(spans.take(present), amounts[present])
-
-    def update_spans(self, spans: Spans, weights: Floats) -> Self:
-        self._add(self.build(spans, spans.hashes(), weights, Runs.single(len(weights)), self.size))
+        spans, runs = spans.take(present), Runs.single(int(present.sum()))
+        self._add(self.build(spans, spans.hashes(), amounts[present], runs, self.size))
         return self
+
+    def update_spans(self, slices: Iterable[Spans]) -> Self:
+        images = (self.build(s, s.hashes(), None, Runs.single(len(s.begins)), self.size)[0] for s in slices)
+        return self._add_in_batches(images)
 
     @staticmethod
     def build(spans: Spans, hashes: Hashes, weights: Floats | None, runs: Runs, size: int) -> list[bytes]:
@@ -91,7 +93,7 @@ class FrequentItemsSketch(Sketch):
 
     def top(self, count: int = 10) -> list[tuple[Any, Estimate]]:
         counters = self.counters()
-        return [(item, counters.estimate(item)) for item in counters.heaviest(count)[:count]]
+        return [(item, counters.estimate(item)) for item in counters.ranking(count)[0]]
 
     def to_datasketches(self) -> bytes:
         """A frequent-items sketch of strings. Its bounds are all as wide as the widest here."""
@@ -156,6 +158,17 @@ class Counters:
         self._remember(items, places)
         return items
 
+    def ranking(self, count: int) -> tuple[list[Any], bool]:
+        """The heaviest items that are not missing, and whether they and their order are certain."""
+        ranked = [item for item in self.heaviest(count + 1) if item is not None][:count]
+        self._named[:] = False
+        self._known.clear()
+        self.look_up([None, *ranked])
+        ceiling, certain = self.others().high, len(ranked) == count or not self.floor
+        for _, low, high in map(self.estimate, reversed(ranked)):
+            ceiling, certain = max(ceiling, high), certain and low >= ceiling
+        return ranked, certain
+
     def look_up(self, items: Iterable[Any]) -> None:
         """Find many items at once, which is far quicker than one by one."""
         if not (new := [item for item in items if item not in self._known]):
@@ -171,7 +184,8 @@ class Counters:
         self._remember([new[index] for index in nearest[places].tolist()], places)
 
     def lists(self, item: Any) -> bool:
-        self.look_up([item])
+        if item not in self._known:
+            self.look_up([item])
         return self._known[item] is not None
 
     def estimate(self, item: Any) -> Estimate:

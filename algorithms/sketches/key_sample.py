@@ -57,14 +57,15 @@ class KeySample:
         if self.exact:
             return Estimate.exactly(float(values[chosen].sum()))
         total, slack = self._scaled(values, chosen), self._slack(Column(values, column.buckets), chosen)
-        return Estimate(total, total - slack, total + slack)
+        return _around(total, slack)
 
     def rows(self, column: Column, chosen: Mask) -> Estimate:
         """The total of a column of counts, which is at least what the kept keys show."""
         value, low, high = self.total(column, chosen)
-        return Estimate.within(
-            round(value), math.floor(max(low, column.values[chosen].sum())), math.ceil(high)
-        )
+        if column.buckets is not None:
+            high = min(high, column.buckets.sum() + column.values[~self._named].sum())
+        low = math.floor(max(low, column.values[chosen].sum()))
+        return Estimate.within(round(value), low, math.ceil(high))
 
     def ratio(self, sums: Column, counts: Column, chosen: Mask) -> Estimate:
         above, below = np.nan_to_num(sums.values), counts.values
@@ -76,8 +77,7 @@ class KeySample:
         known = sums.buckets is not None and counts.buckets is not None
         buckets = sums.buckets - ratio * counts.buckets if known else None  # type: ignore[operator]
         slack = self._slack(Column(above - ratio * below, buckets), chosen) / count
-        slack = max(slack, 1e-12 * max(1.0, abs(ratio)))  # keys that all agree prove nothing of the others
-        return Estimate(ratio, ratio - slack, ratio + slack)
+        return _around(ratio, slack)
 
     def mean(self, column: Column, chosen: Mask) -> Estimate:
         """The mean over keys, each of which counts once."""
@@ -121,3 +121,8 @@ class KeySample:
         excess = max(0.0, float(dropped.var(ddof=1)) * BUCKETS - 1.5 * expected)
         off = abs(column.buckets.sum() - values.sum() / chance) + _DEVIATIONS * math.sqrt(expected / chance)
         return slack + min(_DEVIATIONS * math.sqrt(excess / chance), float(off))
+
+
+def _around(value: float, slack: float) -> Estimate:
+    slack = max(slack, 1e-12 * max(1.0, abs(value)))  # keys that all agree prove nothing of the others
+    return Estimate(value, value - slack, value + slack)

@@ -1,12 +1,12 @@
-"""Lost and doubled sequence numbers, from an invertible Bloom lookup table (Goodrich and Mitzenmacher, 2011)."""
+"""Lost and doubled numbers, from an invertible Bloom lookup table (Goodrich and Mitzenmacher, 2011)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import Ints, Runs, integers_of, kind_of, present_in
+from sketchwood.algorithms.sketches.columns import Ints, Runs, arrow_of, integers_of, kind_of, present_in
 from sketchwood.algorithms.sketches.sketch import Sketch, mix, scramble
 
 _ROWS = 5
@@ -39,15 +39,12 @@ class SequenceSketch(Sketch):
         super().__init__(capacity)
 
     def update_many(self, values: Any) -> Self:
-        array = self._items(values)
-        if kind_of(array) not in ("integer", None):
-            self.kind = None
+        if kind_of(array := arrow_of(values)) not in ("integer", None):
             raise TypeError("sequence numbers are integers")
-        return self.update_integers(integers_of(array)[present_in(array)])
+        return self.update_integers([integers_of(array)[present_in(array)]])
 
-    def update_integers(self, numbers: Ints) -> Self:
-        self._add(self.build(numbers, Runs.single(len(numbers)), self.size))
-        return self
+    def update_integers(self, slices: Iterable[Ints]) -> Self:
+        return self._add_in_batches(self.build(each, Runs.single(len(each)), self.size)[0] for each in slices)
 
     @staticmethod
     def build(numbers: Ints, runs: Runs, size: int) -> list[bytes]:

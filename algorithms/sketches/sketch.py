@@ -65,6 +65,17 @@ class Sketch(Storable):
     def _add(self, images: Iterable[bytes]) -> None:
         self.image = self.combine([self.image, *images], self.size)
 
+    def _add_in_batches(self, images: Iterable[bytes]) -> Self:
+        """Combining costs as much as the sketch is large, so images wait until they are as large."""
+        waiting, held = [], 0
+        for image in images:
+            waiting.append(image)
+            if (held := held + len(image) + 64) > max(4 * len(self.image), 1 << 20):
+                self._add(waiting)
+                waiting, held = [], 0
+        self._add(waiting)
+        return self
+
     def _expect(self, kind: Kind | None) -> None:
         """1, 1.0 and "1" hash differently, so that a mixture would count one value three times."""
         if kind and self.kind and kind != self.kind:

@@ -2,13 +2,13 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import datasketches
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import Hashes, Mask, Runs
+from sketchwood.algorithms.sketches.columns import Hashes, Mask, Runs, Spans
 from sketchwood.algorithms.sketches.estimate import DEVIATIONS, Estimate, distinct_count
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, open_with
 
@@ -35,17 +35,22 @@ class ThetaSketch(Sketch):
         return 1 << max(5, math.ceil(2 * math.log2(DEVIATIONS / check_error(error, 0.001))))
 
     def update_many(self, values: Any) -> Self:
-        theta, found = self.theta, []
-        for spans in self._slices(values):
+        return self.update_spans(self._slices(values))
+
+    def update_spans(self, slices: Iterable[Spans]) -> Self:
+        """Once the sketch is full, most hashes are above theta, and go no further than one comparison."""
+        theta, found, held = self.theta, [np.empty(0, np.uint64)], 0
+        for spans in slices:
             hashes = spans.hashes()
             found.append(hashes[hashes < theta])
-            if sum(map(len, found)) > self.size:
-                theta, found = self.update_hashes(np.concatenate(found)).theta, []
-        return self.update_hashes(np.concatenate(found)) if found else self
-
-    def update_hashes(self, hashes: Hashes) -> Self:
-        self._add(self.build(hashes, Runs.single(len(hashes)), self.size))
+            if (held := held + len(found[-1]) + 1) > self.size:
+                self._add_hashes(np.concatenate(found))
+                theta, found, held = self.theta, found[:1], 0
+        self._add_hashes(np.concatenate(found))
         return self
+
+    def _add_hashes(self, hashes: Hashes) -> None:
+        self._add(self.build(hashes, Runs.single(len(hashes)), self.size))
 
     @staticmethod
     def build(hashes: Hashes, runs: Runs, size: int) -> list[bytes]:

@@ -100,27 +100,10 @@ def _plain(value: Any, digits: int) -> str:
 
 
 def _print_csv(answer: Answer) -> None:
-    """A column with any estimate is followed by its bounds, which equal the value where that is exact."""
-    columns = range(len(answer.columns))
-    estimated = [any(bounds[i] for bounds in answer.bounds) for i in columns]
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    suffixes = [("", "_low", "_high") if estimated[i] else ("",) for i in columns]
-    writer.writerow(_field(answer.columns[i] + suffix) for i in columns for suffix in suffixes[i])
-    for row, bounds in zip(answer.rows, answer.bounds, strict=True):
-        sides = (
-            [row[i], *(_side(row[i], bounds[i], side) for side in (0, 1) if estimated[i])] for i in columns
-        )
-        writer.writerow(_field(value) for values in sides for value in values)
-
-
-def _side(value: Any, bounds: Any, side: int) -> Any:
-    if bounds is None:
-        return value
-    if isinstance(value, dict):
-        return {end: _side(count, bounds[end], side) for end, count in value.items()}
-    if isinstance(value, list):
-        return [_side(part, its, side) for part, its in zip(value, bounds, strict=True)]
-    return bounds[side]
+    columns = ([name, *values] for name, _, values in answer.flat())
+    csv.writer(sys.stdout, lineterminator="\n").writerows(
+        map(_field, row) for row in zip(*columns, strict=True)
+    )
 
 
 def _field(value: Any) -> str:

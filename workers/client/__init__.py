@@ -29,6 +29,16 @@ class Client:
     def query(self, sql: str) -> Answer:
         return self.backend.query(sql)
 
+    def frame(self, sql: str) -> Any:
+        """The answer as a pandas data frame. A column with estimates is followed by NAME_low and NAME_high."""
+        from sketchwood.workers.client.frames import frame_of
+
+        return frame_of(self.query(sql))
+
+    def export(self, sql: str) -> bytes:
+        """Standard DataSketches bytes, for SQL such as SELECT theta_sketch(user) FROM visits."""
+        return self.query(sql).sketch()
+
     def describe(self, model: str) -> dict[str, Any]:
         """What `sketchwood model --json` prints."""
         return self.backend.describe(model)

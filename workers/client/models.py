@@ -83,7 +83,7 @@ class GlobalModel:
         else:
             count, raw = len(records := list(rows)), self._from_records(records, problems)
         try:
-            batch = reader.read(raw, np.arange(count), problems, times=np.zeros(count, np.int64))
+            batch = reader.read([raw], np.arange(count), problems, times=np.zeros(count, np.int64))
         except UnicodeError as error:
             raise SketchwoodError("a text value is not valid Unicode.") from error
         predictions = with_errors(self._predict(stored, batch.columns, reason), problems)

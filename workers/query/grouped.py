@@ -11,7 +11,7 @@ from sketchwood.workers.engine.cells.distinct import PerKey
 from sketchwood.workers.engine.cells.items import Frequent
 from sketchwood.workers.query import items
 from sketchwood.workers.query.binding import Select
-from sketchwood.workers.query.bounded import Value
+from sketchwood.workers.query.bounded import Value, bounds_of
 from sketchwood.workers.query.calls import Call, call_of, is_aggregate
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import Expression
@@ -69,8 +69,14 @@ class _Groups:
     def run(self) -> Table:
         rows = sorted(scan(self.source, self.keys), key=lambda row: [(k is None, k) for k in row.key])
         if size := self.size:
-            rows = [row for row in rows if size.run(row) != 0]
+            rows = [row for row in rows if self.may_exist(size.run(row))]
         return self.results.table(self.results.choose(rows), done=_forget)
+
+    def may_exist(self, size: Value) -> bool:
+        _, low, high = bounds_of(size)
+        if low <= 0 < high:
+            self.source.context.warn("It is not certain that every group shown has a row that matches.")
+        return bool(high)
 
     def _resolve(self, node: Node) -> Expression | None:
         if node not in self._known and is_aggregate(node):
@@ -161,7 +167,11 @@ class _Items(_Groups):
             )
         for sketch in sketches:
             sketch.look_up(names)
-        yield from (name for name in names if self._chooses(name) and counts.estimate(name).high)
+        names = [name for name in names if self._chooses(name)]
+        # An item that any of the sketches lists has a row, even if the count has dropped it.
+        yield from (
+            n for n in names if any(s.lists(n) for s in sketches) or self.may_exist(counts.estimate(n))
+        )
         if not closed and counts.others().high:
             yield items.UNLISTED
 

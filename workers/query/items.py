@@ -101,18 +101,10 @@ def top(source: Source, call: Call, selection: Selection) -> Expression:
     feed = source.feed(selection, Frequent, str(call.field))
 
     def run(row: Row) -> list[Any] | None:
-        counters = feed(row)
-        ranked = [item for item in counters.heaviest(count + 2) if item is not None]
-        counters.look_up([None])
-        highs = [*(counters.estimate(item).high for item in ranked), counters.others().high]
-        lows = [counters.estimate(item).low for item in ranked[:count]]
-        if counters.floor and (
-            len(lows) < count or any(low < max(highs[i + 1 :]) for i, low in enumerate(lows))
-        ):
-            source.context.warn(
-                f"The order is not certain: the counts in approx_top_k({call.field}) overlap."
-            )
-        return ranked[:count] or None
+        ranked, certain = feed(row).ranking(count)
+        if not certain:
+            source.context.warn(f"The order is not certain: counts in approx_top_k({call.field}) overlap.")
+        return ranked or None
 
     return Expression("list", run)
 

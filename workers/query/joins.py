@@ -179,4 +179,10 @@ def check_same_type(first: str | None, second: str | None) -> None:
 
 
 def exported(sketch: Callable[[Any], Any]) -> Expression:
-    return Expression("text", lambda row: base64.b64encode(sketch(row).to_datasketches()).decode())
+    def encode(row: Any) -> str:
+        try:
+            return base64.b64encode(sketch(row).to_datasketches()).decode()
+        except ValueError as error:
+            raise SketchwoodError(f"cannot export this sketch: {error}.") from error
+
+    return Expression("sketch", encode)

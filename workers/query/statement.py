@@ -39,6 +39,7 @@ def answer(pipeline: Pipeline, view: View, sql: str) -> Answer:
     pairs = [[writer.split(v, kind) for v, kind in zip(row, table.types, strict=True)] for row in table.rows]
     return Answer(
         columns=table.names,
+        types=table.types,
         rows=[[value for value, _ in row] for row in pairs],
         bounds=[[bounds for _, bounds in row] for row in pairs],
         covers=query.covers(),
