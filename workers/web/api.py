@@ -1,31 +1,21 @@
-"""The HTTP API of a worker."""
+"""Queries, models and probes, and what every route needs."""
 
 import asyncio
 
 import msgspec
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
-from sketchwood.schemas.errors import LostDataError, SketchwoodError
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.client.direct import Direct
-from sketchwood.workers.kafka.query import NotReadyError
 from sketchwood.workers.kafka.worker import Worker
-
-LARGEST_REQUEST = 2**20
 
 WORKER = web.AppKey("worker", Worker)
 routes = web.RouteTableDef()
 
 
-class Query(msgspec.Struct):
+class Query(msgspec.Struct, forbid_unknown_fields=True):
     sql: str
-
-
-def build_api(worker: Worker) -> web.Application:
-    app = web.Application(middlewares=[_errors_as_json], client_max_size=LARGEST_REQUEST)
-    app[WORKER] = worker
-    app.add_routes(routes)
-    return app
 
 
 @routes.post("/query")
@@ -36,23 +26,21 @@ async def query(request: web.Request) -> web.Response:
 
 @routes.get("/models/{name}")
 async def describe_model(request: web.Request) -> web.Response:
-    return reply(await asyncio.to_thread(backend(request).describe, request.match_info["name"]))
+    return reply(await asyncio.to_thread(backend(request).describe, model_named(request).model.name))
 
 
 @routes.get("/models/{name}/bytes")
 async def model_bytes(request: web.Request) -> web.Response:
-    name, direct = request.match_info["name"], backend(request)
-    version, data = await asyncio.to_thread(direct.stored_model, name)
-    headers = {
-        "Sketchwood-Model-Version": str(version),
-        "Sketchwood-Definition": direct.pipeline.model(name).id.hex(),
-    }
+    direct, definition = backend(request), model_named(request)
+    version, data = await asyncio.to_thread(direct.stored_model, definition.model.name)
+    headers = {"Sketchwood-Model-Version": str(version), "Sketchwood-Definition": definition.id.hex()}
     return web.Response(body=data or b"", headers=headers, content_type="application/octet-stream")
 
 
 @routes.get("/healthz")
 async def alive(request: web.Request) -> web.Response:
-    return reply({"alive": True})
+    is_alive = request.app[WORKER].alive
+    return reply({"alive": is_alive}, 200 if is_alive else 503)
 
 
 @routes.get("/readyz")
@@ -70,19 +58,18 @@ def backend(request: web.Request) -> Direct:
     return Direct(worker.pipeline, worker.query.view)
 
 
+def model_named(request: web.Request) -> ModelDefinition:
+    try:
+        return request.app[WORKER].pipeline.model(request.match_info["name"])
+    except SketchwoodError as error:
+        raise web.HTTPNotFound(text=str(error)) from error
+
+
+def route_of(request: web.Request) -> str:
+    """As it was declared, such as /models/{name}. Empty if none matched."""
+    resource = request.match_info.route.resource
+    return resource.canonical if resource else ""
+
+
 def reply(body: object, status: int = 200) -> web.Response:
     return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json")
-
-
-@web.middleware
-async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except (NotReadyError, LostDataError) as error:
-        return reply({"error": str(error)}, 503)
-    except SketchwoodError as error:
-        return reply({"error": str(error)}, 400)
-    except msgspec.DecodeError as error:
-        return reply({"error": f"cannot read the request: {error}"}, 400)
-    except web.HTTPError as error:
-        return reply({"error": error.text}, error.status)

@@ -1,38 +1,59 @@
 """Serves HTTP on a thread of its own, so that a busy agent does not hold up queries and probes."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from ipaddress import ip_address
 from threading import Thread
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.web.access import Access
+from sketchwood.workers.web.limits import THREADS
 
 DEFAULT_ADDRESS = ("127.0.0.1", 6066)
 
+log = logging.getLogger(__name__)
 
-def listen(address: str | None) -> socket.socket:
+
+def listen(address: str | None, access: Access) -> socket.socket:
     """With no address: the default one, or any free port of loopback if another worker has it."""
     if address is None:
         with suppress(OSError):
             return socket.create_server(DEFAULT_ADDRESS)
         return socket.create_server((DEFAULT_ADDRESS[0], 0))
     host, _, port = address.rpartition(":")
-    if not host or not port.isdecimal():
+    if not host or not port.isdecimal() or int(port) >= 2**16:
         raise SketchwoodError(f'"{address}" is not an address to listen on. Write it as HOST:PORT.')
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host.strip("[]"), int(port)), family=family)
-    except (OSError, OverflowError) as error:
+        wanted = socket.AF_INET6 if ":" in host else socket.AF_INET
+        family, *_, found = socket.getaddrinfo(host.strip("[]"), int(port), wanted, socket.SOCK_STREAM)[0]
+        if access.loopback_only and not ip_address(found[0]).is_loopback:
+            raise SketchwoodError(
+                f"anyone who can reach {address} could read the pipeline's data. Set SKETCHWOOD_TOKEN to a "
+                "secret that clients must send, or pass --allow-anonymous."
+            )
+        return socket.create_server(found, family=family)
+    except (OSError, UnicodeError) as error:
         raise SketchwoodError(f"cannot listen on {address}: {error}") from error
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 @contextmanager
 def serving(app: web.Application, listener: socket.socket) -> Iterator[None]:
     loop = asyncio.new_event_loop()
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    loop.set_default_executor(ThreadPoolExecutor(THREADS, "http"))
+    log.addFilter(_is_not_about_a_malformed_request)
+    runner = web.AppRunner(app, logger=log, access_log=None, keepalive_timeout=75, shutdown_timeout=1)
     loop.run_until_complete(runner.setup())
     loop.run_until_complete(web.SockSite(runner, listener).start())
     thread = Thread(target=loop.run_forever, name="http", daemon=True)
@@ -44,3 +65,10 @@ def serving(app: web.Application, listener: socket.socket) -> Iterator[None]:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+def _is_not_about_a_malformed_request(record: logging.LogRecord) -> bool:
+    """aiohttp would log the line that it cannot parse, which may be the one with the token."""
+    return not (
+        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
+    )

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from sketchwood.workers.cli.logs import LogFormat, last_words, start_logging
 from sketchwood.workers.cli.options import Broker, PipelinePath
 
 app = typer.Typer()
@@ -29,6 +30,14 @@ def worker(
             envvar="SKETCHWOOD_LISTEN", metavar="HOST:PORT", help="For HTTP. Default: 127.0.0.1:6066."
         ),
     ] = None,
+    allow_anonymous: Annotated[
+        bool,
+        typer.Option(
+            "--allow-anonymous",
+            envvar="SKETCHWOOD_ALLOW_ANONYMOUS",
+            help="Listen beyond loopback with no SKETCHWOOD_TOKEN.",
+        ),
+    ] = False,
     checkpoint_interval: Annotated[
         float,
         typer.Option(envvar="SKETCHWOOD_CHECKPOINT_INTERVAL", min=0.1, help="Seconds between checkpoints."),
@@ -41,6 +50,9 @@ def worker(
         bool,
         typer.Option("--accept-lost-input", help="Go on past records that expired before they were read."),
     ] = False,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="SKETCHWOOD_LOG_FORMAT", help="Of the log on standard error.")
+    ] = "text",
     verbose: Annotated[bool, typer.Option("--verbose", help="Log what Faust does too.")] = False,
 ) -> None:
     """Run a worker. Start as many as you like, each with its own --state."""
@@ -48,23 +60,26 @@ def worker(
     import logging
 
     from sketchwood.schemas.pipeline import load_pipeline
-    from sketchwood.workers.cli.logs import start_logging
+    from sketchwood.workers.client.token import bearer_token
     from sketchwood.workers.kafka.connection import Connection
     from sketchwood.workers.kafka.settings import WorkerSettings
     from sketchwood.workers.kafka.worker import Worker
     from sketchwood.workers.web import server
-    from sketchwood.workers.web.api import build_api
+    from sketchwood.workers.web.access import Access
+    from sketchwood.workers.web.app import build_api
 
-    start_logging(verbose)
-    settings = WorkerSettings(
-        Connection.from_environment(broker),
-        state,
-        checkpoint_interval,
-        session_timeout,
-        standbys,
-        accept_lost_input,
-    )
-    process = Worker(load_pipeline(pipeline), settings, role or list(RoleName))
-    with server.listen(listen) as listener, server.serving(build_api(process), listener):
-        logging.getLogger("sketchwood").info("Listening on http://%s:%d", *listener.getsockname()[:2])
-        asyncio.run(process.run())
+    start_logging(verbose, log_format)
+    with last_words(log_format):
+        settings = WorkerSettings(
+            Connection.from_environment(broker),
+            state,
+            checkpoint_interval,
+            session_timeout,
+            standbys,
+            accept_lost_input,
+        )
+        process = Worker(load_pipeline(pipeline), settings, role or list(RoleName))
+        access = Access(bearer_token(), allow_anonymous)
+        with server.listen(listen, access) as listener, server.serving(build_api(process, access), listener):
+            logging.getLogger("sketchwood").info("Listening on %s", server.url_of(listener))
+            asyncio.run(process.run())

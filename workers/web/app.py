@@ -1,0 +1,55 @@
+"""Puts the routes together, behind the checks that every request passes."""
+
+import logging
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from sketchwood.schemas.errors import LostDataError, SketchwoodError
+from sketchwood.schemas.records.rows import printable
+from sketchwood.workers.client.models import NoModelError
+from sketchwood.workers.kafka.query import NotReadyError
+from sketchwood.workers.kafka.worker import Worker
+from sketchwood.workers.web import api, metrics, page, predict, status
+from sketchwood.workers.web.access import Access, add_browser_rules
+from sketchwood.workers.web.limits import LARGEST_REQUEST, Limits
+
+log = logging.getLogger(__name__)
+
+
+def build_api(worker: Worker, access: Access) -> web.Application:
+    measures = metrics.Metrics(worker)
+    middlewares = [measures.time_request, _errors_as_json, access.check, Limits().admit]
+    app = web.Application(middlewares=middlewares, client_max_size=LARGEST_REQUEST)
+    app[api.WORKER], app[metrics.METRICS], app[predict.MODELS] = worker, measures, {}
+    for module in (api, metrics, page, predict, status):
+        app.add_routes(module.routes)
+    app.on_response_prepare.append(add_browser_rules)
+    return app
+
+
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except (NotReadyError, NoModelError, LostDataError) as error:
+        return _error(str(error), 503)
+    except SketchwoodError as error:
+        return _error(str(error), 400)
+    except (msgspec.DecodeError, UnicodeDecodeError, web.RequestPayloadError) as error:
+        return _error(f"cannot read the request: {error}", 400)
+    except web.HTTPError as error:
+        response = _error(error.text or error.reason, error.status)
+        response.headers.update({k: v for k, v in error.headers.items() if k != "Content-Type"})
+        return response
+    except ConnectionError:
+        return _error("the request was cut short.", 400)
+    except Exception:
+        log.exception("Failed to answer %s", api.route_of(request))
+        return _error("the worker failed to answer. Its log says why.", 500)
+
+
+def _error(message: str, code: int) -> web.Response:
+    """Messages quote what was sent, and clients print them."""
+    return api.reply({"error": "\n".join(map(printable, message.split("\n")))}, code)

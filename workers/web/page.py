@@ -1,0 +1,53 @@
+"""The live page: its files, and what it needs to know of the pipeline."""
+
+import asyncio
+from importlib.metadata import distribution
+from pathlib import Path
+
+from aiohttp import web
+
+from sketchwood.workers.web.api import backend, reply
+
+_STATIC = Path(__file__).with_name("static")
+_FILES = {path.name: path for path in _STATIC.iterdir()}
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/")
+async def page(_: web.Request) -> web.FileResponse:
+    return web.FileResponse(_STATIC / "index.html")
+
+
+@routes.get("/openapi.yaml")
+async def openapi(_: web.Request) -> web.FileResponse:
+    return web.FileResponse(_STATIC / "openapi.yaml", headers={"Content-Type": "text/yaml; charset=utf-8"})
+
+
+@routes.get("/static/{file}")
+async def static_file(request: web.Request) -> web.FileResponse:
+    name = request.match_info["file"]
+    if name == "plotly.min.js":
+        return web.FileResponse(str(distribution("plotly").locate_file(f"plotly/package_data/{name}")))
+    if name not in _FILES:
+        raise web.HTTPNotFound
+    return web.FileResponse(_FILES[name])
+
+
+@routes.get("/pipeline")
+async def outline(request: web.Request) -> web.Response:
+    from sketchwood.workers.web.examples import examples  # sqlglot is slow to import
+
+    direct = backend(request)
+    pipeline = direct.pipeline
+    return reply(
+        {
+            "name": pipeline.name,
+            "streams": [{"name": name, "fields": stream.fields} for name, stream in pipeline.streams.items()],
+            "models": [
+                {key: getattr(model, key) for key in ("name", "kind", "stream", "features", "label")}
+                for model in pipeline.models.values()
+            ],
+            "examples": await asyncio.to_thread(examples, direct),
+        }
+    )

@@ -1,0 +1,107 @@
+// Shows a query's answer: a chart where its shape suits one, the rows, and what they cover.
+
+import { drawBars, drawLines, range } from "./charts.js";
+import { div, duration, element, isNumber, isTime, message, number, plural, show, table, tile, time } from "./dom.js";
+
+const MOST_ROWS = 500;
+const MOST_BARS = 40;
+const MOST_SERIES = 8;
+
+const isCollection = (value) => value !== null && typeof value === "object";
+const label = (value) => (value === null ? "NULL" : isTime(value) ? time(value) : String(value));
+
+export function showAnswer(container, answer, tookMs) {
+  const [messages, chart, rows, covers] = partsOf(container);
+  const unheard = answer.covers.missing.length ? [`Not heard from: ${answer.covers.missing.join(", ")}.`] : [];
+  show(messages, [...answer.warnings, ...unheard].map((text) => message(text)));
+  const drawing = chartOf(answer);
+  chart.hidden = !drawing;
+  drawing?.(chart);
+  const isSummary = answer.rows.length === 1 && answer.rows[0].every(isNumber);
+  show(rows, isSummary ? tiles(answer) : rowsOf(answer));
+  covers.textContent = coverage(answer, tookMs);
+}
+
+export function showError(container, text) {
+  const [messages, chart, rows, covers] = partsOf(container);
+  show(messages, message(text, "error"));
+  chart.hidden = true;
+  rows.replaceChildren();
+  covers.replaceChildren();
+}
+
+const partsOf = (container) => [".messages", ".chart", ".rows", ".covers"].map((part) => container.querySelector(part));
+
+const tiles = ({ columns, rows: [row], bounds: [bounds] }) =>
+  div("tiles", columns.map((name, at) => tile(name, number(row[at]), { note: bounds[at] ? range(bounds[at]) : "exact" })));
+
+function rowsOf({ columns, rows, bounds }) {
+  const cell = (value, own, column) => {
+    // A leading exact integer is most likely an id or a year, which read badly with separators.
+    if (column === 0 && columns.length > 1 && !own && isNumber(value)) return String(value);
+    return { content: content(value, own), className: isNumber(value) ? "number" : "" };
+  };
+  const shown = rows.slice(0, MOST_ROWS);
+  return table(columns, shown.map((row, at) => row.map((value, column) => cell(value, bounds[at][column], column))));
+}
+
+function content(value, bounds) {
+  if (isCollection(value)) {
+    const key = (name) => (Array.isArray(value) ? "" : `≤ ${name}: `);
+    return entries(value).map(([name, each]) => div("", key(name), content(each, bounds?.[name])));
+  }
+  const text = value === null ? element("span", { className: "null" }, "NULL") : isNumber(value) ? number(value) : label(value);
+  return [text, bounds && element("span", { className: "bounds" }, range(bounds))];
+}
+
+/** A histogram's keys are its bins' upper ends. JavaScript would put those that look like integers first. */
+function entries(map) {
+  const rank = ([key]) => (Number.isNaN(Number(key)) ? Infinity : Number(key));
+  return Object.entries(map).sort((a, b) => rank(a) - rank(b));
+}
+
+function coverage({ rows, bounds, covers }, tookMs) {
+  const records = Object.values(covers.offsets).flatMap(Object.values).reduce((sum, offset) => sum + offset, 0);
+  const parts = [
+    `${rows.length > MOST_ROWS ? `The first ${MOST_ROWS} of ` : ""}${plural(rows.length, "row")} in ${Math.round(tookMs)} ms`,
+    bounds.flat().some((each) => each !== null) ? "ranges hold 95% of the time" : "exact",
+    covers.age_s != null && `covers ${plural(records, "record")}, ${duration(covers.age_s)} old`,
+    covers.from && `${time(covers.from)} to ${time(covers.to)} UTC`,
+  ];
+  return parts.filter(Boolean).join("  ·  ");
+}
+
+/** A function that draws the answer, or null. */
+function chartOf({ columns, rows, bounds }) {
+  const all = columns.map((_, column) => column);
+  const where = (test) => all.filter((c) => rows.some((row) => test(row[c])) && rows.every((row) => row[c] === null || test(row[c])));
+  const [histogram] = where((value) => isCollection(value) && !Array.isArray(value));
+  const measures = where(isNumber).filter((column) => column > 0);
+  const keys = all.filter((column) => !measures.includes(column) && !where(isCollection).includes(column));
+  const nameOf = (row, used) => used.map((column) => label(row[column])).join(", ");
+
+  if (histogram !== undefined && rows.length <= MOST_SERIES) {
+    const series = rows.map((row, at) => ({
+      name: nameOf(row, keys) || columns[histogram],
+      points: entries(row[histogram] ?? {}).map(([end, y]) => ({ x: `≤ ${end}`, y, bounds: bounds[at][histogram]?.[end] })),
+    }));
+    return (container) => drawBars(container, series);
+  }
+  if (rows.length < 2 || !measures.length || !keys.length) return null;
+
+  const [clock] = where(isTime);
+  const along = clock === undefined ? keys : [clock];
+  const apart = keys.filter((column) => !along.includes(column));
+  const points = new Map();
+  rows.slice(0, clock === undefined ? MOST_BARS : undefined).forEach((row, at) => {
+    for (const measure of measures) {
+      const name = [nameOf(row, apart), (measures.length > 1 || !apart.length) && columns[measure]].filter(Boolean).join(": ");
+      if (!points.has(name)) points.set(name, []);
+      points.get(name).push({ x: nameOf(row, along), y: row[measure], bounds: bounds[at][measure] });
+    }
+  });
+  const series = [...points].slice(0, MOST_SERIES).map(([name, own]) => ({ name, points: own }));
+  if (clock === undefined) return (container) => drawBars(container, series);
+  for (const one of series) one.points.sort((a, b) => (a.x < b.x ? -1 : 1));
+  return (container) => drawLines(container, series);
+}
