@@ -1,14 +1,17 @@
 """The reference job on a real Kafka, beside its peers: `python -m benchmarks.reference --help`."""
 
 import argparse
-import uuid
-from contextlib import contextmanager
+import json
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
+from benchmarks.reference.bench import topic_with, warm_up
 from benchmarks.reference.contestants import CONTESTANTS
 from benchmarks.reference.job import Job
-from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.topics import Topics
+from benchmarks.reference.processes import ROOT
+from benchmarks.reference.tables import print_header, print_row
 from tests.support.broker import real_broker
 
 VARIATIONS = {
@@ -21,43 +24,88 @@ VARIATIONS = {
     "msgpack": {"format": "msgpack"},
     "64-partitions": {"partitions": 64},
 }
+TINY = 1024  # events in the run that measures start-up
 
 
-@contextmanager
-def topic_with(job, broker):
-    topic, topics = f"events{uuid.uuid4().hex[:8]}", Topics(Connection(broker))
-    try:
-        job.produce(broker, topic)
-        yield topic
-    finally:
-        topics.admin.delete_topics([topic])[topic].result()
+@cache
+def start_up(name, broker, partitions, sketches, model):
+    """The CPU seconds of a tiny run. Its arguments are what decides imports and the stores to open."""
+    job = Job(TINY, partitions, sketches=sketches, model=model)
+    with topic_with(job, broker) as topic:
+        return CONTESTANTS[name].run(job, broker, topic).cpu_s
+
+
+def race(variation, options, broker):
+    job = Job(options.events, **VARIATIONS[variation])
+    with ExitStack() as stack:
+        topic_of = cache(lambda job: stack.enter_context(topic_with(job, broker)))
+        for name in options.contestants:
+            contestant = CONTESTANTS[name]
+            share = 1 if options.same_events else contestant.text_share if job.texts else contestant.share
+            events = max(4 * TINY, int(job.events * share) // job.partitions * job.partitions)
+            its_job = replace(job, events=events)
+            start_s = start_up(name, broker, job.partitions, job.sketches, job.model)
+            result = contestant.run(its_job, broker, topic_of(its_job))
+            work_s = result.cpu_s - start_s
+            yield {
+                "job": variation,
+                "contestant": name,
+                "events": events,
+                "whole_process": events / result.cpu_s,
+                # On too short a run the difference is the noise of two start-ups.
+                "after_start": (events - TINY) / work_s if work_s > start_s / 4 else None,
+                "start_cpu_s": start_s,
+                **result._asdict(),
+            }
+
+
+def show(row, ours):
+    def rate_and_ratio(figure):
+        if row[figure] is None:
+            return "too short", ""
+        return f"{row[figure]:,.0f}", f"{ours[figure] / row[figure]:.2f}" if ours.get(figure) else ""
+
+    print_row(
+        row["job"],
+        row["contestant"],
+        f"{row['events']:,}",
+        *rate_and_ratio("after_start"),
+        *rate_and_ratio("whole_process"),
+        *(f"{row[seconds]:.1f}" for seconds in ("start_cpu_s", "cpu_s", "wall_s")),
+        f"{row['peak_mb']:.0f}",
+        "" if row["accuracy"] is None else f"{row['accuracy']:.1%}",
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=Job.events)
-    parser.add_argument("--variations", nargs="+", choices=VARIATIONS, default=["reference"])
+    parser.add_argument("--same-events", action="store_true", help="give slow peers all the events too")
+    parser.add_argument("--variations", nargs="+", choices=[*VARIATIONS, "all"], default=["reference"])
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
+    parser.add_argument("--json", type=Path, default=ROOT / "build" / "reference.json", help="the results")
+    parser.add_argument("--chart", type=Path, metavar="PNG", help="run nothing, and draw the results")
     options = parser.parse_args()
-    print("| Job | Contestant | Events a CPU-second | Ours ÷ theirs | CPU s | Wall s | Peak MB | Accuracy |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    if options.chart:
+        from benchmarks.reference.chart import draw
+
+        draw(json.loads(options.json.read_text()), options.chart)
+        return
+    options.json.parent.mkdir(parents=True, exist_ok=True)
+    rates = "After start-up", "Ours ÷ theirs", "Whole process", "Ours ÷ theirs"
+    costs = "Start-up CPU s", "CPU s", "Wall s", "Peak MB"
+    print_header("Job", "Contestant", "Events", *rates, *costs, "Accuracy")
+    results = []
     with real_broker() as broker:
-        for variation in options.variations:
-            job = Job(options.events, **VARIATIONS[variation])
-            with topic_with(warm_up := replace(job, events=2000), broker) as topic:
-                CONTESTANTS["sketchwood"](warm_up, broker, topic)  # fills Numba's cache
-            with topic_with(job, broker) as topic:
-                rates = {}
-                for name in options.contestants:
-                    result = CONTESTANTS[name](job, broker, topic)
-                    rates[name] = job.events / result.cpu_s
-                    ratio = f"{rates['sketchwood'] / rates[name]:.2f}" if "sketchwood" in rates else ""
-                    accuracy = "" if result.accuracy is None else f"{result.accuracy:.1%}"
-                    print(
-                        f"| {variation} | {name} | {rates[name]:,.0f} | {ratio} | {result.cpu_s:.1f} "
-                        f"| {result.wall_s:.1f} | {result.peak_mb:.0f} | {accuracy} |",
-                        flush=True,
-                    )
+        if "sketchwood" in options.contestants:
+            warm_up(broker)
+        for variation in VARIATIONS if "all" in options.variations else options.variations:
+            ours = {}
+            for row in race(variation, options, broker):
+                ours = row if row["contestant"] == "sketchwood" else ours
+                show(row, ours)
+                results.append(row)
+                options.json.write_text(json.dumps(results, indent=1) + "\n")
 
 
 if __name__ == "__main__":

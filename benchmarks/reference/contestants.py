@@ -1,19 +1,22 @@
-"""Each runs the job on a topic to its end, in processes of its own, and returns a `Result`."""
+"""Each runs the job on a topic to its end, in a process of its own, and is checked to have counted it all."""
 
-import os
 import signal
-import subprocess
 import sys
 import tempfile
 import time
-import uuid
+from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from tests.support.workers import Cluster
+from benchmarks.reference.bench import cluster_for, unique_name, until_counted
+from benchmarks.reference.environments import quix_python, streams_java
+from benchmarks.reference.peers.tally import Orders
+from benchmarks.reference.processes import measure, reap
+from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.reader import Place, Reader
+from sketchwood.workers.kafka.topics import Topics
 
 
 class Result(NamedTuple):
@@ -23,51 +26,70 @@ class Result(NamedTuple):
     accuracy: float | None
 
 
-def reap(process):
-    """The CPU seconds and peak megabytes of a process, once it has ended well."""
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, f"{process.args} ended with {process.returncode}"
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
-def sketchwood(job, broker, topic, workers=1):
-    name = f"bench{uuid.uuid4().hex[:8]}"
-    with tempfile.TemporaryDirectory() as folder, closing(Cluster(broker, name, Path(folder))) as cluster:
-        cluster.define(job.pipeline(name, topic))
+def sketchwood(job, broker, topic):
+    with cluster_for(job, broker, topic) as cluster:
         started = time.monotonic()
-        first = cluster.start(quick=False)
-        for _ in range(workers - 1):
-            cluster.start("--role", "ingest", quick=False)
-        client = cluster.client(first)
-
-        def is_done():
-            time.sleep(0.4)
-            if job.sketches and client.query("SELECT count(*) FROM events").rows[0][0] != job.events:
-                return False
-            return not job.model or client.describe("tree")["seen"] == job.events
-
-        cluster.until(is_done, timeout=3600)
-        wall_s = time.monotonic() - started
-        accuracy = client.describe("tree")["accuracy"] if job.model else None
-        for worker in cluster.workers:
-            worker.process.send_signal(signal.SIGTERM)
-        cpu, peak = zip(*(reap(worker.process) for worker in cluster.workers), strict=True)
-        return Result(sum(cpu), wall_s, max(peak), accuracy)
-
-
-def script(module, job, broker, topic, python=sys.executable):
-    """A peer that takes the job, the broker and the topic, and prints its accuracy."""
-    started = time.monotonic()
-    command = [python, "-m", module, msgspec.json.encode(job).decode(), broker, topic]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        printed = process.stdout.read().strip()
-        cpu_s, peak_mb = reap(process)
-    return Result(cpu_s, time.monotonic() - started, peak_mb, float(printed) if printed else None)
+        worker = cluster.start(quick=False)
+        until_counted(cluster, job, job.events)
+        accuracy = cluster.client(worker).describe("tree")["accuracy"] if job.model else None
+        worker.process.send_signal(signal.SIGTERM)
+        cpu_s, peak_mb = reap(worker.process)
+        assert worker.process.returncode == 0, worker.log[-3000:]
+        return Result(cpu_s, time.monotonic() - started, peak_mb, accuracy)
 
 
 def loop(job, broker, topic):
-    return script("benchmarks.reference.loop", job, broker, topic)
+    return _peer([sys.executable, "-m", "benchmarks.reference.peers.loop"], job, broker, topic)
 
 
-CONTESTANTS = {"sketchwood": sketchwood, "loop": loop}
+def quix(job, broker, topic):
+    command = [quix_python(), "-m", "benchmarks.reference.peers.quix"]
+    return _peer(command, job, broker, topic, changelog="changelog__{name}--{topic}--default")
+
+
+def faust(job, broker, topic):
+    command = [sys.executable, "-m", "benchmarks.reference.peers.faust_agent"]
+    return _peer(command, job, broker, topic, changelog="{name}-changelog")
+
+
+def kafka_streams(job, broker, topic):
+    return _peer(streams_java(), job, broker, topic, changelog="{name}-tallies-changelog")
+
+
+def _peer(command, job, broker, topic, changelog=None):
+    with unique_name(broker) as name, tempfile.TemporaryDirectory() as folder:
+        features = list(job.features) if job.model else []
+        shape = job.events, job.partitions, job.format, job.fields, features, job.sketches
+        orders = Orders(broker, topic, name, folder, *shape)
+        topics = Topics(Connection(broker))
+        if changelog:
+            settings = {"cleanup.policy": "compact", "max.message.bytes": str(orders.largest_record)}
+            changelog = topics.ensure(changelog.format(name=name, topic=topic), job.partitions, settings).name
+        usage = measure([*command, msgspec.json.encode(orders).decode()], OPENBLAS_NUM_THREADS="1")
+        if changelog:
+            assert all(_ends(broker, changelog, job.partitions)), f"a partition of {changelog} is empty"
+    counts = msgspec.json.decode(usage.printed.splitlines()[-1])
+    expected = job.events * job.sketches, job.events * job.sketches, job.events * job.model
+    assert (counts["amounts"], counts["items"], counts["learned"]) == expected, f"{command}: {counts}"
+    return Result(*usage[:3], counts["right"] / job.events if job.model else None)
+
+
+def _ends(broker, topic, partitions):
+    with closing(Reader(Connection(broker), topic)) as reader:
+        return [reader.bounds(Place(topic, partition))[1] for partition in range(partitions)]
+
+
+class Contestant(NamedTuple):
+    title: str
+    run: Callable
+    share: float = 1  # of the events, so that a slow peer ends in time
+    text_share: float = 1  # the same with text features, where River leaves Rust for Python
+
+
+CONTESTANTS = {
+    "sketchwood": Contestant("Sketchwood", sketchwood),
+    "loop": Contestant("Hand-written loop, keeps nothing", loop, 1 / 2, 1 / 16),
+    "quix": Contestant("Quix Streams", quix, 1 / 4, 1 / 16),
+    "faust": Contestant("Faust agent", faust, 1 / 32, 1 / 32),
+    "kafka-streams": Contestant("Kafka Streams", kafka_streams),  # all of them: its JIT needs time
+}

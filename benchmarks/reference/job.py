@@ -24,6 +24,7 @@ class Job:
     format: str = "json"
     sketches: bool = True
     model: bool = True
+    keep: str | None = None
 
     @property
     def features(self):
@@ -41,6 +42,7 @@ class Job:
         if self.sketches:
             text += '[[streams.events.rollups]]\nby = ["site"]\nevery = "1m"\n'
             text += 'distinct = ["user"]\nquantiles = ["amount"]\nfrequent = ["item"]\n'
+            text += f'keep = "{self.keep}"\n' if self.keep else ""
         if self.model:
             features = msgspec.json.encode(list(self.features)).decode()
             text += (
@@ -72,8 +74,10 @@ class Job:
 
     def produce(self, broker, topic):
         Topics(Connection(broker)).ensure(topic, self.partitions)
-        producer = Producer({"bootstrap.servers": broker, "linger.ms": 50})
-        for number, record in enumerate(self.records()):
+        self.send(Producer({"bootstrap.servers": broker, "linger.ms": 50}), topic, self.records())
+
+    def send(self, producer, topic, records):
+        for number, record in enumerate(records):
             producer.produce(topic, record, partition=number % self.partitions)
             if number % _BLOCK == 0:
                 producer.flush()
