@@ -13,6 +13,7 @@ from sketchwood.schemas.settings import FieldType, Settings
 KEY = "$key"
 HEADERS = "$headers."
 DATE_ORDERS = ("day-first", "month-first")
+DAY_NUMBERS = "excel"
 
 
 class Stream(Settings, frozen=True, kw_only=True):
@@ -29,7 +30,9 @@ class Stream(Settings, frozen=True, kw_only=True):
     rollups: tuple[Rollup, ...] = ()
 
     def __post_init__(self) -> None:
-        for field in self.paths:
+        for field, path in self.paths.items():
+            if path.startswith("$header") and not path.startswith(HEADERS):
+                raise ValueError(f'paths.{field}: write a header as "{HEADERS}NAME"')
             if field not in self.inputs:
                 raise ValueError(f"paths: {unknown('field', field, self.inputs)}")
         for setting in ("time_unit", "time_format", "time_zone"):
@@ -37,7 +40,7 @@ class Stream(Settings, frozen=True, kw_only=True):
                 raise ValueError(f'`{setting}` describes the time field. Name it, as in time = "ts"')
         if self.time_unit and self.time_format:
             raise ValueError("`time_unit` is for epochs and `time_format` for text. Keep one of them")
-        if self.time_format is not None and self.time_format not in DATE_ORDERS:
+        if self.time_format is not None and self.time_format not in (*DATE_ORDERS, DAY_NUMBERS):
             _check_time_format(self.time_format)
         if self.time_zone is not None:
             _check_time_zone(self.time_zone)
@@ -97,7 +100,7 @@ def _check_time_format(time_format: str) -> None:
     if not holds_date:
         raise ValueError(
             f'time_format: "{time_format}" does not describe a date. '
-            'Write "day-first", "month-first" or a pattern such as "%d/%m/%Y %H:%M"'
+            'Write "day-first", "month-first", "excel" or a pattern such as "%d/%m/%Y %H:%M"'
         )
 
 

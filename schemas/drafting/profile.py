@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sketchwood.schemas.drafting.sample import Sample
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.files.spellings import compact_date_format, date_order, has_open_dates
+from sketchwood.schemas.files.spellings import date_order, has_open_dates, numeric_date_format
 from sketchwood.schemas.records.columns import Raw, read_column
 from sketchwood.schemas.records.rows import show
 from sketchwood.schemas.records.times import time_rule
@@ -87,7 +87,7 @@ def event_time(sample: Sample, path: str | None, time_format: str | None) -> Eve
         is_open = has_open_dates(raw)
         named = bool(path) or _is_named_like_time(candidate)
         spelling = time_format or (
-            date_order([raw]) if is_open else compact_date_format(raw) if named else None
+            date_order([raw]) if is_open else numeric_date_format(raw) if named else None
         )
         if is_open and spelling is None:
             raise SketchwoodError(

@@ -32,12 +32,12 @@ def header_naming(inputs: Mapping[str, str], lines: Sequence[str], separator: st
 
 
 def any_header(lines: Sequence[str], separator: str | None) -> Header:
-    """With no names to look for, it is the first full row."""
-    if separator is None:
-        separator = ","
-        with suppress(csv.Error):
-            sample = "".join(line[:400] for line in lines if line.strip())
-            separator = csv.Sniffer().sniff(sample, _SEPARATORS).delimiter
+    """With no names to look for, it is the first full row, split so as to give the most words."""
+    candidates = [_first_full_row(lines, candidate) for candidate in separator or _SEPARATORS]
+    return max(candidates, key=lambda row: (sum(name[:1].isalpha() for name in row.names), -row.lines))
+
+
+def _first_full_row(lines: Sequence[str], separator: str) -> Header:
     rows = [row for row in _rows(lines, separator) if any(row.names)]
     if not rows:
         return Header([], separator, len(lines), False)

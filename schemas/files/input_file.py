@@ -22,7 +22,6 @@ _COMPRESSIONS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\x04\x22\x4d\x18": "lz4",
-    b"BZh91AY": "bz2",
 }
 _MARKED_ENCODINGS = {
     codecs.BOM_UTF8: "utf-8-sig",

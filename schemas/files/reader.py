@@ -17,15 +17,15 @@ from sketchwood.schemas.file_options import FileOptions
 from sketchwood.schemas.files.input_file import InputFile
 from sketchwood.schemas.files.raw_rows import RawRows
 from sketchwood.schemas.files.spellings import (
-    compact_date_format,
     date_order,
     first_open_date,
     has_open_dates,
+    numeric_date_format,
 )
 from sketchwood.schemas.files.tables import raw_blocks
 from sketchwood.schemas.records.rows import RowReader
 from sketchwood.schemas.settings import NUMERIC
-from sketchwood.schemas.stream import Stream
+from sketchwood.schemas.stream import DAY_NUMBERS, Stream
 
 _LOOKS_MISSING = pa.array(["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"])
 
@@ -56,6 +56,8 @@ def read_file(
 ) -> Iterator[FileChunk]:
     file = file if isinstance(file, InputFile) else InputFile(file)
     numeric = [field for field, kind in stream.fields.items() if kind in NUMERIC]
+    if stream.time_format == DAY_NUMBERS:
+        numeric = list(dict.fromkeys([*numeric, stream.time_column]))
     blocks = raw_blocks(file, stream.inputs, options, numeric)
     if (first := next(blocks, None)) is None:
         warn(f"{file.name} has no rows.")
@@ -69,7 +71,7 @@ def read_file(
             continue
         raw = {field: rows.columns.get(field, pa.nulls(rows.size)) for field in stream.inputs}
         now = None if stream.time else np.full(rows.size, time.time_ns() // 1000)
-        batch = reader.read(raw, np.arange(first_row, next_row), rows.problems, now).since(start_row)
+        batch = reader.read([raw], np.arange(first_row, next_row), rows.problems, now).since(start_row)
         rejected = []
         for row in sorted(row for row in rows.problems if first_row + row >= start_row):
             line, text = rows.source_of(row)
@@ -90,10 +92,10 @@ def _with_time_format(stream: Stream, first: RawRows, file: InputFile, options: 
     field = stream.time
     if field not in first.columns or stream.time_format or stream.time_unit:
         return stream
-    if compact := compact_date_format(first.columns[field]):
+    if likely := numeric_date_format(first.columns[field]):
         raise SketchwoodError(
             f'{file.name}: the times in "{field}" are ambiguous: dates, or epochs? '
-            f'Add time_format = "{compact}", or a time_unit, to [streams.{stream.name}].'
+            f'Add time_format = "{likely}", or a time_unit, to [streams.{stream.name}].'
         )
     if not has_open_dates(first.columns[field]):
         return stream

@@ -11,8 +11,16 @@ from sketchwood.schemas.records.columns import Raw, read_column
 from sketchwood.schemas.records.rows import show
 from sketchwood.schemas.records.times import OPEN_ORDER
 from sketchwood.schemas.records.values import RULES, means_missing
+from sketchwood.schemas.stream import DAY_NUMBERS
 
 _SPACES = " '’\u00a0\u202f"  # group thousands whatever the decimal mark
+_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
+_NUMERIC_DATES = {
+    "%Y%m%d": rf"{_COMPACT_DATE}$",
+    "%Y%m%d%H%M": rf"{_COMPACT_DATE}\d{{4}}$",
+    "%Y%m%d%H%M%S": rf"{_COMPACT_DATE}\d{{6}}$",
+    DAY_NUMBERS: r"^[2-5]\d{4}([.,]\d+)?$",
+}
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -28,6 +36,8 @@ class Numbers:
         if self._fields is None:
             self._fields = [field for field, texts in rows.columns.items() if _look_like_numbers(texts)]
         fields = [field for field in self._fields if field in rows.columns]
+        for field in fields:
+            rows.columns[field] = _with_plain_signs(rows.columns[field])
         self._mark = self._mark or self._settle(rows, fields)
         mark = self._mark or "."
         for field in fields:
@@ -61,13 +71,22 @@ class Numbers:
         return "." if any(_holds_any(rows.columns[field], ".") for field in fields) else None
 
 
+def _with_plain_signs(texts: pa.Array) -> pa.Array:
+    """Accounts write -5 as (5) or 5-, and typesetters with a longer dash."""
+    if _holds_any(texts, "(−") or (_holds_any(texts, "-") and pc.ends_with(texts, "-").true_count):
+        return pc.replace_substring_regex(texts, r"^(?:\(([\d.,]+)\)|([\d.,]+)-|−([\d.,]+))$", r"-\1\2\3")
+    return texts
+
+
 def _written_with(mark: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}([{_OTHER_MARK[mark]}{_SPACES}]\d{{3}})+"
     return rf"^\s*[+-]?(({grouped}|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?\s*$"
 
 
 def _look_like_numbers(texts: pa.Array) -> bool:
-    numbers = pc.match_substring_regex(texts, f"{_written_with('.')}|{_written_with(',')}").true_count
+    numbers = pc.match_substring_regex(
+        _with_plain_signs(texts), f"{_written_with('.')}|{_written_with(',')}"
+    ).true_count
     return bool(numbers > 0.9 * means_missing(texts).false_count)
 
 
@@ -101,12 +120,11 @@ def date_order(blocks: Iterable[Raw]) -> str | None:
     return None
 
 
-def compact_date_format(times: Raw) -> str | None:
-    """The pattern of times that are all like 20240131, which would otherwise pass for epochs."""
+def numeric_date_format(times: Raw) -> str | None:
+    """The format of times that pass for epochs, but are all like 20240131 or a spreadsheet's 45322.5."""
     texts = read_column(times[:: len(times) // 100 + 1], RULES["text"]).values.drop_null()
-    date = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
-    for pattern, time_format in (("$", "%Y%m%d"), (r"\d{4}$", "%Y%m%d%H%M"), (r"\d{6}$", "%Y%m%d%H%M%S")):
-        if len(texts) and not pc.match_substring_regex(texts, date + pattern).false_count:
+    for time_format, pattern in _NUMERIC_DATES.items():
+        if len(texts) and not pc.match_substring_regex(texts, pattern).false_count:
             return time_format
     return None
 

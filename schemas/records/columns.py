@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
-from itertools import compress
-from types import NoneType
+from itertools import compress, count, repeat
+from operator import is_not
 from typing import Any, NamedTuple, TypeAlias
 from uuid import UUID
 
@@ -32,24 +32,18 @@ _SPELLINGS: dict[type, Callable[[Any], str | None]] = {
     UUID: str,
     int: str,
 }
-_NO_ROWS: Rows = np.empty(0, np.intp)
+_STRETCH = 128  # values that are checked for strays at once
 
 
 class Column(NamedTuple):
     values: pa.Array
-    unfit: Rows  # where a value is null because it does not fit, and not because it is missing
+    unfit: dict[int, object]  # the rows that are null because their value does not fit, with that value
 
 
-def read_column(raw: Raw, rule: Rule, missing: tuple[str, ...] = ()) -> Column:
-    if not isinstance(raw, list):
-        plain = _plain_array(raw, rule)
-        if plain is not None:
-            return _read_plain(plain, rule, missing)
-        raw = python_values(raw)
-    with suppress(msgspec.ValidationError, OverflowError):
-        usual = msgspec.convert(raw, _LISTS_OF[rule.usual])  # Arrow alone would take True for a number
-        return _read_plain(pa.array(usual, _ARROW_TYPES[rule.usual]), rule, missing)
-    return _read_mixed(raw, rule, missing)
+def read_column(raw: Raw, rule: Rule) -> Column:
+    reader = ColumnReader(rule)
+    reader.add(raw)
+    return reader.finish()
 
 
 def python_values(raw: Raw) -> list[Any]:
@@ -60,57 +54,118 @@ def python_values(raw: Raw) -> list[Any]:
     return values
 
 
-def _read_plain(plain: pa.Array, rule: Rule, missing: tuple[str, ...]) -> Column:
-    if missing and plain.type == pa.string():
-        plain = only(plain, pc.invert(pc.is_in(plain, pa.array(missing))))
-    values = rule.convert(plain)
-    if missing:  # by value too: "-999" stands for -999.0
-        kept = pc.invert(pc.is_in(values, rule.convert(pa.array(missing)), skip_nulls=True))
-        plain, values = only(plain, kept), only(values, kept)
-    if values.null_count == plain.null_count:
-        return Column(values, _NO_ROWS)
-    empty = np.flatnonzero(values.is_null().to_numpy(zero_copy_only=False))
-    return Column(values, empty[~means_missing(plain.take(empty)).to_numpy(zero_copy_only=False)])
+class ColumnReader:
+    """Takes a column a part at a time, so that parsed values leave Python while in the CPU's cache."""
 
+    def __init__(self, rule: Rule, missing: tuple[str, ...] = ()) -> None:
+        self._rule = rule
+        self._missing = missing
+        self._expected = rule.usual
+        self._size = 0
+        self._parts: dict[pa.DataType, list[tuple[int, pa.Array]]] = {}  # each with its first row
+        self._strays: dict[int, object] = {}  # values of another kind than their part, which has null there
 
-def _read_mixed(raw: list[Any], rule: Rule, missing: tuple[str, ...]) -> Column:
-    kinds = set(map(type, raw)) - {NoneType}
-    if len(kinds) == 1 and (kind := kinds.pop()) in _ARROW_TYPES:
-        with suppress(OverflowError):
-            return _read_plain(pa.array(raw, _ARROW_TYPES[kind]), rule, missing)
-    parts, unfit = [], []
-    places = np.full(len(raw), -1)
-    filled = 0
-    for rows, plain in _split_by_kind(raw):
+    def add(self, raw: Raw) -> None:
+        plain = None if isinstance(raw, list) else _plain_array(raw, self._rule)
         if plain is None:
-            unfit.append(rows)
-            continue
-        column = _read_plain(plain, rule, missing)
-        parts.append(column.values)
-        unfit.append(rows[column.unfit])
-        places[rows] = np.arange(filled, filled + len(rows))
-        filled += len(rows)
-    values = pa.concat_arrays(parts or [rule.convert(pa.array([], pa.string()))])
-    return Column(values.take(pa.array(places, mask=places < 0)), np.concatenate(unfit))
+            plain = self._pack(python_values(raw))
+        self._parts.setdefault(plain.type, []).append((self._size, plain))
+        self._size += len(raw)
+
+    def finish(self) -> Column:
+        if len(self._parts) == 1 and not self._strays:
+            return self._read(_joined(*self._parts.values()))
+        columns = []
+        unfit: dict[int, object] = {}
+        places = np.full(self._size, -1)
+        filled = 0
+        for rows, plain in self._by_kind():
+            if plain is None:
+                unfit |= {row: self._strays[row] for row in rows.tolist()}
+                continue
+            column = self._read(plain)
+            columns.append(column.values)
+            for index, value in column.unfit.items():
+                row = int(rows[index])
+                unfit[row] = self._strays.get(row, value)
+            places[rows] = np.arange(filled, filled + len(rows))
+            filled += len(rows)
+        return Column(pa.concat_arrays(columns).take(places), unfit)
+
+    def _pack(self, raw: list[Any]) -> pa.Array:
+        with suppress(msgspec.ValidationError, OverflowError):
+            return _array_of(self._expected, raw)
+        glance = [kind for kind in map(type, raw[:: len(raw) // 8 + 1]) if kind in _ARROW_TYPES]
+        kind = max(glance, key=glance.count, default=self._rule.usual)
+        if kind is int and self._rule.usual is float:
+            kind = float
+        self._expected = self._rule.usual if kind is float else kind
+        strays = self._strays_in(raw, kind)
+        common = raw.copy()
+        for row in strays:
+            common[row] = None
+        try:
+            plain = _array_of(kind, common)
+        except OverflowError:
+            plain, strays = pa.nulls(len(raw), pa.string()), list(range(len(raw)))
+        self._strays.update((self._size + row, raw[row]) for row in strays if raw[row] is not None)
+        return plain
+
+    def _strays_in(self, raw: list[Any], kind: type) -> list[int]:
+        strays: list[int] = []
+        for start in range(0, len(raw), _STRETCH):
+            stretch = raw[start : start + _STRETCH]
+            if kind is not float or self._rule.usual is float:  # or else a long integer would lose digits
+                with suppress(msgspec.ValidationError, OverflowError):
+                    msgspec.convert(stretch, _LISTS_OF[kind])
+                    continue
+            strays += compress(count(start), map(is_not, map(type, stretch), repeat(kind)))
+        return strays
+
+    def _by_kind(self) -> Iterator[tuple[Rows, pa.Array | None]]:
+        """Rows with their values, or with None for lists and the like."""
+        for parts in self._parts.values():
+            yield (
+                np.concatenate([np.arange(first, first + len(part)) for first, part in parts]),
+                _joined(parts),
+            )
+        rows_of: dict[type, list[int]] = {}
+        for row, value in self._strays.items():
+            rows_of.setdefault(type(value), []).append(row)
+        for kind, listed in rows_of.items():
+            rows, values = np.array(listed), list(map(self._strays.__getitem__, listed))
+            with suppress(KeyError, OverflowError):
+                yield rows, pa.array(values, _ARROW_TYPES[kind])
+                continue
+            # Rarer kinds of value are read as their text, which loses nothing.
+            texts = pa.array(
+                map_all(_SPELLINGS.get(kind, lambda _: None), values, lambda *_: None), pa.string()
+            )
+            spelled = texts.is_valid().to_numpy(zero_copy_only=False)
+            yield rows[spelled], texts.drop_null()
+            yield rows[~spelled], None
+
+    def _read(self, plain: pa.Array) -> Column:
+        if self._missing and plain.type == pa.string():
+            plain = only(plain, pc.invert(pc.is_in(plain, pa.array(self._missing))))
+        values = self._rule.convert(plain)
+        if self._missing:  # by value too: "-999" stands for -999.0
+            kept = pc.invert(pc.is_in(values, self._rule.convert(pa.array(self._missing)), skip_nulls=True))
+            plain, values = only(plain, kept), only(values, kept)
+        if values.null_count == plain.null_count:
+            return Column(values, {})
+        empty = np.flatnonzero(values.is_null().to_numpy(zero_copy_only=False))
+        unfit = empty[~means_missing(plain.take(empty)).to_numpy(zero_copy_only=False)]
+        return Column(values, dict(zip(unfit.tolist(), python_values(plain.take(unfit)), strict=True)))
 
 
-def _split_by_kind(raw: list[Any]) -> Iterator[tuple[Rows, pa.Array | None]]:
-    """The rows of each Python type with their values, or with None for lists and the like."""
-    types = list(map(type, raw))
-    codes = {kind: code for code, kind in enumerate(set(types))}
-    coded = np.frombuffer(bytes(map(codes.__getitem__, types)), np.uint8)
-    for kind in codes.keys() - {NoneType}:
-        chosen = coded == codes[kind]
-        rows, values = np.flatnonzero(chosen), list(compress(raw, chosen.tobytes()))
-        with suppress(KeyError, OverflowError):
-            yield rows, pa.array(values, _ARROW_TYPES[kind])
-            continue
-        # Rarer kinds of value are read as their text, which loses nothing.
-        spell = _SPELLINGS.get(kind, lambda _: None)
-        texts = pa.array(map_all(spell, values, lambda *_: None), pa.string())
-        spelled = texts.is_valid().to_numpy(zero_copy_only=False)
-        yield rows[spelled], texts.drop_null()
-        yield rows[~spelled], None
+def _array_of(kind: type, values: list[Any]) -> pa.Array:
+    # msgspec checks the values first, because Arrow would take True for a number.
+    return pa.array(msgspec.convert(values, _LISTS_OF[kind]), _ARROW_TYPES[kind])
+
+
+def _joined(parts: list[tuple[int, pa.Array]]) -> pa.Array:
+    return parts[0][1] if len(parts) == 1 else pa.concat_arrays([part for _, part in parts])
 
 
 def _plain_array(array: pa.Array, rule: Rule) -> pa.Array | None:

@@ -1,6 +1,6 @@
 """Decodes consecutive Kafka records of one partition into a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, compress, repeat
 from operator import is_not, itemgetter
 from typing import Any
@@ -18,6 +18,7 @@ from sketchwood.schemas.records.rows import Problems, RowReader
 from sketchwood.schemas.records.times import LATEST
 from sketchwood.schemas.stream import HEADERS, KEY, Stream, is_outside_value
 
+_PART = 2_000  # records whose parsed values fit the CPU's cache
 _VALUE_SCHEMA, _KEY_SCHEMA = "__value_schema_id", "__key_schema_id"
 
 
@@ -60,15 +61,27 @@ class Decoder:
 
         problems: Problems = {}
         headers = _Headers(records)
-        values = self._parse_values(headers.framed(payloads, _VALUE_SCHEMA), problems)
-        by_path = {**values, **self._from_keys(records, headers, problems)}
-        by_path |= {path: headers.column(path.removeprefix(HEADERS)) for path in self._header_paths}
-        raw = {field: by_path[path] for field, path in self._inputs.items()}
+        outside = self._from_keys(records, headers, problems)
+        outside |= {path: headers.column(path.removeprefix(HEADERS)) for path in self._header_paths}
         times = None if self._stream.time else _timestamps(records, problems)
-        batch = self._rows.read(raw, offsets, problems, times)
+        parts = self._parts(headers.framed(payloads, _VALUE_SCHEMA), outside, problems)
+        batch = self._rows.read(parts, offsets, problems, times)
         rejected = [Rejected(positions[row], problems[row]) for row in sorted(problems)]
         copies = {int(offsets[row]): lineages_in(value) for row, value in headers.found(COPY_HEADER)}
         return Decoded(batch, rejected, tombstones, copies)
+
+    def _parts(
+        self, payloads: list[bytes], outside: dict[str, Raw], problems: Problems
+    ) -> Iterator[dict[str, Raw]]:
+        for start in range(0, len(payloads) or 1, _PART):
+            rows = slice(start, start + _PART)
+            found: Problems = {}
+            values = self._parse_values(payloads[rows], found)
+            problems.update((start + row, reason) for row, reason in found.items())
+            yield {
+                f: outside[path][rows] if path in outside else values[path]
+                for f, path in self._inputs.items()
+            }
 
     def _from_keys(
         self, records: Sequence[Record], headers: "_Headers", problems: Problems

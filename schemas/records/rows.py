@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
-from sketchwood.schemas.records.columns import Raw, python_values, read_column
+from sketchwood.schemas.records.columns import Column, ColumnReader, Raw
 from sketchwood.schemas.records.times import OPEN_ORDER, time_rule
 from sketchwood.schemas.records.values import RULES, Rule
 from sketchwood.schemas.stream import Stream
@@ -27,44 +27,45 @@ class RowReader:
 
     def read(
         self,
-        raw: Mapping[str, Raw],
+        parts: Iterable[Mapping[str, Raw]],
         offsets: NDArray[np.int64],
         problems: Problems,
         times: NDArray[np.int64] | None = None,
     ) -> Batch:
         """The rows that have no problem, adding to `problems`. `times` stands in for a time field."""
-        columns = {
-            field: self._read_field(field, raw[field], RULES[kind], problems)
-            for field, kind in self._stream.fields.items()
-        }
+        wanted = [(field, RULES[kind]) for field, kind in self._stream.fields.items()]
         if times is None:
-            times = self._read_times(raw, problems)
-        table = pa.record_batch(columns) if columns else _no_columns(len(offsets))
+            wanted.append((self._stream.time_column, self._time_rule))
+        readers = [(field, rule, ColumnReader(rule, self._stream.missing)) for field, rule in wanted]
+        for part in parts:
+            for field, _, reader in readers:
+                reader.add(part[field])
+        columns = [self._values(field, rule, reader.finish(), problems) for field, rule, reader in readers]
+        if times is None:
+            times = self._times(columns.pop(), problems)
+        table = pa.record_batch(columns, list(self._stream.fields)) if columns else _no_columns(len(offsets))
         if not problems:
             return Batch(table, times, offsets)
         accepted = np.ones(len(offsets), np.bool_)
         accepted[list(problems)] = False
-        return Batch(table.filter(pa.array(accepted)), times[accepted], offsets[accepted])
+        rows = np.flatnonzero(accepted)
+        return Batch(table.take(rows) if columns else table[: len(rows)], times[rows], offsets[rows])
 
-    def _read_times(self, raw: Mapping[str, Raw], problems: Problems) -> NDArray[np.int64]:
-        field = self._stream.time_column
-        times = self._read_field(field, raw[field], self._time_rule, problems)
+    def _values(self, field: str, rule: Rule, column: Column, problems: Problems) -> pa.Array:
+        if column.unfit or column.values.null_count < len(column.values):
+            self.never_seen.discard(field)
+        for row, value in column.unfit.items():
+            if row not in problems:
+                problems[row] = f'field "{field}": {show(value)} is not {rule.expected}{_advice(value, rule)}'
+        return column.values
+
+    def _times(self, times: pa.Array, problems: Problems) -> NDArray[np.int64]:
         if times.null_count:
             for row in np.flatnonzero(times.is_null().to_numpy(zero_copy_only=False)).tolist():
-                problems.setdefault(row, f'field "{field}": the time is missing')
+                problems.setdefault(row, f'field "{self._stream.time}": the time is missing')
             times = times.fill_null(0)
         micros: NDArray[np.int64] = times.to_numpy()
         return micros
-
-    def _read_field(self, field: str, raw: Raw, rule: Rule, problems: Problems) -> pa.Array:
-        values, unfit = read_column(raw, rule, self._stream.missing)
-        if len(unfit) or values.null_count < len(values):
-            self.never_seen.discard(field)
-        for row in unfit.tolist():
-            if row not in problems:
-                value = python_values(raw[row : row + 1])[0]
-                problems[row] = f'field "{field}": {show(value)} is not {rule.expected}{_advice(value, rule)}'
-        return values
 
 
 def show(value: object) -> str:

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sketchwood.schemas.records.values import Rule, cast_matching, only, to_integer, to_number, to_text
-from sketchwood.schemas.stream import DATE_ORDERS, Stream
+from sketchwood.schemas.stream import DATE_ORDERS, DAY_NUMBERS, Stream
 
 EARLIEST = -62_135_596_800_000_000  # the start of year 1
 LATEST = 253_402_300_799_999_999  # the end of year 9999
@@ -19,6 +20,8 @@ OPEN_ORDER = r"^\s*(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"  # 01/02/2024: January 
 
 _LOCAL = pa.timestamp("us")
 _ZONED = pa.timestamp("us", "UTC")
+_DAY_NUMBER_OF_1970 = 25_569
+_MINUTE = 60_000_000
 _UNITS = ("s", "ms", "us", "ns")
 _MICROSECONDS = np.array([1_000_000, 1_000, 1, 1])
 _UNIT_STARTS = np.array([1e11, 1e14, 1e17])  # as the smaller unit, each is in March 1973
@@ -44,6 +47,7 @@ _REWRITES = [
     (r"(:[\d.]+) ?(UTC|GMT|z)$", r"\1Z"),
     (r"(Z|[+-]\d\d:\d\d)\[[\w/+-]+\]$", r"\1"),
 ]
+_PADDED = {"%Y": r"(\d{4})", **dict.fromkeys(("%m", "%d", "%H", "%M", "%S"), r"(\d\d)"), "%f": r"(\d{1,6})"}
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 
 
@@ -58,7 +62,7 @@ def time_rule(stream: Stream) -> Rule:
 class _Times:
     def __init__(self, stream: Stream) -> None:
         self._unit = stream.time_unit
-        self._zone = stream.time_zone
+        self._zone = ZoneInfo(stream.time_zone) if stream.time_zone else None
         self._order = stream.time_format if stream.time_format in DATE_ORDERS else None
         self._pattern = None if self._order else stream.time_format
         parse = partial(_parse_by_pattern, self._pattern) if self._pattern else _parse_spelled_out
@@ -68,23 +72,24 @@ class _Times:
         if pa.types.is_timestamp(values.type):
             times = self._from_timestamps(values)
         elif self._pattern:
-            times = _first_reading(to_text(values), self._from_each, partial(self._from_iso, _ZONED))
+            stated = self._from_day_numbers if self._pattern == DAY_NUMBERS else self._from_pattern
+            times = _first_reading(to_text(values), stated, partial(self._from_iso, _ZONED))
         elif values.type == pa.string():
             times = _first_reading(values, self._from_uniform_iso, self._from_epochs, self._from_spellings)
         else:
             times = self._from_epochs(values)
-        micros = (
-            times.to_numpy(zero_copy_only=False) if not times.null_count else times.fill_null(0).to_numpy()
-        )
-        return only(times, pa.array((micros >= EARLIEST) & (micros <= LATEST)))
+        return _in_range(times)
 
     def _from_timestamps(self, stamps: pa.Array) -> pa.Array:
         micros = _scale(stamps.cast(pa.int64()), stamps.type.unit) if stamps.type.unit != "us" else stamps
-        if stamps.type.tz is None and self._zone:
-            micros = pc.assume_timezone(
-                micros.cast(_LOCAL), self._zone, ambiguous="earliest", nonexistent="latest"
-            )
-        return micros.cast(pa.int64())
+        micros = _in_range(micros.cast(pa.int64()))
+        if stamps.type.tz or self._zone is None:
+            return micros
+        # Arrow's own zones know no summer time after 2037.
+        minutes = pa.array(micros.fill_null(0).to_numpy() // _MINUTE).dictionary_encode()
+        clocks = minutes.dictionary.to_numpy().astype("datetime64[m]").tolist()
+        offsets = pa.array(map(self._zone.utcoffset, clocks), pa.duration("us")).cast(pa.int64())
+        return pc.subtract(micros, offsets.take(minutes.indices))
 
     def _from_epochs(self, values: pa.Array) -> pa.Array:
         return _first_reading(
@@ -92,6 +97,21 @@ class _Times:
             lambda whole: _scale(to_integer(whole), self._unit),
             lambda fractional: _scale(to_number(fractional), self._unit),
         )
+
+    def _from_pattern(self, texts: pa.Array) -> pa.Array:
+        if (rewrite := _as_rewrite(str(self._pattern))) is None:
+            return self._from_each(texts)
+
+        def rewritten(texts: pa.Array) -> pa.Array:
+            fitting = only(texts, pc.match_substring_regex(texts, rewrite[0]))
+            return self._from_iso(_LOCAL, pc.replace_substring_regex(fitting, *rewrite, max_replacements=1))
+
+        return _first_reading(texts, rewritten, self._from_each)
+
+    def _from_day_numbers(self, texts: pa.Array) -> pa.Array:
+        """A spreadsheet's days since 1900. Their few decimals are good for whole seconds."""
+        seconds = pc.round(pc.multiply(pc.subtract(to_number(texts), _DAY_NUMBER_OF_1970), 86_400))
+        return self._from_timestamps(_scale(to_number(seconds), "s").cast(_LOCAL))
 
     def _from_uniform_iso(self, texts: pa.Array) -> pa.Array:
         """Arrow reads ISO 8601 either with a zone or without one. The first value says which to try."""
@@ -135,6 +155,26 @@ def _first_reading(values: pa.Array, *readings: Callable[[pa.Array], pa.Array]) 
         unread = pc.and_(times.is_null(), values.is_valid())
         times = pc.replace_with_mask(times, unread, reading(values.filter(unread)))
     return times
+
+
+@lru_cache
+def _as_rewrite(pattern: str) -> tuple[str, str] | None:
+    """A regular expression and its replacement that turn a pattern of padded numbers into ISO 8601."""
+    pieces = re.split("(%.)", pattern)
+    codes = pieces[1::2]
+    wanted = list(_PADDED)[: len(codes)]
+    if sorted(codes) != sorted(wanted) or not pattern.isascii():
+        return None
+    regex = "".join(_PADDED.get(piece) or re.escape(piece) for piece in pieces)
+    marks = ("", "-", "-", "T", ":", ":", ".")
+    return f"^{regex}$", "".join(
+        rf"{mark}\{codes.index(code) + 1}" for mark, code in zip(marks, wanted, strict=False)
+    )
+
+
+def _in_range(times: pa.Array) -> pa.Array:
+    micros = (times.fill_null(0) if times.null_count else times).to_numpy()
+    return only(times, pa.array((micros >= EARLIEST) & (micros <= LATEST)))
 
 
 def _scale(epochs: pa.Array, unit: str | None) -> pa.Array:

@@ -34,6 +34,7 @@ KeyOption = Annotated[
 
 _REJECTS_FILE = "rejected.jsonl"
 _CAUSES_SHOWN = 5
+_HOPELESS = 100  # rejected rows, with none accepted
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,11 @@ class FileReader:
                 rejects.keep(chunk.rejected)
                 accepted += len(chunk.batch)
                 if not accepted and not start_row:
-                    rejects.stop_if_hopeless()
+                    rejects.stop_if_at_least(_HOPELESS)
                 yield chunk
                 bar.update(task, completed=chunk.bytes_read, description=f"{file.name}: {accepted:,} rows")
+        if not accepted and not start_row:
+            rejects.stop_if_at_least(1)
         report = [
             f"{file.name}: read {accepted:,} rows{rejects.summary()}",
             *(f"warning: {w}" for w in warnings),
@@ -78,8 +81,6 @@ class FileReader:
 
 
 class _Rejects:
-    _HOPELESS = 100
-
     def __init__(self, path: Path, file_name: str) -> None:
         self._path = path
         self._file_name = file_name
@@ -109,8 +110,8 @@ class _Rejects:
                 f"{self._path}: {error.strerror}. Name another file for rejected rows with --rejects."
             ) from error
 
-    def stop_if_hopeless(self) -> None:
-        if self._counts.total() >= self._HOPELESS:
+    def stop_if_at_least(self, rows: int) -> None:
+        if self._counts.total() >= rows:
             raise SketchwoodError(f"{self._file_name}: stopped, having accepted no row{self.summary()}")
 
     def summary(self) -> str:

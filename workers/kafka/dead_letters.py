@@ -1,15 +1,19 @@
 """Lists a pipeline's dead letters, and sends again those that it can now read."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from typing import Any, cast
+from typing import cast
 
-from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaError, KafkaException, Message, Producer
+import pyarrow as pa
+from confluent_kafka import TIMESTAMP_CREATE_TIME, KafkaException, Message, Producer
+from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
 
 from sketchwood.schemas.batch import Record
 from sketchwood.schemas.dead_letters import (
     DeadLetter,
     Origin,
+    Outgoing,
     dead_letter_topic,
     from_dead_letter,
     receipts_topic,
@@ -21,6 +25,8 @@ from sketchwood.workers.kafka.layout import LARGEST_RECORD
 from sketchwood.workers.kafka.registry import registry_of
 from sketchwood.workers.kafka.topic_reader import read_topic
 from sketchwood.workers.kafka.topics import TIMEOUT_S, BrokerError, Topics
+
+_BATCH_OVERHEAD = 100  # bytes that Kafka adds to a lone record
 
 
 class DeadLetters:
@@ -56,71 +62,71 @@ class DeadLetters:
         if self._topics.find(dead_letter_topic(self._pipeline.name)) is None:
             return
         self._topics.ensure(receipts_topic(self._pipeline.name), 1, {"cleanup.policy": "compact"})
-        producer = Producer(
-            self._connection.client_config()
-            | {
-                "transactional.id": f"{self._pipeline.name}.resend",
-                "message.max.bytes": LARGEST_RECORD,
-                "compression.type": "zstd",  # makes room for the new header at the topic's size limit
-            }
-        )
         try:
+            limits = self._size_limits()
+            producer = Producer(
+                self._connection.client_config()
+                | {
+                    "transactional.id": f"{self._pipeline.name}.resend",
+                    "message.max.bytes": LARGEST_RECORD,
+                    "batch.size": min(limits.values(), default=LARGEST_RECORD) // 2,
+                    "compression.type": "zstd",  # makes room for the new header in a record at the limit
+                }
+            )
             producer.init_transactions(3 * TIMEOUT_S)
             for lot in self.waiting():
-                readable, staying = self._sort(lot)
-                too_large = self._send(producer, readable)
-                yield len(readable) - len(too_large), staying + too_large
+                reasons = self._obstacles(lot, limits)
+                self._send(producer, [letter for letter in lot if letter.origin not in reasons])
+                staying = [
+                    each._replace(reason=reasons[each.origin]) for each in lot if each.origin in reasons
+                ]
+                yield len(lot) - len(staying), staying
         except KafkaException as error:
             raise BrokerError(f"cannot send dead letters again: {error.args[0].str()}") from error
 
-    def _sort(self, letters: list[DeadLetter]) -> tuple[list[DeadLetter], list[DeadLetter]]:
-        """Those that the pipeline can read now, and the others."""
-        readable, staying = [], []
+    def _size_limits(self) -> dict[str, int]:
+        names = {
+            stream.topic for stream in self._pipeline.streams.values() if self._topics.find(stream.topic)
+        }
+        resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
+        answers = self._topics.admin.describe_configs(resources, request_timeout=TIMEOUT_S) if names else {}
+        return {
+            topic.name: int(answer.result()["max.message.bytes"].value) for topic, answer in answers.items()
+        }
+
+    def _obstacles(self, letters: list[DeadLetter], limits: dict[str, int]) -> dict[Origin, str]:
+        reasons: dict[Origin, str] = {}
         for name, topic in dict.fromkeys(letter.origin[:2] for letter in letters):
             group = [letter for letter in letters if letter.origin[:2] == (name, topic)]
-            if name in self._pipeline.streams and self._pipeline.streams[name].topic == topic:
-                reasons = dict(self._decoder(name).decode(list(map(_source_record, group))).rejected)
-            else:
-                gone = f'the pipeline no longer reads topic "{topic}" as stream "{name}"'
-                reasons = dict.fromkeys(range(len(group)), gone)
-            readable += [letter for index, letter in enumerate(group) if index not in reasons]
-            staying += [group[index]._replace(reason=reason) for index, reason in reasons.items()]
-        return readable, staying
+            stream = self._pipeline.streams.get(name)
+            if stream is None or stream.topic != topic or topic not in limits:
+                reasons |= {letter.origin: f'stream "{name}" on topic "{topic}" is gone' for letter in group}
+                continue
+            for letter in group:
+                if not _fits(letter.copy(), limits[topic]):
+                    reasons[letter.origin] = "too large for its topic. Raise the topic's max.message.bytes"
+            for position, reason in self._decoder(name).decode(list(map(_source_record, group))).rejected:
+                reasons[group[position].origin] = reason
+        return reasons
 
-    def _send(self, producer: Producer, letters: list[DeadLetter]) -> list[DeadLetter]:
-        """Returns those that their topic refuses for their size. They must not hold the others up."""
+    def _send(self, producer: Producer, letters: list[DeadLetter]) -> None:
         if not letters:
-            return []
-        failures: list[Any] = []
+            return
         producer.begin_transaction()
         try:
             for letter in letters:
                 origin, (key, value, headers) = letter.origin, letter.copy()
-                is_event_time = self._pipeline.streams[origin.stream].time is None
+                # An old timestamp can make Kafka expire the record at once, so it is kept only as event time.
+                timestamp = origin.timestamp if self._pipeline.streams[origin.stream].time is None else 0
                 producer.produce(
-                    origin.topic,
-                    value,
-                    key,
-                    origin.partition,
-                    on_delivery=lambda error, _: failures.append(error) if error else None,
-                    timestamp=origin.timestamp if is_event_time else 0,
-                    headers=list(headers),
+                    origin.topic, value, key, origin.partition, timestamp=timestamp, headers=list(headers)
                 )
                 producer.produce(receipts_topic(self._pipeline.name), b"", origin.receipt(), 0)
-            producer.commit_transaction()
-        except KafkaException as error:
-            if error.args[0].fatal():
-                raise
-            producer.abort_transaction(3 * TIMEOUT_S)
-            if not any(failure.code() == KafkaError.MSG_SIZE_TOO_LARGE for failure in failures):
-                raise
-            if len(letters) == 1:
-                return [
-                    letters[0]._replace(reason="too large for its topic. Raise the topic's max.message.bytes")
-                ]
-            half = len(letters) // 2
-            return self._send(producer, letters[:half]) + self._send(producer, letters[half:])
-        return []
+            producer.commit_transaction(6 * TIMEOUT_S)
+        except BaseException:
+            with suppress(KafkaException):  # left open, it would hold the workers up until it timed out
+                producer.abort_transaction(TIMEOUT_S)
+            raise
 
     def _letters(self) -> Iterator[list[DeadLetter]]:
         for lot in self._read(dead_letter_topic(self._pipeline.name)):
@@ -135,3 +141,14 @@ def _source_record(letter: DeadLetter) -> Record:
     key, value, headers = letter.original
     when = (TIMESTAMP_CREATE_TIME, letter.origin.timestamp)
     return cast(Record, Message(key=key, value=value, headers=list(headers), timestamp=when, offset=0))
+
+
+def _fits(record: Outgoing, limit: int) -> bool:
+    parts = [
+        record.key,
+        record.value,
+        *(part for name, value in record.headers for part in (name.encode(), value)),
+    ]
+    data = b"".join(filter(None, parts))
+    room = limit - _BATCH_OVERHEAD - 4 * len(parts)
+    return len(data) <= room or len(pa.Codec("zstd").compress(data)) * 1.02 <= room

@@ -30,7 +30,7 @@ class Framed(ABC, Generic[Compiled]):
 
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
-        self._schema_for = lru_cache(1024)(self._fetch)
+        self.schema_for = lru_cache(1024)(self._fetch)
 
     @abstractmethod
     def compile(self, schema: Schema, frame: SchemaId) -> Compiled: ...
@@ -42,7 +42,7 @@ class Framed(ABC, Generic[Compiled]):
     def paths_of(self, schema: Compiled, bodies: Sequence[bytes]) -> list[str]: ...
 
     def parser(self, paths: Sequence[str]) -> Parse:
-        parser_for = lru_cache(1024)(lambda frame: self.body_parser(self._schema_for(frame), paths))
+        parser_for = lru_cache(1024)(lambda frame: self.body_parser(self.schema_for(frame), paths))
 
         def parse(payloads: Sequence[bytes], problems: Problems) -> Mapping[str, Raw]:
             parts = []
@@ -57,7 +57,7 @@ class Framed(ABC, Generic[Compiled]):
     def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
         groups = self._by_schema(payloads, {})
         return list(
-            {p: 0 for frame, _, bodies in groups for p in self.paths_of(self._schema_for(frame), bodies)}
+            {p: 0 for frame, _, bodies in groups for p in self.paths_of(self.schema_for(frame), bodies)}
         )
 
     def frame_for(self, subject: str, schema_text: str) -> bytes:
@@ -69,7 +69,7 @@ class Framed(ABC, Generic[Compiled]):
     ) -> Iterator[tuple[bytes, Sequence[int], list[bytes]]]:
         for frame, rows in self._by_frame(payloads).items():
             try:
-                self._schema_for(frame)
+                self.schema_for(frame)
             except RegistryUnavailableError:
                 raise
             except Exception as error:  # the libraries raise all sorts for a schema that they cannot use

@@ -58,7 +58,7 @@ def dead_letters(
         return
     for group, count in counts.most_common():
         print(_paragraph(group[1], count, examples[group]))
-    summary = f"Sent {resent:,} again. Still unreadable:" if resend else "Dead letters waiting:"
+    summary = f"Sent {resent:,} again. Left waiting:" if resend else "Dead letters waiting:"
     print(f"{summary} {counts.total():,}. Sent again before: {letters.already_resent:,}.")
 
 

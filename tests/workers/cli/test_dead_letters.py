@@ -1,0 +1,81 @@
+import base64
+import json
+import os
+
+from confluent_kafka import Producer
+
+from sketchwood.schemas.dead_letters import to_dead_letter
+from sketchwood.schemas.pipeline import load_pipeline
+from tests.support.commands import invoke
+from tests.support.records import record
+
+PIPELINE = """
+name = "{name}"
+[streams.visits]
+topic = "{name}.visits"
+fields = { site = "text", code = "integer" }
+[[streams.visits.rollups]]
+by = ["site"]
+[[streams.visits.rollups]]
+by = ["code"]
+"""
+FIXED = PIPELINE.replace('"integer"', '"text"')  # the second rollup starts again, and the first does not
+LIMIT = 1_048_588  # a topic's default max.message.bytes
+
+
+def dead_letters(cluster, *options):
+    return invoke("dead-letters", cluster.file, "--broker", cluster.broker, *options).stdout
+
+
+def test_after_a_fix_each_record_counts_once_in_every_rollup(cluster):
+    topic = f"{cluster.name}.visits"
+    cluster.define(PIPELINE)
+    cluster.produce(
+        topic, [{"site": "a", "code": n if n % 10 else f"C{n}"} for n in range(100)], partitions=3
+    )
+    largest = os.urandom(LIMIT - 72)
+    producer = Producer({"bootstrap.servers": cluster.broker, "message.max.bytes": 2 * LIMIT})
+    producer.produce(topic, largest)
+    producer.flush()
+    worker = cluster.start()
+    assert cluster.until_covered(worker, "visits", 101) == 90
+    assert worker.stop() == 0
+
+    listed = json.loads(dead_letters(cluster, "--json"))
+    assert [group["count"] for group in listed["reasons"]] == [10, 1]
+    assert listed["reasons"][0]["reason"] == 'field "code": the value is not an integer'
+    assert base64.b64decode(listed["reasons"][1]["example"]["value_base64"]) == largest
+    assert "Sent 0 again. Left waiting: 11." in dead_letters(cluster, "--resend")
+
+    cluster.define(FIXED)
+    assert [json.loads(dead_letters(cluster, "--resend", "--json"))["resent"] for _ in range(2)] == [10, 0]
+    assert len(cluster.consume(topic)) == 111
+    worker = cluster.start()
+    cluster.produce(topic, [{"site": "last", "code": "last"}] * 3)
+
+    def counts(field):
+        return dict(
+            cluster.client(worker).query(f"SELECT {field}, count(*) FROM visits GROUP BY {field}").rows
+        )
+
+    cluster.until(lambda: counts("site").get("last") == counts("code").get("last") == 3)
+    assert sum(counts("site").values()) == sum(counts("code").values()) == 103
+    assert len(cluster.consume(f"{cluster.name}.dead-letters")) == 12, "the backfill met the largest again"
+    assert len(dead_letters(cluster, "--records").splitlines()) == 1
+
+
+def test_repeats_are_sent_once_and_a_record_too_large_holds_up_no_other(cluster):
+    cluster.define(FIXED)
+    stream = load_pipeline(cluster.file).streams["visits"]
+    cluster.topics.ensure(stream.topic, 1, {"max.message.bytes": "2000"})
+    cluster.topics.ensure(f"{cluster.name}.dead-letters", 1)
+    producer = Producer({"bootstrap.servers": cluster.broker})
+    for offset, code in [(0, "a"), (1, os.urandom(5000).hex()), (0, "a"), (2, "\x1b[2J")]:
+        key, value, headers = to_dead_letter(stream, 0, record({"code": code}, offset), "\x1b[2J", [b"x"])
+        producer.produce(f"{cluster.name}.dead-letters", value, key, headers=headers)
+    producer.flush()
+    assert "\x1b" not in dead_letters(cluster)
+    said = dead_letters(cluster, "--resend")
+    assert "too large for its topic" in said
+    assert "Sent 2 again" in said
+    assert [json.loads(sent.value())["code"] for sent in cluster.consume(stream.topic)] == ["a", "\x1b[2J"]
