@@ -57,8 +57,9 @@ class Numbers:
             point, comma = (pc.match_substring_regex(texts, _written_with(mark)) for mark in ".,")
             votes["."] += pc.and_not(point, comma).true_count
             votes[","] += pc.and_not(comma, point).true_count
-            # 1.234 is in doubt only where the separator suggests a decimal comma.
-            marked = pc.match_substring_regex(texts, "[.,]" if self._separator == ";" else ",")
+            if self._separator != ";":  # only a semicolon casts doubt on 1.234
+                votes["."] += pc.and_(pc.and_(point, comma), pc.match_substring(texts, ".")).true_count
+            marked = pc.match_substring_regex(texts, "[.,]")
             if doubt is None and (row := pc.index(pc.and_(pc.and_(point, comma), marked), True).as_py()) >= 0:
                 doubt = f"line {rows.source_of(row)[0]}: {field} {show(texts[row].as_py())}"
         if any(votes.values()):
@@ -68,7 +69,7 @@ class Numbers:
                 f"{doubt} is ambiguous: the mark may start decimals or group thousands. "
                 "Say which mark starts decimals: --decimal . or --decimal ,"
             )
-        return "." if any(_holds_any(rows.columns[field], ".") for field in fields) else None
+        return None
 
 
 def _with_plain_signs(texts: pa.Array) -> pa.Array:

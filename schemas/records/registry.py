@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,15 @@ class Registry:
         """By its number or its GUID."""
         if isinstance(id, int):
             return self._ask(f"schema {id}", lambda client: client.get_schema(id, fmt=form))
-        return self._ask(f"schema {id}", lambda client: client.get_schema_by_guid(id, fmt=form))
+        try:
+            return self._ask(f"schema {id}", lambda client: client.get_schema_by_guid(id, fmt=form))
+        except RegistryUnavailableError as error:
+            if getattr(error.__cause__, "http_status_code", None) != 404:
+                raise
+        # An older registry knows no GUIDs. If it answers about numbers, that is the cause, and not an outage.
+        with suppress(UnknownSchemaError):
+            self.schema(0)
+        raise UnknownSchemaError(f"the registry has no schema {id}")
 
     def references(self, schema: "Schema", form: str | None = None) -> Iterator[tuple[str, "Schema"]]:
         """Every schema that this one needs, by name, each after those that it needs itself."""

@@ -15,10 +15,11 @@ class MockRegistry(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.schemas = []  # the first has id 1
         self.subjects = {}
+        self.knows_guids = True
         self.failing_with = None  # an HTTP status
 
     def answer(self, path, posted):
-        if match := re.fullmatch(r"/schemas/(ids|guids)/(.+)", path):
+        if match := re.fullmatch(rf"/schemas/({'ids|guids' if self.knows_guids else 'ids'})/(.+)", path):
             id = int(match[2]) if match[1] == "ids" else uuid.UUID(match[2]).int
             if 1 <= id <= len(self.schemas):
                 return 200, self._entry(id)

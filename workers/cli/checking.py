@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.drafting.sample import SAMPLE_ROWS
 from sketchwood.schemas.file_options import FileOptions
 from sketchwood.schemas.files import InputFile, read_file, split_by_partition
@@ -62,6 +63,8 @@ class Trial:
                         f'no record has a value for "{self.stream.inputs[name]}". Is it misspelled?'
                     )
             for definition in pipeline.definitions_of(self.stream.name):
+                if isinstance(definition, ModelDefinition) and definition.sides:
+                    continue  # its labels are in another stream, so this sample cannot train it
                 state.append({"name": str(definition), **state_size(definition, partitions)._asdict()})
         elif not problems:
             problems.append("there are no records to check.")

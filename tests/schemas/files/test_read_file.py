@@ -229,3 +229,8 @@ def test_the_retail_file_is_read_as_duckdb_reads_it():
     for ours, theirs in zip([*batch.columns.columns, pa.array(batch.times)], expected, strict=True):
         assert ours.equals(theirs.combine_chunks())
     assert chunks[0].bytes_read < chunks[-1].bytes_read == path.stat().st_size
+
+
+def test_one_stray_comma_does_not_turn_decimal_points_into_groups(read):
+    batch, rejected = read('ts,user_id,spent\n1,a,1.234\n2,a,"1,5"\n3,a,12.345\n')
+    assert (batch.columns["spent"].to_pylist(), len(rejected)) == ([1.234, 12.345], 1)

@@ -108,6 +108,14 @@ def test_an_outage_rejects_nothing_and_can_be_retried(server, status):
     assert len(decoder.decode(records).batch) == 1, "a known schema needs no registry"
 
 
+def test_bytes_that_look_like_a_guid_do_not_stall_an_older_registrys_user(server):
+    server.knows_guids = False
+    assert "no schema" in decode(AVRO, [b"\1" * 30], Registry(server.url)).rejected[0].reason
+    server.failing_with = 404
+    with pytest.raises(RegistryUnavailableError):
+        decode(AVRO, [b"\1" * 30], Registry(server.url))
+
+
 def test_an_unreachable_registry_is_named_without_its_password():
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(RegistryUnavailableError, match=address) as raised:
