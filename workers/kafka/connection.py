@@ -9,6 +9,8 @@ from typing import Any, Self
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.kafka.environment import secret, setting
+from sketchwood.workers.kafka.first_contact import check_welcome
+from sketchwood.workers.kafka.oauth import OAuth
 from sketchwood.workers.kafka.sasl import Login, login_from_environment
 from sketchwood.workers.kafka.tls import Tls
 
@@ -43,8 +45,10 @@ class Connection:
         return [address.strip() for address in self.broker.split(",")]
 
     def client_config(self) -> dict[str, Any]:
-        """For any confluent-kafka client."""
-        return dict(self._config)
+        """For any confluent-kafka client. The first call connects, and raises if the broker refuses us."""
+        if isinstance(self.login, OAuth):
+            self.login.token()  # here its failure is one message, and in a new client a timeout
+        return dict(self._tried_config)
 
     def faust_settings(self) -> dict[str, Any]:
         """For `faust.App`. The client id is how `sketchwood status` names this worker."""
@@ -59,8 +63,8 @@ class Connection:
         }
 
     @cached_property
-    def _config(self) -> dict[str, Any]:
-        return {
+    def _tried_config(self) -> dict[str, Any]:
+        config = {
             "bootstrap.servers": ",".join(self.addresses),
             "client.id": "sketchwood",
             "allow.auto.create.topics": False,
@@ -70,3 +74,5 @@ class Connection:
             **(self.tls.client_config() if self.tls else {}),
             **(self.login.client_config() if self.login else {}),
         }
+        check_welcome(config)
+        return config

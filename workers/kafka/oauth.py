@@ -5,11 +5,11 @@ import logging
 import re
 import ssl
 import threading
-import time
 from base64 import b64encode
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.client import HTTPException
+from time import time as now
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode, urlsplit
@@ -87,14 +87,14 @@ class OAuth:
     def token(self) -> _Token:
         """Renewed at half its life. While the provider is away, the old one serves until it expires."""
         with self._lock:
-            if time.time() >= self._token.renew_at:
+            if now() >= self._token.renew_at:
                 try:
                     self._token = self._fetch()
                 except TokenError as error:
-                    if time.time() >= self._token.expires_at:
+                    if now() >= self._token.expires_at:
                         raise
                     log.warning("%s The last token is still valid.", error)
-                    self._token = self._token._replace(renew_at=min(time.time() + 5, self._token.expires_at))
+                    self._token = self._token._replace(renew_at=min(now() + 5, self._token.expires_at))
             return self._token
 
     def client_config(self) -> dict[str, Any]:
@@ -128,7 +128,7 @@ class OAuth:
         pair = f"{quote(self.client_id, safe='')}:{quote(self.client_secret, safe='')}"
         request.add_unredirected_header("Authorization", f"Basic {b64encode(pair.encode()).decode()}")
         request.add_header("Accept", "application/json")
-        asked_at = time.time()
+        asked_at = now()
         try:
             with self._opener.open(request, timeout=_TIMEOUT_S) as response:
                 reply = msgspec.json.decode(response.read(_LARGEST_REPLY), type=_Reply, strict=False)

@@ -1,0 +1,163 @@
+"""Sends the aggregator every cell in the ingest changelog again. It writes nothing but the merge topic."""
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sketchwood.schemas.definitions import Definition, ModelDefinition
+from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.errors import LostDataError, SketchwoodError
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshot, encode_snapshots
+from sketchwood.workers.engine.ingest.task import STATE_FORMAT
+from sketchwood.workers.engine.models import kind_of
+from sketchwood.workers.engine.store import keys
+from sketchwood.workers.engine.store.disk import RocksDisk, open_database
+from sketchwood.workers.engine.store.ledger import Ledger
+from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE, changes_in
+from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.layout import Layout, merge_partition
+from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
+from sketchwood.workers.kafka.sender import Sender
+from sketchwood.workers.kafka.topics import Topic, Topics
+from sketchwood.workers.kafka.watermarks import watermarks
+
+# A running worker's progress record makes the aggregator drop the chunks of lower offsets that still wait
+# for their fellows. Ours are older and may be interleaved with it, so they claim the highest.
+_CHUNK_OFFSET = keys.LATEST
+_PASSES = 3  # compaction may remove a version before we reach it, and then its successor is further on
+
+
+class Resend:
+    def __init__(self, pipeline: Pipeline, connection: Connection) -> None:
+        self._pipeline = pipeline
+        self._connection = connection
+        self._layout = Layout(pipeline.name)
+        self._topics = Topics(connection)
+        self.changelog = self._needed(self._layout.changelog("ingest"))
+        self._merge = self._needed(self._layout.merge)
+        self._sender = Sender(connection)
+        self.cells: Counter[str] = Counter()  # sent so far, by rollup or model
+
+    def run(self) -> Iterator[int]:
+        """Yields each slot when it is done. What is whole is sent even if something else is not."""
+        broken = []
+        with closing(Reader(self._connection, self._layout.offsets_group("ingest"))) as reader:
+            for slot in range(self.changelog.partitions):
+                with (
+                    TemporaryDirectory(prefix="sketchwood-") as folder,
+                    closing(RocksDisk(open_database(Path(folder), has_changelog=True))) as disk,
+                ):
+                    copy = _SlotCopy(self._pipeline, Place(self.changelog.name, slot), disk)
+                    broken += self._resend(copy, reader)
+                yield slot
+        if broken:
+            raise LostDataError(
+                f'{"; ".join(broken)}: stored cells are missing from topic "{self.changelog.name}". '
+                "Start over with `sketchwood reset`."
+            )
+
+    def _resend(self, copy: "_SlotCopy", reader: Reader) -> list[str]:
+        """Returns the names of the ledgers that do not match their markers."""
+        merge_before = watermarks(self._topics, self._merge)
+        for _ in range(_PASSES):
+            copy.catch_up(reader)
+            ledgers = {(d, p): Ledger(copy.disk, keys.ledger_key(d.id, p)) for d, p in copy.marked_at}
+            if not (broken := [owner for owner, ledger in ledgers.items() if not ledger.is_whole()]):
+                break
+        reports = [
+            (owner[0], self._send_cells(*owner, ledger, copy.marked_at[owner]))
+            for owner, ledger in ledgers.items()
+            if ledger.marker and owner not in broken
+        ]
+        asyncio.run(self._sender.flush())
+        # What workers have sent since we looked is not in our copy, so the topic must still have it.
+        merge_now = watermarks(self._topics, self._merge)
+        if any(first > end for (_, end), (first, _) in zip(merge_before, merge_now, strict=True)):
+            raise LostDataError(f'topic "{self._merge.name}" is still dropping new records. Try again.')
+        for definition, progress in reports:
+            self._send(definition, MERGE_FORMAT.encode(progress))
+        asyncio.run(self._sender.flush())
+        return [f"{definition}, partition {partition}" for definition, partition in broken]
+
+    def _send_cells(self, definition: Definition, partition: int, ledger: Ledger, marked_at: int) -> Progress:
+        """Returns the report that may follow once Kafka has them."""
+        assert ledger.marker is not None
+        state = STATE_FORMAT.decode(ledger.marker.state)
+        for record in encode_snapshots(
+            self._snapshots(definition, ledger),
+            partition=partition,
+            topic_id=state.topic_id,
+            offset=_CHUNK_OFFSET,
+            writer=os.urandom(8),
+            opening=True,
+        ):
+            self._send(definition, record)
+        return Progress(
+            partition=partition,
+            topic_id=state.topic_id,
+            since=0,
+            offset=ledger.marker.offset,
+            horizon=None if isinstance(definition, ModelDefinition) else ledger.marker.horizon,
+            partitions=partition + 1,  # at least: the aggregator keeps the highest that it has heard
+            tally=state.tally,
+            sent_at=marked_at,  # not now: answers are as old as the checkpoint
+            end=ledger.marker.offset,
+        )
+
+    def _snapshots(self, definition: Definition, ledger: Ledger) -> Iterator[Snapshot]:
+        space = keys.MODEL if isinstance(definition, ModelDefinition) else keys.CELLS
+        for cell, version in ledger.live_between(space):
+            data = ledger.data(cell, version)
+            if isinstance(definition, ModelDefinition):
+                data = kind_of(definition).restore(data).snapshot()
+            self.cells[str(definition)] += 1
+            yield Snapshot(cell, version.rows, data)
+
+    def _send(self, definition: Definition, record: bytes) -> None:
+        self._sender.send(self._merge.name, definition.id, record, partition=merge_partition(definition.id))
+        self._sender.poll()
+
+    def _needed(self, name: str) -> Topic:
+        if topic := self._topics.find(name):
+            return topic
+        raise SketchwoodError(
+            f'there is no topic "{name}" at {self._connection.broker}. If workers of pipeline '
+            f'"{self._pipeline.name}" have run there, start over with `sketchwood reset`.'
+        )
+
+
+class _SlotCopy:
+    """One partition of the ingest changelog, on a disk of our own."""
+
+    def __init__(self, pipeline: Pipeline, place: Place, disk: RocksDisk) -> None:
+        self.disk = disk
+        self.marked_at: dict[tuple[Definition, int], int] = {}  # by definition and input partition
+        self._definitions = {keys.FORMAT + definition.id: definition for definition in pipeline.definitions}
+        self._place = place
+        self._offset = 0
+
+    def catch_up(self, reader: Reader) -> None:
+        first, end = reader.bounds(self._place)
+        self._offset = max(self._offset, first)
+        reader.assign({self._place: self._offset})
+        while self._offset < end:
+            try:
+                lot = reader.read(RECORDS_AT_ONCE, 0.1)
+            except OutOfRangeError:
+                raise LostDataError(f'topic "{self._place.topic}" has lost records, or was reset.') from None
+            for fetched in lot:
+                self.disk.apply(changes_in(fetched))
+                for record in fetched.records:
+                    self._note_marker(record.key() or b"", record.value(), record.timestamp()[1])
+                self._offset = fetched.end
+        reader.assign({})
+
+    def _note_marker(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:
+        ledger = key[: keys.LEDGER_SIZE]
+        if value and keys.cell_of(key) == keys.MARKER_CELL and (known := self._definitions.get(ledger[:-4])):
+            self.marked_at[known, int.from_bytes(ledger[-4:])] = timestamp_ms * SECOND // 1000
