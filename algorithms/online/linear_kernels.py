@@ -37,7 +37,7 @@ def _in_word(byte: int) -> bool:
     return byte > 127 or 97 <= (byte | 32) <= 122 or 48 <= byte <= 57 or byte == _APOSTROPHE
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, inline="always")
 def _tokenize(text: NDArray[np.uint8], start: int, end: int, salt: int, tokens: Integers, count: int) -> int:
     """Append the value's hash, and its words' if it has a space. Returns the new count."""
     tokens[count] = np.int64(hash_text(text, start, end)) ^ salt
@@ -87,7 +87,7 @@ def step(
                 moments[COUNT, j] += 1
                 moments[MEAN, j] += offset / moments[COUNT, j]
                 moments[SQUARES, j] += offset * (value - moments[MEAN, j])
-        count = int(np.int64(0))  # a literal 0 would compile `_tokenize` twice
+        count = 0
         for j in range(spans.shape[1]):
             if spans[row, j, 0] < spans[row, j, 1]:
                 count = _tokenize(text, spans[row, j, 0], spans[row, j, 1], feature_salts[j], tokens, count)
@@ -121,10 +121,15 @@ def step(
         for k in range(classes):
             if rule.logistic:
                 error = (k == label) - probabilities[row, k]
-                for j in range(width + 1):
+                # The second of two classes takes the opposite steps, which saves their square roots.
+                for j in range(0 if classes == 2 and k == 1 else width + 1):
                     gradient = error * x[j]
                     dense[GRADIENTS, k, j] = dense[GRADIENTS, k, j] * rule.keep + gradient * gradient + 1e-12
-                    dense[WEIGHT, k, j] += rate * gradient / math.sqrt(dense[GRADIENTS, k, j] + 1)
+                    change = rate * gradient / math.sqrt(dense[GRADIENTS, k, j] + 1)
+                    dense[WEIGHT, k, j] += change
+                    if classes == 2:
+                        dense[WEIGHT, 1, j] -= change
+                        dense[GRADIENTS, 1, j] = dense[GRADIENTS, 0, j]
             elif k == label or k == rival:  # noqa: SIM109
                 error = 1.0 if k == label else -1.0
                 for j in range(width + 1):
