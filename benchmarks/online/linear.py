@@ -54,7 +54,7 @@ def against_peers(name, X, y):
         rate(len(y), lambda: one_by_one(linear_model.LogisticRegression(), dicts, truths), 2),
     ]
     ratio = rates[0] / max(rates[2:])
-    return name, *(f"{a:.2%}" for a in accuracies), *(f"{r:,.0f}" for r in rates), f"{ratio:.0f}×"
+    return name, *(f"{a:.2%}" for a in accuracies), *(f"{r:,.0f}" for r in rates), f"{ratio:.1f}×"
 
 
 def against_one_learner(name, X, y):
