@@ -36,7 +36,9 @@ def start_up(name, broker, partitions, sketches, model):
 
 
 def race(variation, options, broker):
-    job = Job(options.events, **VARIATIONS[variation])
+    job = Job(
+        options.events if variation == "reference" else options.variation_events, **VARIATIONS[variation]
+    )
     with ExitStack() as stack:
         topic_of = cache(lambda job: stack.enter_context(topic_with(job, broker)))
         for name in options.contestants:
@@ -79,7 +81,8 @@ def show(row, ours):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=Job.events)
+    parser.add_argument("--events", type=int, default=2_000_000, help="in the reference job")
+    parser.add_argument("--variation-events", type=int, default=500_000, help="in each of the others")
     parser.add_argument("--same-events", action="store_true", help="give slow peers all the events too")
     parser.add_argument("--variations", nargs="+", choices=[*VARIATIONS, "all"], default=["reference"])
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))

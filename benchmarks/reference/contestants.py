@@ -88,8 +88,8 @@ class Contestant(NamedTuple):
 
 CONTESTANTS = {
     "sketchwood": Contestant("Sketchwood", sketchwood),
-    "loop": Contestant("Hand-written loop, keeps nothing", loop, 1 / 2, 1 / 16),
-    "quix": Contestant("Quix Streams", quix, 1 / 4, 1 / 16),
+    "loop": Contestant("Hand-written loop, keeps nothing", loop, text_share=1 / 8),
+    "quix": Contestant("Quix Streams", quix, text_share=1 / 8),
     "faust": Contestant("Faust agent", faust, 1 / 32, 1 / 32),
-    "kafka-streams": Contestant("Kafka Streams", kafka_streams),  # all of them: its JIT needs time
+    "kafka-streams": Contestant("Kafka Streams", kafka_streams),
 }

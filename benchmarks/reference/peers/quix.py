@@ -52,7 +52,8 @@ app = Application(
     auto_offset_reset="earliest",
     commit_interval=orders.save_every_s,
     state_dir=orders.folder,
-    consumer_extra_config={"fetch.queue.backoff.ms": 10},
+    # At start-up, each partition's requests queue behind a waiting fetch.
+    consumer_extra_config={"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 20},
     producer_extra_config={"message.max.bytes": orders.largest_record},
     broker_availability_timeout=0,  # a check that would run for every record
     loglevel="WARNING",
