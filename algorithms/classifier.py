@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
+from threading import RLock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,12 +33,14 @@ class Classifier(Storable):
     Input is checked in full before anything changes. Batches are cut wherever a feature or class first
     appears, so a subclass sees the same calls to `_grow` between the same rows however they are batched.
     None, NaN and "" are missing values. A row with a missing label is predicted and not learned.
+    Many threads may predict at once, but not while one learns.
     """
 
     def __init__(self) -> None:
         self.features = Features([], [])
         self.classes: list[Label] = []
         self._codes: dict[Label, int] = {}
+        self._lock = RLock()  # threads may predict at once, and that uses scratch arrays
 
     @abstractmethod
     def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64]) -> None:
@@ -54,7 +57,7 @@ class Classifier(Storable):
         rows, new_features = self.features.read_dict(x)
         code = self._codes.get(y)  # type: ignore[arg-type]
         if code is None or new_features:
-            label = _checked_label(y)
+            label = checked_label(y)
             if label is None:
                 return
             if code is None and (problem := _past_limit(label, len(self.classes))):
@@ -87,8 +90,7 @@ class Classifier(Storable):
         table = self._read(X)
         codes = np.full(len(table), UNLABELLED)
         for start, (probabilities, labels) in self._steps(table, y):
-            if probabilities.size:
-                codes[start : start + len(labels)] = probabilities.argmax(axis=1)
+            codes[start : start + len(labels)] = likeliest(probabilities)
         if len({type(label) for label in self.classes}) == 1 and UNLABELLED not in codes:
             return np.array(self.classes)[codes]
         return np.array([*self.classes, None], object)[codes]
@@ -107,14 +109,19 @@ class Classifier(Storable):
         return outcome
 
     def _score_one(self, x: Mapping[Any, Any]) -> list[float]:
-        rows, _ = self.features.read_dict(x)
-        scores: list[float] = self._run_step(rows, _ONE_LABEL[UNLABELLED]).tolist()[0]
+        probabilities = np.empty((1, len(self.classes)))
+        with self._lock:
+            rows, _ = self.features.read_dict(x)
+            if self.classes:
+                self._step(rows, _ONE_LABEL[UNLABELLED], probabilities)
+        scores: list[float] = probabilities.tolist()[0]
         return scores
 
     def _run_step(self, rows: Rows, labels: NDArray[np.int32]) -> NDArray[np.float64]:
         probabilities = np.empty((len(labels), len(self.classes)))
         if self.classes:
-            self._step(rows, labels, probabilities)
+            with self._lock:
+                self._step(rows, labels, probabilities)
         return probabilities
 
     def _read(self, X: Any, strict: bool = True) -> Table:
@@ -146,12 +153,10 @@ class Classifier(Storable):
         """The codes that the labels will have, and the new classes by their first row."""
         if y is None:
             return np.full(size, UNLABELLED, np.int32), {}
-        distinct, indexes = read_labels(y)
-        if len(indexes) != size:
-            raise ValueError(f"there are {size:,} rows and {len(indexes):,} labels")
+        distinct, indexes = read_labels(y, size)
         codes = np.full(len(distinct) + 1, UNLABELLED, np.int32)
         known, new = dict(self._codes), {}
-        for index, label in enumerate(map(_checked_label, distinct)):
+        for index, label in enumerate(map(checked_label, distinct)):
             if label is not None and label not in known:
                 if not (problem := _past_limit(label, len(known))):
                     known[label] = len(known)
@@ -179,7 +184,17 @@ class Classifier(Storable):
         self._codes = {label: code for code, label in enumerate(self.classes)}
 
 
-def _checked_label(label: object) -> Label | None:
+def likeliest(probabilities: NDArray[np.float64]) -> NDArray[np.int32]:
+    """Each row's likeliest class, or UNLABELLED if all are 0. NumPy's argmax is slow over short rows."""
+    codes, best = np.full(len(probabilities), UNLABELLED, np.int32), np.zeros(len(probabilities))
+    for code, column in enumerate(probabilities.T):
+        codes += (column > best) * (code - codes)
+        np.maximum(best, column, out=best)
+    return codes
+
+
+def checked_label(label: object) -> Label | None:
+    """None for a missing one."""
     if isinstance(label, np.generic):
         label = label.item()
     if label is None or label == "" or label != label:

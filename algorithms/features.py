@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import partial
 from math import isfinite, isinf, nan
 from numbers import Real
+from operator import itemgetter
+from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +18,6 @@ from sketchwood.algorithms.tables import Name, Table, check_name
 MAX_FEATURES = 4096
 
 _NO_TEXT = np.zeros(0, np.uint8)
-_NO_SPANS = np.zeros((1, 0, 2), np.int64)
 
 
 class Rows(NamedTuple):
@@ -48,9 +50,23 @@ class Features:
     def __init__(self, numeric: list[Name], text: list[Name]) -> None:
         self.numeric = numeric
         self.text = text
+        self._prepare()
 
     def add(self, feature: NewFeature) -> None:
         (self.text if feature.is_text else self.numeric).append(feature.name)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Making arrays for each single row would take longer than learning it."""
+        self._one = Rows(
+            np.empty((1, len(self.numeric))), _NO_TEXT, np.zeros((1, len(self.text), 2), np.int64)
+        )
+        self._put_numbers = partial(Struct(f"{len(self.numeric)}d").pack_into, self._one.numbers.data, 0)
+        self._put_spans = partial(Struct(f"{2 * len(self.text)}q").pack_into, self._one.spans.data, 0)
+        self._get_numbers = itemgetter(*self.numeric) if len(self.numeric) > 1 else self._get_each
+
+    def _get_each(self, row: Mapping[Any, Any]) -> list[Any]:
+        return [row.get(name) for name in self.numeric]
 
     def check_table(self, table: Table) -> None:
         for name in (*self.numeric, *self.text):
@@ -67,9 +83,9 @@ class Features:
     def new_in_table(self, table: Table, learned: NDArray[np.bool_]) -> list[NewFeature]:
         known = {*self.numeric, *self.text}
         new = [
-            NewFeature(int(present.argmax()), name, name in table.texts)
+            NewFeature(row, name, name in table.texts)
             for name in table.names
-            if name not in known and (present := table.present(name) & learned).any()
+            if name not in known and (row := table.first_present(name, learned)) is not None
         ]
         return self._within_limit(new)
 
@@ -94,25 +110,28 @@ class Features:
         return Rows(numbers, np.concatenate(pieces), spans)
 
     def read_dict(self, row: Mapping[Any, Any]) -> tuple[Rows, list[NewFeature]]:
-        """One row of the known features, and the features that it would add."""
-        numbers = [row.get(name) for name in self.numeric]
-        try:
-            plain = isfinite(sum(numbers, 0.0))  # type: ignore[arg-type]
-        except (TypeError, OverflowError):
+        """One row of the known features, good until the next call, and the features that it would add."""
+        try:  # only a plain dict is sure not to invent a value for an absent key
+            numbers = self._get_numbers(row) if type(row) is dict else self._get_each(row)
+            plain = isfinite(sum(numbers, 0.0))
+        except (KeyError, TypeError, OverflowError):
             plain = False
         if not plain:
-            numbers = [_checked(name, row.get(name), is_text=False) for name in self.numeric]
-        text, spans = _NO_TEXT, _NO_SPANS
+            checked = (_checked(name, row.get(name), is_text=False) for name in self.numeric)
+            numbers = [nan if number is None else number for number in checked]
+        self._put_numbers(*numbers)
+        rows = self._one
         if self.text:
-            data, bounds = bytearray(), []
+            data = bytearray()
+            bounds: list[int] = []
             for name in self.text:
                 start, value = len(data), row.get(name)
                 if type(value) is not str:
                     plain, value = False, _checked(name, value, is_text=True) or ""
                 data += value.encode()
-                bounds.append((start, len(data)))
-            text, spans = np.frombuffer(data, np.uint8), np.array([bounds], np.int64)
-        rows = Rows(np.array([numbers], np.float64), text, spans)
+                bounds += start, len(data)
+            self._put_spans(*bounds)
+            rows = Rows(rows.numbers, np.frombuffer(data, np.uint8), rows.spans)
         if plain and len(row) == len(self.numeric) + len(self.text):
             return rows, []
         known = {*self.numeric, *self.text}

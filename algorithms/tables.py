@@ -25,6 +25,18 @@ class Table:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def first_present(self, name: Name, among: NDArray[np.bool_]) -> int | None:
+        """The first of these rows that has a value in a column."""
+        if (
+            len(self)
+            and among[0]
+            and name in self.numeric
+            and not np.isnan(self.numbers[0, self.numeric.index(name)])
+        ):
+            return 0
+        found = self.present(name) & among
+        return int(found.argmax()) if found.any() else None
+
     def present(self, name: Name) -> NDArray[np.bool_]:
         """For each row, whether it has a value in this column."""
         if name in self.texts:
@@ -57,9 +69,11 @@ def read_table(data: Any) -> Table:
     return Table(list(arrays), numeric, numbers, texts)
 
 
-def read_labels(labels: Any) -> tuple[list[Any], NDArray[np.int32]]:
+def read_labels(labels: Any, rows: int) -> tuple[list[Any], NDArray[np.int32]]:
     """The distinct labels in order of appearance, and each row's index among them, or -1 for null."""
     array = _to_arrow("the labels", labels)
+    if len(array) != rows:
+        raise ValueError(f"there are {rows:,} rows and {len(array):,} labels")
     if pa.types.is_dictionary(array.type):
         array = pc.take(pa.array(array.dictionary.to_pylist()), array.indices)
     if pa.types.is_nested(array.type):

@@ -1,8 +1,11 @@
-"""Generated streams from the literature on drift. Each function returns features and labels."""
+"""Streams for classifiers, as features and labels: generated ones from the literature, and real ones."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
+
+from tests.support.data import FOLDER
 
 
 def hyperplane(rows, features=10, *, drift=1e-4, noise=0.05, seed=0):
@@ -91,6 +94,17 @@ def addresses(rows, *, distinct=5_000_000, share=0.05, seed=0):
     numbers = np.where(y, guilty[_concept(rows, 2), random.integers(0, 20, rows)], np.cumsum(~y) % distinct)
     X = pa.table({"address": _dotted(numbers), "size": random.exponential(500, rows)})
     return X, y.astype(np.int64), [_dotted(twenty).to_pylist() for twenty in guilty]
+
+
+def read_labelled(path):
+    table = csv.read_csv(path)
+    return table.drop_columns("label"), np.array(table["label"].to_pylist())
+
+
+def shared():
+    """Those of the real streams that are beside the checkout."""
+    paths = {name: FOLDER / f"{name}.csv.gz" for name in ("electricity", "covertype", "airlines")}
+    return {name: read_labelled(path) for name, path in paths.items() if path.exists()}
 
 
 def _dotted(numbers):

@@ -2,6 +2,8 @@
 
 from sketchwood.algorithms.trees.cvfdt import CVFDT
 from sketchwood.algorithms.trees.ensemble import TreeEnsemble
+from sketchwood.algorithms.trees.id3 import ID3
 from sketchwood.algorithms.trees.vfdt import VFDT
+from sketchwood.algorithms.trees.windowed import WindowedVFDT
 
-__all__ = ["CVFDT", "VFDT", "TreeEnsemble"]
+__all__ = ["CVFDT", "ID3", "VFDT", "TreeEnsemble", "WindowedVFDT"]

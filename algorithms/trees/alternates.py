@@ -4,19 +4,19 @@ from math import log, sqrt
 
 import numpy as np
 
-from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, MISSING, NONE, Tree, helper, kernel
-from sketchwood.algorithms.trees.criteria import SIDES, gain_of_sides, row_sum
-from sketchwood.algorithms.trees.growth import (
+from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, MISSING, NONE, Tree
+from sketchwood.algorithms.trees.bundle import helper, kernel
+from sketchwood.algorithms.trees.choice import (
     best_two,
     chance_gain,
     counts_of,
     feature_to_split,
     hoeffding_bound,
-    in_alternate,
-    split,
-    start_round,
 )
+from sketchwood.algorithms.trees.criteria import SIDES, gain_of_sides, row_sum
+from sketchwood.algorithms.trees.growth import in_alternate, split, start_round
 
+_LEAD = 1.1  # how many times the installed split's gain another must have, beyond chance
 _PATIENCE = 4  # tests in a row that an alternate may go without progress
 
 
@@ -51,7 +51,7 @@ def feature_for_alternate(tree: Tree, node: int) -> int:
     rules, record = tree.rules[0], tree.nodes[node]
     slot = np.int64(record.slot)
     rows = row_sum(tree.counts[slot], np.int64(0))
-    record.unchecked = 0 if rules.hoeffding else -(rows // 16)
+    record.unchecked = 0 if rules.hoeffding else -(rows // 4)
     feature, gain, second_gain = best_two(tree, slot)
     alternate, room = record.first_alternate, rules.max_alternates
     while alternate != NONE:
@@ -64,7 +64,7 @@ def feature_for_alternate(tree: Tree, node: int) -> int:
         lead, bound = (gain - second_gain) / (rows * log(2)), hoeffding_bound(tree, rows)
         better = feature != record.feature and (lead > bound or (bound < rules.tau and lead >= rules.tau / 2))
     else:
-        better = gain > rules.x[5] * installed_gain(tree, node) + chance_gain(tree, slot)
+        better = gain > _LEAD * installed_gain(tree, node) + chance_gain(tree, slot)
     return feature if better else NONE
 
 

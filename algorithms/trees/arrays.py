@@ -1,13 +1,13 @@
-"""A tree as flat arrays, and the way its kernels are compiled."""
+"""A tree as flat arrays."""
+# ruff: noqa: RUF009 - `array` makes a dataclass field
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-F = TypeVar("F", bound=Callable[..., Any])
+from sketchwood.algorithms.trees.bundle import Bundle, array
 
 NONE = -1
 ROOT = 0
@@ -58,6 +58,7 @@ STATE = np.dtype(
         ("due_leaf", "i8"),  # one that may be ready to split, or NONE
         ("due_test", "i8"),  # a node whose alternates' test has ended, or NONE
         ("dropped_rows", "i8"),  # by which the window has just shrunk
+        ("surprise", "f8"),  # the recent share of labels that the shared linear model took for noise
     ]
 )
 
@@ -78,69 +79,53 @@ RULES = np.dtype(
         ("adaptive", "?"),
         ("nested_alternates", "?"),
         ("drop_poor", "?"),
-        ("x", "f8", (8,)),
     ],
     align=True,
 )
 
 
-class Tree(NamedTuple):
-    state: NDArray[Any]  # one STATE
-    rules: NDArray[Any]  # one RULES
+@dataclass(frozen=True, eq=False)
+class Tree(Bundle):
+    state: NDArray[Any] = array(STATE)  # just one
+    rules: NDArray[Any] = array(RULES)  # just one
 
     # By node
-    nodes: NDArray[Any]
-    branches: NDArray[np.int16]  # (node, branch or text bin): the child, or NONE if the row stops here
-    totals: NDArray[np.int64]  # (node, class)
-    trust: NDArray[np.float32]  # (node, expert): shares of the prediction
+    nodes: NDArray[Any] = array(NODE)
+    branches: NDArray[Any] = array(np.int16, 2)  # by branch or text bin: the child, or NONE to stop here
+    totals: NDArray[Any] = array(np.int64, 2)  # by class
+    trust: NDArray[Any] = array(np.float32, 2)  # by expert: its share of the prediction
 
     # By slot
-    owners: NDArray[np.int32]
-    counts: NDArray[np.int32]  # (slot, cell, class): the papers' n_ijk. Cell 0 counts every row
-    leaf_weights: NDArray[np.float32]  # (slot, class, numeric feature or bias)
-    dropped: NDArray[np.bool_]  # (slot, feature)
+    owners: NDArray[Any] = array(np.int32)
+    counts: NDArray[Any] = array(np.int32, 3)  # by cell and class: the papers' n_ijk. Cell 0 has every row
+    leaf_weights: NDArray[Any] = array(np.float32, 3)  # by class and input
+    dropped: NDArray[Any] = array(np.bool_, 2)  # by feature
 
     # By feature
-    first_cell: NDArray[np.uint32]  # with one more for the end
-    edges: NDArray[np.float32]  # (numeric feature, NUMERIC_BINS): each bin's upper bound
-    moments: NDArray[np.float64]  # (numeric feature, 3): recent mean, variance, and values seen
-    table: NDArray[np.uint32]  # (text feature, TABLE_SIZE, 2): hash and bin
-    names: NDArray[np.uint8]  # (text feature, bin, 1 + NAME_SIZE): length and UTF-8
-    weights: NDArray[np.float32]  # (class, numeric feature or bias)
-    text_weights: NDArray[np.float32]  # (cell, class and then the sum of squared gradients)
+    first_cell: NDArray[Any] = array(np.uint32)  # with one more for the end
+    edges: NDArray[Any] = array(np.float32, 2)  # by bin: its upper bound
+    moments: NDArray[Any] = array(np.float64, 2)  # recent mean, variance, 1 / deviation, and values seen
+    table: NDArray[Any] = array(np.uint32, 3)  # TABLE_SIZE pairs of hash and bin
+    names: NDArray[Any] = array(np.uint8, 3)  # by bin: a length, and UTF-8
+
+    # The shared linear model
+    weights: NDArray[Any] = array(np.float32, 2)  # by class and input: the numeric features, then 1
+    text_weights: NDArray[Any] = array(np.float32, 2)  # by cell and class, then the squared gradients' sum
 
     # The window: row n is at n % len(labels). One place is always free, for the row in hand
-    values: NDArray[np.float32]
-    hashes: NDArray[np.uint32]
-    bins: NDArray[np.uint8]
-    labels: NDArray[np.uint8]
-    mistakes: NDArray[np.int64]  # a ring of `state.mistakes` at the start of each BLOCK
+    values: NDArray[Any] = array(np.float32, 2)
+    hashes: NDArray[Any] = array(np.uint32, 2)
+    bins: NDArray[Any] = array(np.uint8, 2)
+    labels: NDArray[Any] = array(np.uint8)
+    mistakes: NDArray[Any] = array(np.int64)  # a ring of `state.mistakes` at the start of each BLOCK
 
     # Scratch
-    stack: NDArray[np.int32]
-    selected: NDArray[np.uint32]
-    inputs: NDArray[np.float32]
-    opinions: NDArray[np.float64]  # (expert, class)
-    histogram: NDArray[np.int32]  # (MAX_BINS, class)
-    search: NDArray[np.int32]  # (3, 2 * MAX_BINS)
-    gains: NDArray[np.float64]  # by feature
-
-
-def _compiler(**options: bool) -> Callable[[F], F]:
-    # No kernel allocates, and counting references to a Tree's arrays would cost more than the work itself.
-    return cast(Callable[[F], F], njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options))
-
-
-def kernel(function: F) -> F:
-    """Called from Python."""
-    return _compiler(cache=True, nogil=True)(function)
-
-
-def helper(function: F) -> F:
-    """Called from kernels only, and cached as part of them."""
-    return _compiler(no_cpython_wrapper=True)(function)
-
-
-def inlined(function: F) -> F:
-    """A helper that runs for every row."""
-    return _compiler(no_cpython_wrapper=True, forceinline=True)(function)
+    stack: NDArray[Any] = array(np.int32)
+    selected: NDArray[Any] = array(np.uint32)
+    entries: NDArray[Any] = array(np.uint32)  # where the row in hand is counted, within a slot
+    inputs: NDArray[Any] = array(np.float32)
+    opinions: NDArray[Any] = array(np.float64, 2)  # by expert and class
+    noise: NDArray[Any] = array(np.float64)  # by class
+    histogram: NDArray[Any] = array(np.int32, 2)
+    search: NDArray[Any] = array(np.int32, 2)
+    gains: NDArray[Any] = array(np.float64)  # by feature

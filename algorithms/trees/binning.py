@@ -1,5 +1,7 @@
 """Chooses each feature's bins from the window's newest rows, and notices when they have gone stale."""
 
+from itertools import pairwise
+from math import log2
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from sketchwood.algorithms.trees.arrays import MAX_BINS, MISSING, NUMERIC_BINS, 
 Hashes = NDArray[np.uint32]
 
 MAX_VALUES = MAX_BINS - OTHER - 1  # of a text feature that have a bin of their own
-_NUMERIC_SAMPLE = 4096
+_NUMERIC_SAMPLE = 2048
 TEXT_SAMPLE = 32_768
 _STALE_BITS = 0.4  # of a numeric feature's entropy that fresh bins would regain
 _STALE_SHARE = 0.005  # of a class's rows that fresh bins would take out of OTHER
@@ -53,7 +55,8 @@ def choose_binning(sample: Sample, old: Binning) -> Binning:
 
 def is_stale(sample: Sample, binning: Binning) -> bool:
     for column, edges in zip(sorted_columns(sample), binning.edges, strict=True):
-        if _entropy(column, _edges(column)) > _entropy(column, edges) + _STALE_BITS:
+        needed = _entropy(column, edges) + _STALE_BITS
+        if needed < log2(NUMERIC_BINS) and _entropy(column, _edges(column)) > needed:
             return True
     labels = sample.labels[-TEXT_SAMPLE:]
     for column, known in zip(sample.hashes[-TEXT_SAMPLE:].T, binning.vocabularies, strict=True):
@@ -93,9 +96,8 @@ def _edges(ordered: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _entropy(ordered: NDArray[np.float32], edges: NDArray[np.float32]) -> float:
-    sizes = np.diff(np.searchsorted(ordered, edges, side="right"), prepend=0)
-    shares = sizes[sizes > 0] / len(ordered)
-    return float(-(shares * np.log2(shares)).sum())
+    ends, size = ordered.searchsorted(edges, side="right").tolist(), len(ordered)
+    return sum((b - a) / size * log2(size / (b - a)) for a, b in pairwise([0, *ends]) if b > a)
 
 
 def _vocabulary(column: Hashes, labels: NDArray[np.uint8], known: Hashes) -> Hashes:

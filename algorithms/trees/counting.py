@@ -2,19 +2,24 @@
 
 import numpy as np
 
-from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, NONE, ROOT, Tree, helper, inlined, kernel
+from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, NONE, ROOT, Tree
+from sketchwood.algorithms.trees.bundle import helper, inlined, kernel
+
+
+@inlined
+def branch_for(tree: Tree, feature: np.uint32, threshold: float, place: int) -> np.uint32:
+    if feature >= tree.values.shape[1]:
+        return np.uint32(tree.bins[np.uint32(place), feature])
+    value = tree.values[np.uint32(place), feature]
+    return np.uint32(BELOW * (value <= threshold) + ABOVE * (value > threshold))  # neither, if it is missing
 
 
 @inlined
 def child_for(tree: Tree, node: int, place: int) -> int:
     """Where an inner node sends the row at this place in the window."""
-    feature = np.uint32(tree.nodes[np.uint32(node)].feature)
-    if feature < tree.values.shape[1]:
-        value, threshold = tree.values[np.uint32(place), feature], tree.nodes[np.uint32(node)].threshold
-        branch = BELOW * (value <= threshold) + ABOVE * (value > threshold)  # neither, if it is missing
-    else:
-        branch = tree.bins[np.uint32(place), feature]
-    return np.int64(tree.branches[np.uint32(node), np.uint32(branch)])  # type: ignore[return-value]
+    record = tree.nodes[np.uint32(node)]
+    branch = branch_for(tree, np.uint32(record.feature), record.threshold, place)
+    return np.int64(tree.branches[np.uint32(node), branch])  # type: ignore[return-value]
 
 
 @inlined
@@ -29,17 +34,24 @@ def descend(tree: Tree, node: int, place: int) -> int:
 
 
 @inlined
-def count(tree: Tree, node: int, row: int, place: int, change: int) -> None:
-    """Add a row to a node or subtract it, unless the node is younger than the row."""
-    record, at = tree.nodes[np.uint32(node)], np.uint32(place)
-    label = tree.labels[at]
+def find_entries(tree: Tree, place: int) -> None:
+    """Work out once where a row goes in a slot, for all the nodes that will count it."""
+    at, classes = np.uint32(place), tree.totals.shape[1]
+    label = tree.entries[0] = tree.labels[at]
+    for feature in range(tree.bins.shape[1]):
+        tree.entries[feature + 1] = (tree.first_cell[feature] + tree.bins[at, feature]) * classes + label
+
+
+@inlined
+def count(tree: Tree, node: int, row: int, change: int) -> None:
+    """Add the row in `tree.entries` to a node or subtract it, unless the node is younger than the row."""
+    record = tree.nodes[np.uint32(node)]
     if row >= record.since:
-        tree.totals[np.uint32(node), label] += change
+        tree.totals[np.uint32(node), tree.entries[0]] += change
     if record.slot != NONE and row >= record.counted_since:
-        slot = np.uint32(record.slot)
-        tree.counts[slot, 0, label] += change
-        for feature in range(tree.bins.shape[1]):
-            tree.counts[slot, tree.first_cell[feature] + tree.bins[at, feature], label] += change
+        counts = tree.counts[np.uint32(record.slot)].flat
+        for index in range(len(tree.entries)):
+            counts[tree.entries[index]] += change
 
 
 @inlined
@@ -56,12 +68,13 @@ def push_alternates(tree: Tree, node: int, height: int) -> int:
 def count_everywhere(tree: Tree, row: int, change: int) -> None:
     """Count a row along its path in the tree and in every alternate that it reaches."""
     place = row % len(tree.labels)
+    find_entries(tree, place)
     tree.stack[0], height = ROOT, 1
     while height:
         height -= 1
         node = np.int64(tree.stack[height])
         while node != NONE:
-            count(tree, node, row, place, change)
+            count(tree, node, row, change)
             height = push_alternates(tree, node, height)
             if tree.nodes[np.uint32(node)].feature == NONE:
                 break
@@ -92,9 +105,10 @@ def select_rows(tree: Tree, node: int, first_row: int) -> int:
         height -= 1
         child = tree.stack[height]
         parent, kept = np.int64(tree.nodes[child].parent), 0
+        feature, threshold = np.uint32(tree.nodes[parent].feature), tree.nodes[parent].threshold
         for index in range(size):
             place = np.int64(tree.selected[index])
             tree.selected[np.uint32(kept)] = place
-            kept += child_for(tree, parent, place) == child
+            kept += tree.branches[np.uint32(parent), branch_for(tree, feature, threshold, place)] == child
         size = kept
     return size

@@ -5,17 +5,20 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.trees.arrays import MISSING, NONE, helper, inlined, kernel
+from sketchwood.algorithms.trees.arrays import MISSING, NONE
+from sketchwood.algorithms.trees.bundle import helper, inlined, kernel
 
 Counts = NDArray[np.int32]  # (bin, class)
 
 # The rows of the scratch array `search`. SIDES holds the result: each bin's branch, or NONE if it is empty.
 SIDES, ORDER, SUMS = range(3)
 
+_SMALL = np.array([0.0, *(x * log(x) for x in range(1, 2048))])
+
 
 @inlined
 def x_log_x(x: int) -> float:
-    return x * log(x) if x > 1 else 0.0
+    return _SMALL[np.uint32(x)] if x < len(_SMALL) else x * log(x)  # type: ignore[no-any-return]
 
 
 @inlined

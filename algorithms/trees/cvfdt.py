@@ -28,7 +28,7 @@ class CVFDT(StreamTree):
         n_min: int = 200,
         text_splits: TextSplits = "subset",
         leaves: Leaves = "mixed",
-        replay: int = 16_384,
+        replay: int = 4096,
         recheck_every: int = 4096,
         max_alternates: int = 2,
         nested_alternates: bool = False,

@@ -57,7 +57,8 @@ class TreeEnsemble(Classifier):
         explanation = {"prediction": prediction, "probabilities": probabilities}
         if prediction is None:
             return explanation | {"path": []}
-        (weights,) = self._weights(self.features.read_dict(x)[0])
+        with self._lock:
+            (weights,) = self._weights(self.features.read_dict(x)[0])
         voter = int(
             np.argmax(weights * [tree.predict_proba_one(x).get(prediction, 0) for tree in self._voters])
         )

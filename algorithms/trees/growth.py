@@ -1,29 +1,16 @@
-"""Kernels that decide on a split and make it."""
+"""Kernels that make new nodes and splits."""
 
-from math import inf, log, sqrt
+from math import inf
 
 import numpy as np
-from numba import njit
 
-from sketchwood.algorithms.trees.arrays import (
-    ABOVE,
-    BELOW,
-    EXPERTS,
-    MAX_BINS,
-    MISSING,
-    NONE,
-    ROOT,
-    Tree,
-    helper,
-    inlined,
-)
-from sketchwood.algorithms.trees.counting import child_for, count, select_rows
+from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, EXPERTS, MISSING, NONE, ROOT, Tree
+from sketchwood.algorithms.trees.bundle import helper, inlined
+from sketchwood.algorithms.trees.choice import counts_of, feature_gain
+from sketchwood.algorithms.trees.counting import child_for, count, find_entries, select_rows
 from sketchwood.algorithms.trees.criteria import (
     SIDES,
     Counts,
-    multiway_gain,
-    row_sum,
-    subset_gain,
     threshold_gain,
 )
 
@@ -32,60 +19,11 @@ _FINE_BINS = 32
 _MAIN_TREE_SHARE = 0.75  # of the nodes. The rest are for alternates, so that a full tree can still change
 
 
-@njit(inline="always")  # without reference counts, a compiled function cannot return a view
-def counts_of(tree: Tree, slot: int, feature: int) -> Counts:
-    return tree.counts[slot, tree.first_cell[feature] : tree.first_cell[feature + 1]]
-
-
 @helper
 def in_alternate(tree: Tree, node: int) -> bool:
     while node != ROOT and not tree.nodes[node].is_alternate:
         node = np.int64(tree.nodes[node].parent)
     return node != ROOT
-
-
-@helper
-def feature_gain(tree: Tree, slot: int, feature: int) -> float:
-    """The gain of a feature's best split, whose sides are left in `tree.search`."""
-    counts = counts_of(tree, slot, feature)
-    if feature < tree.values.shape[1]:
-        return threshold_gain(counts, tree.search)
-    if tree.rules[0].multiway and len(counts) < MAX_BINS:
-        return multiway_gain(counts, tree.search)
-    return subset_gain(counts, tree.search)
-
-
-@inlined
-def hoeffding_bound(tree: Tree, rows: int) -> float:
-    """The papers' ε, in bits."""
-    return log(tree.totals.shape[1]) / log(2) * sqrt(tree.rules[0].confidence / (2 * rows))
-
-
-@inlined
-def chance_gain(tree: Tree, slot: int) -> float:
-    """The gain that the best of all possible splits reaches by luck with a probability of about δ."""
-    classes = 0
-    for label in range(tree.counts.shape[2]):
-        classes += tree.counts[slot, 0, label] > 0
-    return float(tree.rules[0].confidence + log(tree.counts.shape[1]) + classes - 2)
-
-
-@helper
-def best_two(tree: Tree, slot: int) -> tuple[int, float, float]:
-    """The best feature, its gain and the next gain. Not splitting competes with a gain of 0."""
-    rows = row_sum(tree.counts[slot], np.int64(0))
-    poor_by = hoeffding_bound(tree, rows) * rows * log(2) if tree.rules[0].drop_poor else inf
-    best, best_gain, second_gain = NONE, 1e-6, 0.0
-    for feature in range(tree.bins.shape[1]):
-        gain = inf if tree.dropped[slot, feature] else feature_gain(tree, slot, feature)
-        tree.gains[feature] = gain
-        if second_gain < gain < inf:
-            second_gain = min(gain, best_gain)
-            if gain > best_gain:
-                best, best_gain = feature, gain
-    for feature in range(tree.bins.shape[1]):
-        tree.dropped[slot, feature] |= best_gain - tree.gains[feature] > poor_by
-    return best, best_gain, second_gain
 
 
 @helper
@@ -211,31 +149,15 @@ def split(tree: Tree, node: int, feature: int, as_alternate: bool) -> None:
             tree.branches[node, index] = NONE
         tree.nodes[node].threshold = threshold
         tree.branches[node, BELOW], tree.branches[node, ABOVE] = lower, upper
+    record = tree.nodes[node]
+    if not rules.forgets:  # an inner node's counts serve only to recheck it
+        tree.owners[record.slot] = NONE
+        record.slot = NONE
     for index in range(size):
         place = np.int64(tree.selected[index])
         child = child_for(tree, node, place)
+        find_entries(tree, place)
         for counter in (child, node if as_alternate else NONE):
             if counter != NONE:
-                count(tree, counter, since, place, np.int64(1))
+                count(tree, counter, since, np.int64(1))
                 tree.nodes[counter].unchecked += 1
-    if not rules.forgets:  # only a tree that rechecks its splits needs an inner node's counts
-        tree.owners[slot] = tree.nodes[node].slot = NONE
-
-
-@helper
-def feature_to_split(tree: Tree, leaf: int) -> int:
-    """The feature that a leaf's counts justify splitting on, or NONE."""
-    rules, slot = tree.rules[0], np.int64(tree.nodes[leaf].slot)
-    rows = row_sum(tree.counts[slot], np.int64(0))
-    # A gain that was too small does not become large enough before the counts have changed by some share.
-    tree.nodes[leaf].unchecked = 0 if rules.hoeffding else -(rows // 8)
-    for label in range(tree.counts.shape[2]):
-        if tree.counts[slot, 0, label] == rows:
-            return NONE
-    feature, gain, second_gain = best_two(tree, slot)
-    if rules.hoeffding:
-        bound = hoeffding_bound(tree, rows)
-        justified = (gain - second_gain) / (rows * log(2)) > bound or bound < rules.tau
-    else:
-        justified = gain > chance_gain(tree, slot)
-    return feature if justified else NONE

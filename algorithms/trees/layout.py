@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.storage import FormatError
 from sketchwood.algorithms.trees.arrays import BLOCK, NODE, NONE, OTHER, ROOT, STATE, Tree
 from sketchwood.algorithms.trees.binning import Binning, Sample, choose_binning, former_bins
 from sketchwood.algorithms.trees.counting import recount
@@ -26,6 +27,15 @@ def window_of(tree: Tree, newest: int | None = None) -> Sample:
     return Sample(*(np.concatenate([ring[start:end], ring[:wrapped]]) for ring in rings))
 
 
+def subtree(tree: Tree, node: int) -> NDArray[np.int64]:
+    """A node and its descendants, a level at a time, without their alternates."""
+    levels = [np.array([node])]
+    while len(levels[-1]):
+        below = tree.branches[levels[-1]]
+        levels.append(np.unique(below[below != NONE]))
+    return np.concatenate(levels)
+
+
 def node_limit(tree: Tree) -> int:
     """No node from this one on is in use."""
     return int(np.flatnonzero(tree.nodes["used"])[-1]) + 1
@@ -45,7 +55,7 @@ def reshape(
     tree = allocate(settings, binning, classes, plan(settings, binning, classes))
     limit, had_classes = node_limit(old), old.totals.shape[1]
     tree.state[:], tree.nodes[:limit], tree.trust[:limit] = old.state, old.nodes[:limit], old.trust[:limit]
-    tree.moments[:had_numeric] = old.moments
+    tree.moments[:, :had_numeric] = old.moments
     inputs = [*range(had_numeric), numeric]  # the bias stays last
     tree.weights[:had_classes, inputs] = old.weights
 
@@ -81,11 +91,7 @@ def reshape(
 
 def prediction_part(tree: Tree, binning: Binning, settings: Settings) -> Tree:
     """A copy with no window, no alternates, and counts at the leaves only."""
-    levels = [np.array([ROOT])]
-    while len(levels[-1]):
-        below = tree.branches[levels[-1]]
-        levels.append(np.unique(below[below != NONE]))
-    kept = np.concatenate(levels)
+    kept = subtree(tree, ROOT)
     nodes = tree.nodes[kept]
     leaves = np.flatnonzero((nodes["feature"] == NONE) & (nodes["slot"] != NONE))
     slots = nodes["slot"][leaves]
@@ -96,7 +102,7 @@ def prediction_part(tree: Tree, binning: Binning, settings: Settings) -> Tree:
         part.nodes[field] = nodes[field]
     part.nodes["parent"], part.branches[:] = renumbered[nodes["parent"]], renumbered[tree.branches[kept]]
     part.totals[:], part.trust[:] = tree.totals[kept], tree.trust[kept]
-    part.nodes["slot"] = part.nodes["first_alternate"] = NONE
+    part.nodes["slot"] = part.nodes["first_alternate"] = part.nodes["next_alternate"] = NONE
     part.nodes["slot"][leaves], part.owners[:] = np.arange(len(leaves)), leaves
     part.counts[:], part.leaf_weights[:] = tree.counts[slots], tree.leaf_weights[slots]
     for name in _SHARED:
@@ -139,6 +145,7 @@ def restore(stored: dict[str, Any], settings: Settings) -> tuple[Tree, Binning]:
     slots = np.flatnonzero(tree.owners != NONE)
     tree.branches[used] = stored["branches"]
     tree.leaf_weights[slots], tree.dropped[slots] = stored["leaf_weights"], stored["dropped"]
+    _check_indexes(tree, used, stored["window"]["labels"])
     _fill_window(tree, Sample(**stored["window"]), stored["mistakes"])
     if stored["counts"] is None:
         recount(tree)
@@ -146,6 +153,16 @@ def restore(stored: dict[str, Any], settings: Settings) -> tuple[Tree, Binning]:
         tree.counts[slots] = stored["counts"]
     tree.totals[used], tree.trust[used] = stored["totals"], stored["trust"]
     return tree, binning
+
+
+def _check_indexes(tree: Tree, used: NDArray[np.int64], labels: NDArray[np.uint8]) -> None:
+    """Kernels follow these without looking."""
+    nodes = tree.nodes[used]
+    links = [tree.branches[used], nodes["parent"], nodes["first_alternate"], nodes["next_alternate"]]
+    in_range = np.all((nodes["feature"] >= NONE) & (nodes["feature"] < tree.bins.shape[1]))
+    in_range &= np.all(nodes["slot"] >= NONE) & np.all(labels < tree.totals.shape[1])
+    if not (in_range and all(np.isin(link, [NONE, *used]).all() for link in links)):
+        raise FormatError("this stored tree is damaged")
 
 
 def _narrowed(counts: NDArray[np.int32]) -> NDArray[Any]:

@@ -1,27 +1,16 @@
 """Kernels for the prediction at a leaf: four experts, each trusted as far as it has lately been right."""
 
-from math import exp, sqrt
-
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.trees.arrays import (
-    BAYES,
-    EXPERTS,
-    LEAF_LINEAR,
-    MAJORITY,
-    MISSING,
-    NONE,
-    ROOT,
-    SHARED_LINEAR,
-    Tree,
-    inlined,
-)
+from sketchwood.algorithms.trees.arrays import BAYES, EXPERTS, MAJORITY, NONE, ROOT, SHARED_LINEAR, Tree
+from sketchwood.algorithms.trees.bundle import inlined
+from sketchwood.algorithms.trees.linear import predict_linear, train_linear
 
 _EXPERT_COUNT = len(EXPERTS)
 _PRIOR_ROWS = 4.0  # by which naive Bayes pulls each class towards the leaf as a whole
-_SCALE_MEMORY = 2000  # rows over which a numeric feature's mean and variance are taken
-_MAX_DEVIATIONS = 4.0
+_TRUST_STEP = 0.2  # of the way to Bayes' rule, for each row
+_TRUST_FLOOR = 0.0005  # shared out anew for each row, so that any expert can come back
 
 
 @inlined
@@ -32,16 +21,6 @@ def normalize(opinions: NDArray[np.float64], expert: int) -> None:
     scale = 1 / total
     for label in range(opinions.shape[1]):
         opinions[expert, label] *= scale
-
-
-@inlined
-def softmax(opinions: NDArray[np.float64], expert: int) -> None:
-    highest = opinions[expert, 0]
-    for label in range(1, opinions.shape[1]):
-        highest = max(highest, opinions[expert, label])
-    for label in range(opinions.shape[1]):
-        opinions[expert, label] = exp(np.float32(max(opinions[expert, label] - highest, -30.0)))
-    normalize(opinions, expert)
 
 
 @inlined
@@ -100,37 +79,6 @@ def naive_bayes(tree: Tree, slot: np.uint32, place: np.uint32) -> None:
 
 
 @inlined
-def text_cell(tree: Tree, feature: int, place: np.uint32) -> np.uint32:
-    return np.uint32(
-        tree.first_cell[feature] - tree.first_cell[tree.values.shape[1]] + tree.bins[place, feature]
-    )
-
-
-@inlined
-def linear(tree: Tree, slot: int, place: np.uint32) -> None:
-    """A logistic model that the whole tree shares, and the same with the leaf's correction."""
-    numeric = tree.values.shape[1]
-    for feature in range(numeric):
-        deviation = tree.values[place, feature] - tree.moments[feature, 0]
-        score = deviation / sqrt(tree.moments[feature, 1] + 1e-30)
-        known = tree.bins[place, feature] != MISSING
-        tree.inputs[feature] = min(max(score, -_MAX_DEVIATIONS), _MAX_DEVIATIONS) if known else 0.0
-    tree.inputs[numeric] = 1
-    for label in range(tree.totals.shape[1]):
-        shared = own = np.float32(0)
-        for index in range(numeric + 1):
-            shared += tree.weights[label, index] * tree.inputs[index]
-        for feature in range(numeric, tree.bins.shape[1]):
-            shared += tree.text_weights[text_cell(tree, feature, place), label]
-        if slot != NONE:
-            for index in range(numeric + 1):
-                own += tree.leaf_weights[np.uint32(slot), label, index] * tree.inputs[index]
-        tree.opinions[SHARED_LINEAR, label], tree.opinions[LEAF_LINEAR, label] = shared, shared + own
-    softmax(tree.opinions, np.int64(SHARED_LINEAR))
-    softmax(tree.opinions, np.int64(LEAF_LINEAR))
-
-
-@inlined
 def leaf_slot(tree: Tree, node: int) -> int:
     record = tree.nodes[np.uint32(node)]
     return np.int64(record.slot if record.feature == NONE else NONE)  # type: ignore[return-value]
@@ -145,7 +93,7 @@ def predict(tree: Tree, node: int, place: int, probabilities: NDArray[np.float64
         slot = leaf_slot(tree, node)
         if slot != NONE:
             naive_bayes(tree, np.uint32(slot), np.uint32(place))
-        linear(tree, slot, np.uint32(place))
+        predict_linear(tree, slot, np.uint32(place))
         trust = 0.0
         for expert in range(_EXPERT_COUNT):
             trust += tree.trust[np.uint32(node), expert]
@@ -159,43 +107,10 @@ def predict(tree: Tree, node: int, place: int, probabilities: NDArray[np.float64
 @inlined
 def train_experts(tree: Tree, node: int, place: int, probability: float) -> None:
     """Learn from the row that `predict` has just given this probability for its true class."""
-    x = tree.rules[0].x
-    at, numeric, classes = np.uint32(place), tree.values.shape[1], tree.totals.shape[1]
-    truth, slot = tree.labels[at], leaf_slot(tree, node)
-    for expert in range(_EXPERT_COUNT):  # a step towards Bayes' rule; no expert's share ever reaches zero
-        credit = (tree.opinions[expert, truth] + 1e-9) / (probability + 1e-9)
-        trust = tree.trust[np.uint32(node), expert] * (1 + x[0] * (credit - 1))
-        tree.trust[np.uint32(node), expert] = trust + x[1] * (1 / _EXPERT_COUNT - trust)
-    length = np.float32(0)
-    for index in range(numeric + 1):
-        length += tree.inputs[index] * tree.inputs[index]
-    age = tree.state[0].seen - tree.state[0].oldest
-    shared_rate = max(x[2] / sqrt(1 + age / 100), x[3]) / sqrt(length)
-    leaf_rate = x[4] / sqrt(length)
-    squared = 0.0
-    for label in range(classes):
-        error = (label == truth) - tree.opinions[SHARED_LINEAR, label]
-        squared += error * error
-        step = np.float32(shared_rate * error)
-        for index in range(numeric + 1):
-            tree.weights[label, index] += step * tree.inputs[index]
-        if slot != NONE:
-            step = np.float32(leaf_rate * ((label == truth) - tree.opinions[LEAF_LINEAR, label]))
-            for index in range(numeric + 1):
-                weight = tree.leaf_weights[np.uint32(slot), label, index]
-                tree.leaf_weights[np.uint32(slot), label, index] = weight + step * tree.inputs[index]
-            tree.leaf_weights[np.uint32(slot), label, numeric] += step * x[7]
-    for feature in range(numeric, tree.bins.shape[1]):  # AdaGrad, so that rare values learn fast
-        cell = text_cell(tree, feature, at)
-        tree.text_weights[cell, classes] = 0.999 * tree.text_weights[cell, classes] + squared
-        rate = x[6] / sqrt(1 + tree.text_weights[cell, classes])
-        for label in range(classes):
-            tree.text_weights[cell, label] += rate * ((label == truth) - tree.opinions[SHARED_LINEAR, label])
-    for feature in range(numeric):
-        if tree.bins[at, feature] != MISSING:
-            values = tree.moments[feature, 2] = min(tree.moments[feature, 2] + 1, _SCALE_MEMORY)
-            deviation, share = tree.values[at, feature] - tree.moments[feature, 0], 1 / values
-            tree.moments[feature, 0] += share * deviation
-            tree.moments[feature, 1] = (1 - share) * (
-                tree.moments[feature, 1] + share * deviation * deviation
-            )
+    at, truth = np.uint32(node), tree.labels[np.uint32(place)]
+    scale = 1 / (probability + 1e-9)
+    for expert in range(_EXPERT_COUNT):
+        credit = (tree.opinions[expert, truth] + 1e-9) * scale
+        trust = tree.trust[at, expert] * (1 + _TRUST_STEP * (credit - 1))
+        tree.trust[at, expert] = trust + _TRUST_FLOOR * (1 / _EXPERT_COUNT - trust)
+    train_linear(tree, leaf_slot(tree, node), np.uint32(place))

@@ -1,7 +1,8 @@
 """Sizes a tree's arrays to its memory limit, and decides which nodes get to keep counts."""
 
+from dataclasses import fields
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,6 @@ from sketchwood.algorithms.trees.arrays import (
     NODE,
     NONE,
     ROOT,
-    STATE,
     TABLE_SIZE,
     Tree,
 )
@@ -30,6 +30,7 @@ _MIN_WINDOW = 64
 _MAX_NODES = np.iinfo(np.int16).max
 _LARGEST_NODE = NODE.itemsize + 2 * MAX_BINS + 8 * MAX_CLASSES + 4 * len(EXPERTS) + 4
 _COUNT_LIMIT = 2**30
+_DTYPES = {field.name: field.metadata["dtype"] for field in fields(Tree)}
 
 
 class Capacity(NamedTuple):
@@ -52,7 +53,9 @@ def plan(settings: Settings, binning: Binning, classes: int) -> Capacity:
 
 def allocate(settings: Settings, binning: Binning, classes: int, capacity: Capacity) -> Tree:
     """A tree of one empty leaf. Pages that are never touched take no real memory."""
-    arrays = {name: np.zeros(*layout) for name, layout in _layouts(binning, classes, capacity).items()}
+    arrays = {
+        name: np.zeros(shape, _DTYPES[name]) for name, shape in _shapes(binning, classes, capacity).items()
+    }
     first_cell = np.cumsum([1, *binning.widths()], dtype=np.uint32)
     tree = Tree(
         rules=settings.rules(), first_cell=first_cell, edges=binning.edges, table=binning.table(), **arrays
@@ -83,6 +86,8 @@ def reassign_slots(tree: Tree) -> None:
     if not tree.rules["forgets"][0]:
         tree.counts[np.flatnonzero(tree.counts[: len(tree.owners), 0].max(axis=1) > _COUNT_LIMIT)] //= 2
     slots = tree.nodes["slot"]
+    if np.count_nonzero(tree.owners != NONE) == tree.state["node_count"][0]:
+        return
     ranked = most_promising(tree)
     chosen, others = ranked[: len(tree.owners)], ranked[len(tree.owners) :]
     losing, gaining = others[slots[others] != NONE], chosen[slots[chosen] == NONE]
@@ -95,41 +100,43 @@ def reassign_slots(tree: Tree) -> None:
     tree.nodes["unchecked"][gaining] = 0
 
 
-def _layouts(binning: Binning, classes: int, capacity: Capacity) -> dict[str, tuple[tuple[int, ...], Any]]:
+def _shapes(binning: Binning, classes: int, capacity: Capacity) -> dict[str, tuple[int, ...]]:
     widths, numeric, text = binning.widths(), len(binning.edges), len(binning.vocabularies)
     cells, places, nodes, slots = 1 + sum(widths), capacity.window + 1, capacity.nodes, capacity.slots
     return {
-        "state": ((1,), STATE),
-        "nodes": ((nodes,), NODE),
-        "branches": ((nodes, max([ABOVE + 1, *widths])), np.int16),
-        "totals": ((nodes, classes), np.int64),
-        "trust": ((nodes, len(EXPERTS)), np.float32),
-        "owners": ((slots,), np.int32),
-        "counts": ((slots, cells, classes), np.int32),
-        "leaf_weights": ((slots, classes, numeric + 1), np.float32),
-        "dropped": ((slots, len(widths)), np.bool_),
-        "moments": ((numeric, 3), np.float64),
-        "names": ((text, max([0, *widths[numeric:]]), 1 + NAME_SIZE), np.uint8),
-        "weights": ((classes, numeric + 1), np.float32),
-        "text_weights": ((sum(widths[numeric:]), classes + 1), np.float32),
-        "values": ((places, numeric), np.float32),
-        "hashes": ((places, text), np.uint32),
-        "bins": ((places, len(widths)), np.uint8),
-        "labels": ((places,), np.uint8),
-        "mistakes": ((places // BLOCK + 2,), np.int64),
-        "stack": ((nodes,), np.int32),
-        "selected": ((places,), np.uint32),
-        "inputs": ((numeric + 1,), np.float32),
-        "opinions": ((len(EXPERTS), classes), np.float64),
-        "histogram": ((MAX_BINS // 4, classes), np.int32),
-        "search": ((3, 2 * MAX_BINS), np.int32),
-        "gains": ((len(widths),), np.float64),
+        "state": (1,),
+        "nodes": (nodes,),
+        "branches": (nodes, max([ABOVE + 1, *widths])),
+        "totals": (nodes, classes),
+        "trust": (nodes, len(EXPERTS)),
+        "owners": (slots,),
+        "counts": (slots, cells, classes),
+        "leaf_weights": (slots, classes, numeric + 1),
+        "dropped": (slots, len(widths)),
+        "moments": (4, numeric),
+        "names": (text, max([0, *widths[numeric:]]), 1 + NAME_SIZE),
+        "weights": (classes, numeric + 1),
+        "text_weights": (sum(widths[numeric:]), classes + 1),
+        "values": (places, numeric),
+        "hashes": (places, text),
+        "bins": (places, len(widths)),
+        "labels": (places,),
+        "mistakes": (places // BLOCK + 2,),
+        "stack": (nodes,),
+        "selected": (places,),
+        "entries": (len(widths) + 1,),
+        "inputs": (numeric + 1,),
+        "opinions": (len(EXPERTS), classes),
+        "noise": (classes,),
+        "histogram": (MAX_BINS // 4, classes),
+        "search": (3, 2 * MAX_BINS),
+        "gains": (len(widths),),
     }
 
 
 def _size(binning: Binning, classes: int, capacity: Capacity) -> int:
-    layouts = _layouts(binning, classes, capacity).values()
+    shapes = _shapes(binning, classes, capacity).items()
     not_laid_out = (
         binning.edges.nbytes + 8 * TABLE_SIZE * len(binning.vocabularies) + 4 * len(binning.widths())
     )
-    return not_laid_out + 1024 + sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layouts)
+    return not_laid_out + 1024 + sum(prod(shape) * _DTYPES[name].itemsize for name, shape in shapes)

@@ -1,6 +1,7 @@
 """A tree in words and in plain data."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from sketchwood.algorithms.features import Features
 from sketchwood.algorithms.tables import Label, Name
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, EXPERTS, MISSING, NONE, OTHER, ROOT, Tree
+from sketchwood.algorithms.trees.layout import subtree
 
 _SHOWN_VALUES = 24
 
@@ -27,13 +29,6 @@ class Reader:
     def children(self, node: int) -> list[int]:
         branches = self._tree.branches[node].tolist()
         return [child for child in dict.fromkeys(branches[1:] + branches[:1]) if child != NONE]
-
-    def size(self, node: int) -> int:
-        """Of a subtree, without its alternates."""
-        nodes = [node]
-        for each in nodes:
-            nodes += self.children(each)
-        return len(nodes)
 
     def test(self, node: int) -> str | None:
         """What an inner node asks."""
@@ -65,7 +60,7 @@ class Reader:
             if not self._tree.nodes["is_alternate"][node]:
                 conditions.append(self.condition(node))
             node = self._tree.nodes["parent"][node]
-        return conditions[::-1]
+        return _tightest(conditions[::-1])
 
     def summary(self, node: int) -> dict[str, Any]:
         totals = self._tree.totals[node]
@@ -91,7 +86,7 @@ class Reader:
             _, node, shown = heappop(shut)
             children = self.children(node)
             if children and max_leaves is not None and leaves + len(children) - 1 > max_leaves:
-                shown["hidden_nodes"] = self.size(node) - 1
+                shown["hidden_nodes"] = len(subtree(self._tree, node)) - 1
             elif children:
                 leaves += len(children) - 1
                 shown["feature"] = self.feature(node)
@@ -108,8 +103,17 @@ def rules_of(node: dict[str, Any], conditions: tuple[str, ...] = ()) -> Iterator
     for child in node.get("children", ()):
         yield from rules_of(child, (*conditions, child["when"]))
     if "children" not in node and node["rows"]:
-        premise = f"if {' and '.join(conditions)} then" if conditions else "always"
+        premise = f"if {' and '.join(_tightest(conditions))} then" if conditions else "always"
         yield f"{premise} {node['majority']} ({node['share']:.0%} of {node['rows']:,} rows)"
+
+
+def _tightest(conditions: Sequence[str]) -> list[str]:
+    """Of the bounds on one feature from one side, the last says all."""
+    kept: dict[str, str] = {}
+    for condition in conditions:
+        bound = re.fullmatch(r"(.* (?:<=|>)) [-+.e\d]+", condition)
+        kept[bound[1] if bound else condition] = condition
+    return list(kept.values())
 
 
 def _membership(values: list[bytes], negated: bool) -> str:

@@ -27,7 +27,6 @@ _RANGES = {
     "grow_rows": (0, _MOST // 2),
     "test_rows": (1, _MOST // 2),
 }
-X = [0.1, 0.002, 1.0, 0.02, 0.1, 1.1, 0.3, 0.0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +73,6 @@ class Settings:
             "hoeffding": self.split_rule == "hoeffding",
             "multiway": self.text_splits == "multiway",
             "mixed_leaves": self.leaves == "mixed",
-            "x": X,
         }
         rules = np.zeros(1, RULES)
         for name in RULES.fields or ():

@@ -1,25 +1,23 @@
 """The kernel that predicts rows and learns them."""
 
+from collections.abc import Callable
+from functools import cache
 from math import sqrt
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.features import Rows, hash_text
-from sketchwood.algorithms.trees.arrays import (
-    BLOCK,
-    MISSING,
-    NAME_SIZE,
-    NONE,
-    OTHER,
-    ROOT,
-    TABLE_SIZE,
-    Tree,
-    helper,
-    inlined,
-    kernel,
+from sketchwood.algorithms.trees.arrays import BLOCK, MISSING, NAME_SIZE, NONE, OTHER, ROOT, TABLE_SIZE, Tree
+from sketchwood.algorithms.trees.bundle import helper, inlined, kernel
+from sketchwood.algorithms.trees.counting import (
+    count,
+    count_everywhere,
+    descend,
+    find_entries,
+    push_alternates,
 )
-from sketchwood.algorithms.trees.counting import count, count_everywhere, descend, push_alternates
 from sketchwood.algorithms.trees.leaves import majority, predict, train_experts
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -77,6 +75,7 @@ def count_and_test(tree: Tree, leaf: int, place: int) -> None:
     """Count the new row in the tree and its alternates, score those on test, and note what falls due."""
     state, rules = tree.state[0], tree.rules[0]
     top, height = ROOT, 0
+    find_entries(tree, place)
     while True:
         wrong = majority(tree, leaf) != tree.labels[np.uint32(place)]
         if top == ROOT:
@@ -90,7 +89,7 @@ def count_and_test(tree: Tree, leaf: int, place: int) -> None:
         node = leaf
         while True:
             record = tree.nodes[np.uint32(node)]
-            count(tree, node, state.seen, place, np.int64(1))
+            count(tree, node, state.seen, np.int64(1))
             record.unchecked = min(record.unchecked + 1, rules.n_min)
             if record.first_alternate != NONE:
                 height = push_alternates(tree, node, height)
@@ -139,11 +138,10 @@ def slide_window(tree: Tree) -> None:
     state.oldest = keep
 
 
-@kernel
-def step(
+@inlined
+def run_rows(
     tree: Tree, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64], start: int
 ) -> int:
-    """Predict and learn the rows from `start` on. Returns 0, or the next row if work has fallen due first."""
     state = tree.state[0]
     for row in range(start, len(labels)):
         place = state.seen % len(tree.labels)
@@ -169,6 +167,24 @@ def step(
         ):
             return row + 1
     return 0
+
+
+@kernel
+def step(
+    tree: Tree, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64], start: int
+) -> int:
+    """Predict and learn the rows from `start` on. Returns 0, or the next row if work has fallen due first."""
+    if tree.totals.shape[1] == 2:  # the optimizer makes a copy with the loops over classes unrolled
+        return run_rows(tree, rows, labels, probabilities, start)
+    return run_rows(tree, rows, labels, probabilities, start)
+
+
+@cache
+def compiled_step() -> Callable[..., int]:
+    """`step` without the look at its arguments' types, which costs more than learning a row."""
+    rows = types.NamedTuple([types.float64[:, ::1], types.uint8[::1], types.int64[:, :, ::1]], Rows)
+    signature = (Tree._numba_type_, rows, types.int32[::1], types.float64[:, ::1], types.int64)
+    return step.compile(signature)  # type: ignore[attr-defined, no-any-return]
 
 
 @kernel

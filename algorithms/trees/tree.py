@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from threading import RLock
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -20,10 +19,10 @@ from sketchwood.algorithms.trees.memory import allocate, plan, reassign_slots
 from sketchwood.algorithms.trees.profile import Profile, profile_of
 from sketchwood.algorithms.trees.reading import Reader, rules_of
 from sketchwood.algorithms.trees.settings import Settings
-from sketchwood.algorithms.trees.step import step
+from sketchwood.algorithms.trees.step import compiled_step
 from sketchwood.algorithms.trees.surgery import collapse_useless_splits, replace_subtree
 
-MAX_EVENTS = 100
+MAX_EVENTS = 50
 _EARLY_ROWS = 4096  # up to here, bins are chosen again each time the rows have doubled
 _SOON = 512  # rows after a drift at which splits and bins are looked at again
 
@@ -35,7 +34,6 @@ class ArrayTree(Classifier):
         super().__init__()
         self.settings = settings
         self._adopt(tree, binning)
-        self._scratch = RLock()  # predictions use the tree's scratch arrays, and the kernel frees the GIL
 
     @property
     def seen(self) -> int:
@@ -44,12 +42,12 @@ class ArrayTree(Classifier):
     @property
     def n_nodes(self) -> int:
         """Without the alternates."""
-        return self._reader().size(ROOT)
+        return len(layout.subtree(self._tree, ROOT))
 
     @property
     def nbytes(self) -> int:
         """The memory that is set aside. Only the part in use is resident."""
-        return sum(array.nbytes for array in self._tree)
+        return sum(array.nbytes for array in self._tree.arrays())
 
     def to_dict(self, max_leaves: int | None = None) -> dict[str, Any]:
         """The root as nested plain data, cut to its busiest part if `max_leaves` is given."""
@@ -61,7 +59,7 @@ class ArrayTree(Classifier):
 
     def explain(self, x: Mapping[Any, Any]) -> dict[str, Any]:
         """A prediction, the path to its leaf, the leaf's rows, and the say that each expert had."""
-        with self._scratch:
+        with self._lock:
             explanation = {"prediction": self.predict_one(x), "probabilities": self.predict_proba_one(x)}
             leaf, reader = int(self._tree.stack[0]) if self.classes else ROOT, self._reader()
         return explanation | {
@@ -104,8 +102,7 @@ class FrozenTree(ArrayTree):
     def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64]) -> None:
         if labels.max() != UNLABELLED:
             self._extend()
-        with self._scratch:
-            step(self._tree, rows, labels, probabilities, 0)
+        compiled_step()(self._tree, rows, labels, probabilities, 0)
 
     def _extend(self, *_: Any) -> NoReturn:
         raise TypeError("a snapshot does not learn. Use to_bytes and from_bytes to go on training a tree.")
@@ -129,6 +126,7 @@ class StreamTree(ArrayTree):
         binning = Binning(np.zeros((0, NUMERIC_BINS), np.float32), [])
         super().__init__(settings, allocate(settings, binning, 0, plan(settings, binning, 0)), binning)
         self.drift_events: deque[dict[str, Any]] = deque(maxlen=MAX_EVENTS)
+        self.drift_count = 0
         self._recheck_at, self._rebin_at = settings.recheck_every, 4
         self._now["pause_at"] = min(self._recheck_at, self._rebin_at)
 
@@ -145,17 +143,16 @@ class StreamTree(ArrayTree):
         return frozen.to_bytes()
 
     def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64]) -> None:
-        with self._scratch:
-            start = 0
-            while start := step(self._tree, rows, labels, probabilities, start):
-                self._do_what_is_due()
+        start, step = 0, compiled_step()
+        while start := step(self._tree, rows, labels, probabilities, start):
+            self._do_what_is_due()
 
     def _grow(self) -> None:
         sizes = len(self.features.numeric), len(self.features.text), len(self.classes)
         self._adopt(*layout.reshape(self._tree, self._binning, self.settings, *sizes))
 
     def _do_what_is_due(self) -> None:
-        seen, _, _, pause_at, _, leaf, tested, dropped = self._now.item()
+        seen, _, _, pause_at, _, leaf, tested, dropped, _ = self._now.item()
         self._now["due_leaf"] = self._now["due_test"] = NONE
         if leaf != NONE:
             reconsider(self._tree, leaf, leaf + 1)
@@ -163,8 +160,10 @@ class StreamTree(ArrayTree):
             self._replace(tested, winner)
         if dropped:
             self._now["dropped_rows"] = 0
+            unchecked = self._tree.nodes["unchecked"][: layout.node_limit(self._tree)]
+            np.maximum(unchecked, self.settings.n_min // 2, out=unchecked)  # those put off for a long window
             size = self.window_size
-            self.drift_events.append({"row": seen, "event": "window", "from": size + dropped, "to": size})
+            self._log({"event": "window", "from": size + dropped, "to": size})
             self._recheck_at, self._rebin_at = seen, min(self._rebin_at, seen + _SOON)
         if dropped or seen == pause_at:
             self._review(seen)
@@ -172,13 +171,15 @@ class StreamTree(ArrayTree):
     def _review(self, seen: int) -> None:
         settings = self.settings
         if seen >= self._rebin_at:
+            if settings.forgets and settings.split_rule == "significance":
+                collapse_useless_splits(self._tree)
             if seen <= _EARLY_ROWS or is_stale(layout.window_of(self._tree, TEXT_SAMPLE), self._binning):
                 self._grow()
             # New bins cost a recount, so the longer the window, the longer they last.
-            self._rebin_at = seen + (seen if seen < _EARLY_ROWS else max(_SOON, self.window_size // 2))
+            self._rebin_at = seen + (
+                seen if seen < _EARLY_ROWS else max(_EARLY_ROWS // 2, self.window_size // 2)
+            )
         if seen >= self._recheck_at:
-            if settings.forgets and settings.split_rule == "significance":
-                collapse_useless_splits(self._tree)
             reassign_slots(self._tree)
             if settings.max_alternates:
                 reconsider(self._tree, 0, layout.node_limit(self._tree))
@@ -186,14 +187,22 @@ class StreamTree(ArrayTree):
             self._recheck_at = seen + min(settings.recheck_every, sooner)
         self._now["pause_at"] = min(self._recheck_at, self._rebin_at)
 
+    def _log(self, event: dict[str, Any]) -> None:
+        self.drift_count += 1
+        self.drift_events.append({"number": self.drift_count, "row": self.seen} | event)
+
     def _replace(self, node: int, winner: int) -> None:
         reader, nodes = self._reader(), self._tree.nodes
         tested = int(nodes["phase"][node]) - self.settings.grow_rows
-        event = {"row": self.seen, "event": "replace", "path": reader.path(node)}
+        event: dict[str, Any] = {"event": "replace", "path": reader.path(node)}
         for side, top, mistakes in (("from", node, "mistakes"), ("to", winner, "test_mistakes")):
             accuracy = 1 - int(nodes[mistakes][top]) / tested
-            event[side] = {"test": reader.test(top), "nodes": reader.size(top), "accuracy": accuracy}
-        self.drift_events.append(event)
+            event[side] = {
+                "test": reader.test(top),
+                "nodes": len(layout.subtree(self._tree, top)),
+                "accuracy": accuracy,
+            }
+        self._log(event)
         replace_subtree(self._tree, node, winner)
 
     def _state(self) -> dict[str, Any]:
@@ -207,4 +216,5 @@ class StreamTree(ArrayTree):
         model = super()._from_state(state)
         model._recheck_at, model._rebin_at = state["due"]
         model.drift_events = deque(state["events"], MAX_EVENTS)
+        model.drift_count = state["events"][-1]["number"] if state["events"] else 0
         return model

@@ -1,4 +1,4 @@
-"""The very fast decision tree, and the baseline that retrains it on a window."""
+"""The very fast decision tree."""
 
 from typing import Any, Self
 

@@ -1,4 +1,6 @@
-from sketchwood.algorithms import CVFDT, VFDT
+import numpy as np
+
+from sketchwood.algorithms import CVFDT, VFDT, WindowedVFDT
 from tests.support.classifier_contract import ClassifierContract
 
 
@@ -20,3 +22,13 @@ class TestCVFDTShortOfMemory(ClassifierContract):
 class TestVFDT(ClassifierContract):
     def make(self):
         return VFDT(n_min=50, tau=0.2, max_bytes=1_000_000)
+
+
+class TestWindowedVFDT(ClassifierContract):
+    def make(self):
+        return WindowedVFDT(window=2000, every=1000, like=VFDT(max_bytes=1_000_000))
+
+    def test_memory_is_bounded_when_every_value_is_new(self):
+        model = self.make()
+        model.learn_many(np.arange(20_000.0)[:, None], np.arange(20_000) % 2)
+        assert len(model.to_bytes()) < 5 * len(model.tree.to_bytes())

@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from sketchwood.schemas.records.rows import printable
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -18,7 +20,7 @@ _EVENTS = {"replace": ("subtree replaced", "C3", "v"), "window": ("window shrank
 
 def literal(value: object) -> Text:
     """A value from the data, which must not act as markup or as a terminal's control code."""
-    return Text("".join(each if each.isprintable() else repr(each)[1:-1] for each in str(value)))
+    return Text(printable(str(value)))
 
 
 def percent(share: float | None) -> str:

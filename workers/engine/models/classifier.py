@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.classifier import UNLABELLED, Classifier
+from sketchwood.algorithms.classifier import UNLABELLED, Classifier, likeliest
 from sketchwood.algorithms.features import MAX_FEATURES
 from sketchwood.algorithms.storage import pack, unpack
 from sketchwood.schemas.batch import Batch
@@ -66,7 +66,7 @@ class ClassifierKind(Kind):
         return {}
 
     def drift_events(self, model: Any) -> list[dict[str, Any]]:
-        """A partition's newest events, oldest first. Each has `row`: the rows learned up to it."""
+        """A partition's newest events, oldest first. Each has its `number`, from 1, and its `row`."""
         return []
 
     def reasons(self, thawed: Any, columns: pa.RecordBatch) -> list[dict[str, Any]]:
@@ -102,6 +102,9 @@ class ClassifierKind(Kind):
             "partitions": [
                 {"partition": partition, "seen": board.seen} for partition, board in boards.items()
             ],
+            "drift_count": sum(
+                part["events"][-1]["number"] for part in partitions.values() if part["events"]
+            ),
             "drift_events": sorted(events, key=lambda event: event["seen"])[-_SHOWN_EVENTS:],
             **self.details(self._thawed(model)),
         }
@@ -119,7 +122,7 @@ class ClassifierKind(Kind):
         )
 
     def decisions(self, classes: Sequence[Any], probabilities: NDArray[np.float64]) -> pa.RecordBatch:
-        codes = _likeliest(probabilities)
+        codes = likeliest(probabilities)
         unknown = codes == UNLABELLED
         by_class = pa.nulls(len(codes))
         if classes:
@@ -147,10 +150,11 @@ class ClassifierLearner(Learner):
 
     def learn(self, batch: Batch) -> pa.RecordBatch | None:
         probabilities, labels = self._train(batch)
-        self.board.score(_likeliest(probabilities), labels)
+        self.board.score(likeliest(probabilities), labels)
+        settings = self.kind.definition.model
         return (
             self.kind.decisions(self.model.classes, probabilities)
-            if self.kind.definition.model.output
+            if settings.output or settings.labels
             else None
         )
 
@@ -194,11 +198,3 @@ class ClassifierLearner(Learner):
 def _newest_thawed(definition_id: bytes) -> dict[bytes, Classifier]:
     """Outlives the Kind, because thawing takes far longer than a prediction."""
     return {}
-
-
-def _likeliest(probabilities: NDArray[np.float64]) -> NDArray[np.int32]:
-    if not probabilities.size:
-        return np.full(len(probabilities), UNLABELLED, np.int32)
-    codes = probabilities.argmax(axis=1).astype(np.int32)
-    codes[(codes == 0) & (probabilities[:, 0] == 0)] = UNLABELLED
-    return codes

@@ -95,6 +95,7 @@ def test_the_scores_equal_a_recount_of_the_decisions():
     assert len(history) <= 256
     assert np.mean(history) == pytest.approx(accuracy, abs=0.001)
     assert np.argmin(history) / len(history) == pytest.approx(0.5, abs=0.03)
+    assert found["drift_count"] == len(found["drift_events"]) > 0
     json.dumps(found, allow_nan=False)
 
 
