@@ -5,10 +5,14 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-from tests.support.broker import NoBrokerError, real_broker
+from tests.support.broker import NoBrokerError, kafka_jars, real_broker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def give_up(error, remedy):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{error}. {remedy}")
 
 
 @pytest.fixture(scope="session")
@@ -18,8 +22,16 @@ def broker():
         with real_broker() as address:
             yield address
     except NoBrokerError as error:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up(f"{error}. Set KAFKA_BOOTSTRAP, or install Docker, or Java 17 and Maven.")
+        give_up(error, "Set KAFKA_BOOTSTRAP, or install Docker, or Java 17 and Maven.")
+
+
+@pytest.fixture(scope="session")
+def can_start_brokers():
+    """For a test that configures or restarts a Kafka of its own."""
+    try:
+        kafka_jars()
+    except NoBrokerError as error:
+        give_up(error, "Install Java 17 and Maven.")
 
 
 @pytest.fixture

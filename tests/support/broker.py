@@ -25,6 +25,13 @@ class NoBrokerError(Exception):
     pass
 
 
+def kafka_jars():
+    try:
+        return class_path(f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
+    except NoJavaError as error:
+        raise NoBrokerError(f"a real Kafka is needed, and {error}") from error
+
+
 class JarBroker:
     """Kafka's own jars in KRaft mode. Keeps its data and ports through `stop` and `start`."""
 
@@ -32,7 +39,7 @@ class JarBroker:
         self.folder = Path(folder)
         self.address = f"127.0.0.1:{free_port()}"
         self.process = None
-        jars = class_path(f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
+        jars = kafka_jars()
         self._java = ["java", "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars]
         self._properties = self.folder / "server.properties"
         settings = self._default_settings() | (settings(self) if callable(settings) else settings or {})
@@ -84,10 +91,7 @@ class JarBroker:
 @contextmanager
 def jar_broker(settings=None):
     with tempfile.TemporaryDirectory(prefix="sketchwood-kafka-") as folder:
-        try:
-            broker = JarBroker(folder, settings)
-        except NoJavaError as error:
-            raise NoBrokerError(f"a real Kafka is needed, and {error}") from error
+        broker = JarBroker(folder, settings)
         try:
             broker.start()
             yield broker

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
 _PAUSE_S = 3.0
+_RECOVERY_STALL_S = 3.0
 
 
 class Delivery(NamedTuple):
@@ -52,7 +53,7 @@ class Role(Generic[T]):
         self.pacer = Pacer(settings.checkpoint_interval_s * job.share_of_interval, time.monotonic())
         self.phase: Phase = "joining"
         self.status = RoleStatus(job.role, self.phase)  # these two may be read from any thread
-        self.progressed_at = time.monotonic()
+        self.progressed_at = self._assigned_at = time.monotonic()
         self._table = table
         self._reader = Reader(settings.connection, job.layout.offsets_group(job.role))
         self._working = asyncio.Lock()  # held by whoever touches the tasks
@@ -99,6 +100,9 @@ class Role(Generic[T]):
             status.partitions = self._partitions() if self.phase == "running" else []
             if seen != (seen := (self._expected, status.records_restored)):
                 self.progressed_at = time.monotonic()
+            # Faust waits for ever for a last offset that has no record. We read the rest ourselves.
+            if time.monotonic() - max(self.progressed_at, self._assigned_at) > _RECOVERY_STALL_S:
+                await self._on_recovered()
             await asyncio.sleep(0.5)
 
     def _partitions(self) -> list[PartitionStatus]:
@@ -125,7 +129,7 @@ class Role(Generic[T]):
                 await self._guarded(self._checkpoint, True)
 
     async def _on_assigned(self, *_: Any, **__: Any) -> None:
-        self.phase = "recovering"
+        self.phase, self._assigned_at = "recovering", time.monotonic()
 
     async def _on_recovered(self) -> None:
         if self.phase == "recovering":

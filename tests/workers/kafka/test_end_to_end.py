@@ -140,7 +140,7 @@ def test_unreadable_records_are_dead_lettered_whole_and_tombstones_are_skipped(c
     assert list(answer.rows[0]) == [3, 2]
     assert answer.warnings == ["2 records of visits could not be read, and are not counted."]
     letters = {
-        (d.partition, d.offset): d
+        (d.origin.partition, d.origin.offset): d
         for d in map(from_dead_letter, cluster.consume(dead_letter_topic(cluster.name)))
     }
     assert {place: letter.original.value for place, letter in letters.items()} == {

@@ -1,0 +1,51 @@
+"""Imports run one way, and each library stays in its place."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def imports_in(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((path, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{path} has a relative import"
+                yield from ((path, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("algorithms", ["schemas", "workers"]),
+        ("schemas", ["workers"]),
+        (
+            "workers/engine",
+            ["workers.query", "workers.kafka", "workers.client", "workers.web", "workers.cli"],
+        ),
+        ("workers/query", ["workers.kafka", "workers.client", "workers.web", "workers.cli"]),
+        ("workers/kafka", ["workers.client", "workers.web", "workers.cli"]),
+        ("workers/client", ["workers.web", "workers.cli"]),
+        ("workers/web", ["workers.cli"]),
+    ],
+)
+def test_a_layer_imports_none_above_it(folder, forbidden):
+    found = list(imports_in(folder))
+    assert found
+    above = tuple(f"sketchwood.{layer}." for layer in forbidden)
+    assert [(path, name) for path, name in found if f"{name}.".startswith(above)] == []
+
+
+def test_only_the_kafka_folder_imports_kafka_clients_and_nothing_imports_pickle():
+    found = [entry for folder in ("algorithms", "schemas", "workers") for entry in imports_in(folder)]
+    clients = {
+        path.parent
+        for path, name in found
+        if name.split(".")[0] in ("faust", "aiokafka", "confluent_kafka") and "schema_registry" not in name
+    }
+    assert clients == {ROOT / "workers" / "kafka"}
+    assert [path for path, name in found if name.split(".")[0] == "pickle"] == []

@@ -1,0 +1,157 @@
+"""What a real broker, its operators and its other clients can do to a pipeline."""
+
+import json
+import shutil
+from contextlib import closing
+
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from sketchwood.workers.engine.store.disk import RocksDisk, open_database
+from sketchwood.workers.kafka.layout import Layout
+from sketchwood.workers.kafka.table import SlotStore
+
+PIPELINE = """
+name = "{name}"
+[streams.visits]
+topic = "{name}.visits"
+fields = { user = "text", site = "text", spent = "number" }
+[[streams.visits.rollups]]
+distinct = ["user"]
+"""
+BY_SITE = '[[streams.visits.rollups]]\nby = ["site"]\ntotals = ["spent"]\n'
+
+
+def visits(start, end):
+    return [{"user": f"u{n}", "site": f"s{n % 3}", "spent": 2} for n in range(start, end)]
+
+
+def count_and_stop(cluster, rows, partitions=1):
+    """A worker counts these rows and stops cleanly. Returns it and the topic."""
+    cluster.define(PIPELINE)
+    topic = f"{cluster.name}.visits"
+    cluster.produce(topic, rows, partitions)
+    worker = cluster.start()
+    assert cluster.until_covered(worker, "visits", len(rows)) == len(rows)
+    assert worker.stop() == 0
+    return worker, topic
+
+
+def drop_records_below(cluster, topic, offset):
+    (request,) = cluster.topics.admin.delete_records([TopicPartition(topic, 0, offset)]).values()
+    request.result()
+
+
+def transactional_producer(cluster):
+    producer = Producer({"bootstrap.servers": cluster.broker, "transactional.id": cluster.name})
+    producer.init_transactions()
+    return producer
+
+
+def test_records_that_expired_unread_are_an_error_until_the_user_accepts_the_loss(cluster):
+    worker, topic = count_and_stop(cluster, visits(0, 50))
+    cluster.produce(topic, visits(50, 100))
+    drop_records_below(cluster, topic, 75)
+
+    message = cluster.start(state=worker.state).failure()
+    assert "the 25 offsets from 50 to 74 were deleted" in message
+    assert "--accept-lost-input" in message
+
+    worker = cluster.start("--accept-lost-input", state=worker.state)
+    assert cluster.until_covered(worker, "visits", 100) == 75
+    (warning,) = cluster.client(worker).query("SELECT count(*) FROM visits").warnings
+    assert warning.startswith("25 offsets of visits left the topic")
+
+
+def test_aborted_records_do_not_count_and_new_partitions_are_read(cluster):
+    cluster.define(PIPELINE)
+    topic = cluster.topics.ensure(f"{cluster.name}.visits", 2).name
+    worker, producer = cluster.start(), transactional_producer(cluster)
+    for start in (0, 10, 20, 30):
+        producer.begin_transaction()
+        for row in visits(start, start + 10):
+            producer.produce(topic, json.dumps(row), partition=0)
+        producer.flush()
+        producer.abort_transaction() if start in (10, 30) else producer.commit_transaction()
+    assert cluster.until_covered(worker, "visits", 44) == 20
+    covers = cluster.client(worker).query("SELECT count(*) FROM visits").covers
+    assert covers.missing == []  # partition 1 is idle, not missing
+
+    cluster.topics.admin.create_partitions([NewPartitions(topic, 5)])[topic].result()
+    cluster.until(lambda: cluster.topics.find(topic).partitions == 5)
+    cluster.produce(topic, visits(100, 150))
+    assert cluster.until_covered(worker, "visits", 94) == 70
+
+
+def test_a_recreated_topic_is_noticed_even_if_it_has_grown_past_the_checkpoint(cluster):
+    _, topic = count_and_stop(cluster, visits(0, 10))
+    cluster.topics.admin.delete_topics([topic])[topic].result()
+    cluster.until(lambda: cluster.topics.find(topic) is None)
+    cluster.produce(topic, visits(0, 30), partitions=1)
+
+    assert f'topic "{topic}" was deleted and created again' in cluster.start().failure()
+    assert cluster.client().query("SELECT count(*) FROM visits").rows[0][0] == 10
+
+
+def test_a_restore_ends_when_the_changelog_has_no_record_at_its_last_offset(cluster):
+    _, topic = count_and_stop(cluster, visits(0, 10))
+    producer = transactional_producer(cluster)  # its marker takes an offset, as a compacted record did
+    producer.begin_transaction()
+    producer.produce(Layout(cluster.name).changelog("ingest"), None, b"gone", partition=0)
+    producer.commit_transaction()
+    cluster.produce(topic, visits(5, 20))
+
+    worker = cluster.start()
+    assert cluster.until_covered(worker, "visits", 25) == 25
+    assert cluster.client(worker).query("SELECT count(DISTINCT user) FROM visits").rows[0][0] == 20
+
+
+def test_disks_that_are_older_or_newer_than_the_changelog_or_damaged_give_exact_counts(cluster):
+    worker, topic = count_and_stop(cluster, visits(0, 90), partitions=3)
+    stale = shutil.copytree(worker.state, cluster.folder / "stale")
+    cluster.produce(topic, visits(90, 180))
+    worker = cluster.start(state=worker.state)
+    cluster.until_covered(worker, "visits", 180)
+    worker.stop()
+
+    def slot(state, number):
+        (database,) = state.glob(f"*.ingest/**/ingest-{number}.db")
+        return database
+
+    shutil.rmtree(slot(worker.state, 0))
+    shutil.copytree(slot(stale, 0), next(worker.state.glob("*.ingest/**/tables")) / "ingest-0.db")
+    with closing(RocksDisk(open_database(slot(worker.state, 1)))) as disk:
+        disk.apply([(SlotStore.offset_key, b"99999")])
+    with closing(RocksDisk(open_database(slot(worker.state, 2)))) as disk:
+        disk.apply([(list(disk.keys(b"\x01", b"\x02"))[-1], None)])
+    cluster.produce(topic, visits(180, 270))
+
+    worker = cluster.start(state=worker.state)
+    assert cluster.until_covered(worker, "visits", 270) == 270
+    assert "slot 1 is ahead of its changelog" in worker.log
+    assert "partition 2: stored cells are missing" in worker.log
+
+
+def test_a_rolling_edit_keeps_the_old_rollup_and_backfills_the_new_from_what_is_left(cluster):
+    cluster.define(PIPELINE)
+    topic = f"{cluster.name}.visits"
+    cluster.produce(topic, visits(0, 60), partitions=2)
+    old = cluster.start()
+    cluster.until_covered(old, "visits", 60)
+    drop_records_below(cluster, topic, 10)
+
+    cluster.define(PIPELINE + BY_SITE)
+    new = cluster.start()
+    cluster.until(new.is_ready)
+    cluster.produce(topic, visits(60, 120))
+    cluster.until(lambda: cluster.offsets_committed("visits") == 120)
+    old.stop()
+
+    def ask(sql):
+        answer = cluster.client(new).query(sql)
+        return sum(answer.covers.offsets["visits"].values()) == 120 and answer
+
+    assert cluster.until(lambda: ask("SELECT count(DISTINCT user) FROM visits")).rows[0][0] == 120
+    backfilled = cluster.until(lambda: ask("SELECT sum(spent) FROM visits"))
+    assert backfilled.rows[0][0] == 220
+    assert "the topic no longer had earlier records" in backfilled.warnings[0]
