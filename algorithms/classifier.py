@@ -91,9 +91,10 @@ class Classifier(Storable):
         codes = np.full(len(table), UNLABELLED)
         for start, (probabilities, labels) in self._steps(table, y):
             codes[start : start + len(labels)] = likeliest(probabilities)
-        if len({type(label) for label in self.classes}) == 1 and UNLABELLED not in codes:
-            return np.array(self.classes)[codes]
-        return np.array([*self.classes, None], object)[codes]
+        is_uniform = len({type(label) for label in self.classes}) == 1 and UNLABELLED not in codes
+        return np.take(
+            np.array(self.classes) if is_uniform else np.array([*self.classes, None], object), codes
+        )
 
     def run(self, X: Any, y: Any = None, *, strict: bool = True) -> Outcome:
         """`test_then_train` with probabilities.

@@ -52,7 +52,7 @@ def read_table(data: Any) -> Table:
             raise ValueError(f"expected a 2-D array with a row for each example, not {data.ndim}-D")
         if data.dtype.kind in "biuf":
             names: list[Name] = list(range(data.shape[1]))
-            return Table(names, names, np.require(data, np.float64, "CAW"), {})
+            return Table(names, names, np.require(data, np.float64, ["C", "A", "W"]), {})
     size, columns = _columns_of(data)
     arrays = {check_name(name): _to_arrow(f"feature {name!r}", column) for name, column in columns}
     if len(arrays) < len(columns):

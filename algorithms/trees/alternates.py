@@ -2,10 +2,8 @@
 
 from math import log, sqrt
 
-import numpy as np
-
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, MISSING, NONE, Tree
-from sketchwood.algorithms.trees.bundle import helper, kernel
+from sketchwood.algorithms.trees.bundle import helper, kernel, wide
 from sketchwood.algorithms.trees.choice import (
     best_two,
     chance_gain,
@@ -17,6 +15,7 @@ from sketchwood.algorithms.trees.criteria import SIDES, gain_of_sides, row_sum
 from sketchwood.algorithms.trees.growth import in_alternate, split, start_round
 
 _LEAD = 1.1  # how many times the installed split's gain another must have, beyond chance
+_OUTDATED = 0.1  # of the best split's gain
 _PATIENCE = 4  # tests in a row that an alternate may go without progress
 
 
@@ -24,7 +23,7 @@ _PATIENCE = 4  # tests in a row that an alternate may go without progress
 def installed_gain(tree: Tree, node: int) -> float:
     """What an inner node's split gains on its counts now."""
     record = tree.nodes[node]
-    counts = counts_of(tree, np.int64(record.slot), np.int64(record.feature))
+    counts = counts_of(tree, wide(record.slot), wide(record.feature))
     if record.feature >= tree.values.shape[1]:
         for index in range(len(counts)):
             child, side = tree.branches[node, index], 0
@@ -49,10 +48,12 @@ def installed_gain(tree: Tree, node: int) -> float:
 def feature_for_alternate(tree: Tree, node: int) -> int:
     """The feature that would now make a better split than an inner node's own, or NONE."""
     rules, record = tree.rules[0], tree.nodes[node]
-    slot = np.int64(record.slot)
-    rows = row_sum(tree.counts[slot], np.int64(0))
+    slot = wide(record.slot)
+    rows = row_sum(tree.counts[slot], wide(0))
     record.unchecked = 0 if rules.hoeffding else -(rows // 4)
     feature, gain, second_gain = best_two(tree, slot)
+    installed = 0.0 if rules.hoeffding else installed_gain(tree, node)
+    record.is_outdated = installed < _OUTDATED * gain
     alternate, room = record.first_alternate, rules.max_alternates
     while alternate != NONE:
         if tree.nodes[alternate].feature == feature:
@@ -64,7 +65,7 @@ def feature_for_alternate(tree: Tree, node: int) -> int:
         lead, bound = (gain - second_gain) / (rows * log(2)), hoeffding_bound(tree, rows)
         better = feature != record.feature and (lead > bound or (bound < rules.tau and lead >= rules.tau / 2))
     else:
-        better = gain > _LEAD * installed_gain(tree, node) + chance_gain(tree, slot)
+        better = gain > _LEAD * installed + chance_gain(tree, slot)
     return feature if better else NONE
 
 
@@ -101,7 +102,11 @@ def end_test(tree: Tree, node: int) -> int:
         if best == NONE or tree.nodes[alternate].test_mistakes < tree.nodes[best].test_mistakes:
             best = alternate
         alternate = tree.nodes[alternate].next_alternate
-    luck = 0.0 if tree.rules[0].hoeffding else sqrt(record.mistakes + tree.nodes[best].test_mistakes)
+    luck = 0.0 if tree.rules[0].hoeffding else sqrt(record.mistakes + tree.nodes[best].test_mistakes + 0.5)
+    if (
+        record.is_outdated
+    ):  # its subtree may have patched it up, but the simpler tree is better unless it loses
+        luck = -luck
     if tree.nodes[best].test_mistakes + luck < record.mistakes:
         return best
     alternate, record.first_alternate = record.first_alternate, NONE
@@ -113,7 +118,7 @@ def end_test(tree: Tree, node: int) -> int:
         if rival.idle_tests < _PATIENCE:
             rival.next_alternate, record.first_alternate = record.first_alternate, alternate
         else:
-            release(tree, np.int64(alternate))
+            release(tree, wide(alternate))
         alternate = following
     start_round(tree, node)
     return NONE

@@ -43,6 +43,7 @@ NODE = np.dtype(
         ("best_deficit", "i4"),  # an alternate's best test so far: its mistakes less its rival's
         ("idle_tests", "i4"),  # since that one
         ("used", "?"),
+        ("is_outdated", "?"),  # at its last recheck, its split had lost most of its worth
         ("is_alternate", "?"),  # the root of one
     ],
     align=True,

@@ -18,6 +18,9 @@ from numpy.typing import DTypeLike
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Numba compiles a helper again for each width of integer, and each constant, that it is called with.
+wide = cast(Callable[[Any], int], np.int64)
+
 _WORD = ir.IntType(64)
 _WORDS_AN_ARRAY = 4  # its address, and up to three dimensions
 
@@ -75,7 +78,7 @@ def _unbox(_: _BundleType, bundle: Any, unboxing: Any) -> NativeValue:
 class _Members(AttributeTemplate):
     key = _BundleType
 
-    def generic_resolve(self, bundle: _BundleType, name: str) -> types.Array | None:
+    def generic_resolve(self, bundle: _BundleType, name: str) -> Any:  # type: ignore[override]
         return bundle.members.get(name)
 
 
@@ -96,7 +99,8 @@ def _member(context: Any, builder: Any, bundle: _BundleType, pointer: Any, name:
 
 def _compiler(**options: bool) -> Callable[[F], F]:
     # No kernel allocates, so none needs to count references.
-    return cast(Callable[[F], F], njit(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options))
+    shared: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    return cast(Callable[[F], F], njit(**shared))
 
 
 def kernel(function: F) -> F:

@@ -2,11 +2,10 @@
 
 from math import inf, log, sqrt
 
-import numpy as np
 from numba import njit
 
 from sketchwood.algorithms.trees.arrays import MAX_BINS, NONE, ROOT, SHARED_LINEAR, Tree
-from sketchwood.algorithms.trees.bundle import helper, inlined
+from sketchwood.algorithms.trees.bundle import helper, inlined, wide
 from sketchwood.algorithms.trees.criteria import (
     Counts,
     multiway_gain,
@@ -57,7 +56,7 @@ def chance_gain(tree: Tree, slot: int) -> float:
 @helper
 def best_two(tree: Tree, slot: int) -> tuple[int, float, float]:
     """The best feature, its gain and the next gain. Not splitting competes with a gain of 0."""
-    rows = row_sum(tree.counts[slot], np.int64(0))
+    rows = row_sum(tree.counts[slot], wide(0))
     poor_by = hoeffding_bound(tree, rows) * rows * log(2) if tree.rules[0].drop_poor else inf
     best, best_gain, second_gain = NONE, 1e-6, 0.0
     for feature in range(tree.bins.shape[1]):
@@ -75,8 +74,8 @@ def best_two(tree: Tree, slot: int) -> tuple[int, float, float]:
 @helper
 def feature_to_split(tree: Tree, leaf: int) -> int:
     """The feature that a leaf's counts justify splitting on, or NONE."""
-    rules, slot = tree.rules[0], np.int64(tree.nodes[leaf].slot)
-    rows = row_sum(tree.counts[slot], np.int64(0))
+    rules, slot = tree.rules[0], wide(tree.nodes[leaf].slot)
+    rows = row_sum(tree.counts[slot], wide(0))
     # A gain that was too small does not become large enough before the counts have changed by some share.
     tree.nodes[leaf].unchecked = 0 if rules.hoeffding else -(rows // 4)
     most = 0
@@ -100,6 +99,6 @@ def feature_to_split(tree: Tree, leaf: int) -> int:
     if gain > chance_gain(tree, slot):
         return NONE if is_reluctant else feature
     if is_stuck and feature != NONE and leaf != ROOT:
-        relevant = np.int64(tree.nodes[tree.nodes[leaf].parent].feature)
+        relevant = wide(tree.nodes[tree.nodes[leaf].parent].feature)
         return relevant if relevant != NONE and tree.gains[relevant] > gain / 4 else feature
     return feature if is_stuck else NONE

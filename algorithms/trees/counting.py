@@ -3,7 +3,7 @@
 import numpy as np
 
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, NONE, ROOT, Tree
-from sketchwood.algorithms.trees.bundle import helper, inlined, kernel
+from sketchwood.algorithms.trees.bundle import helper, inlined, kernel, wide
 
 
 @inlined
@@ -19,7 +19,7 @@ def child_for(tree: Tree, node: int, place: int) -> int:
     """Where an inner node sends the row at this place in the window."""
     record = tree.nodes[np.uint32(node)]
     branch = branch_for(tree, np.uint32(record.feature), record.threshold, place)
-    return np.int64(tree.branches[np.uint32(node), branch])  # type: ignore[return-value]
+    return wide(tree.branches[np.uint32(node), branch])
 
 
 @inlined
@@ -72,7 +72,7 @@ def count_everywhere(tree: Tree, row: int, change: int) -> None:
     tree.stack[0], height = ROOT, 1
     while height:
         height -= 1
-        node = np.int64(tree.stack[height])
+        node = wide(tree.stack[height])
         while node != NONE:
             count(tree, node, row, change)
             height = push_alternates(tree, node, height)
@@ -85,13 +85,13 @@ def count_everywhere(tree: Tree, row: int, change: int) -> None:
 def recount(tree: Tree) -> None:
     """Count the whole window, after the counts have been cleared."""
     for row in range(tree.state[0].oldest, tree.state[0].seen):
-        count_everywhere(tree, row, np.int64(1))
+        count_everywhere(tree, row, wide(1))
 
 
 @helper
 def select_rows(tree: Tree, node: int, first_row: int) -> int:
     """List in `tree.selected` the places of the rows from `first_row` on that reach a node."""
-    size, place = tree.state[0].seen - first_row, first_row % len(tree.labels)
+    size, place = wide(tree.state[0].seen - first_row), first_row % len(tree.labels)
     for index in range(size):
         tree.selected[index] = place
         place = place + 1 if place + 1 < len(tree.labels) else 0
@@ -104,10 +104,10 @@ def select_rows(tree: Tree, node: int, first_row: int) -> int:
     while height:  # a test at a time, from the root, because that needs no unpredictable jumps
         height -= 1
         child = tree.stack[height]
-        parent, kept = np.int64(tree.nodes[child].parent), 0
+        parent, kept = wide(tree.nodes[child].parent), 0
         feature, threshold = np.uint32(tree.nodes[parent].feature), tree.nodes[parent].threshold
         for index in range(size):
-            place = np.int64(tree.selected[index])
+            place = wide(tree.selected[index])
             tree.selected[np.uint32(kept)] = place
             kept += tree.branches[np.uint32(parent), branch_for(tree, feature, threshold, place)] == child
         size = kept

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.trees.arrays import MISSING, NONE
-from sketchwood.algorithms.trees.bundle import helper, inlined, kernel
+from sketchwood.algorithms.trees.bundle import helper, inlined, kernel, wide
 
 Counts = NDArray[np.int32]  # (bin, class)
 
@@ -18,7 +18,7 @@ _SMALL = np.array([0.0, *(x * log(x) for x in range(1, 2048))])
 
 @inlined
 def x_log_x(x: int) -> float:
-    return _SMALL[np.uint32(x)] if x < len(_SMALL) else x * log(x)  # type: ignore[no-any-return]
+    return _SMALL[np.uint32(x)] if x < len(_SMALL) else x * log(x)
 
 
 @inlined
@@ -64,7 +64,7 @@ def multiway_gain(counts: Counts, search: Counts) -> float:
         rows = 0
         for index in range(len(counts)):
             rows += counts[index, label]
-            gain += x_log_x(np.int64(counts[index, label]))
+            gain += x_log_x(wide(counts[index, label]))
         gain -= x_log_x(rows)
     return gain + x_log_x(size)
 
@@ -102,7 +102,7 @@ def best_cut(counts: Counts, search: Counts, listed: int, to_beat: float) -> flo
             search[SUMS, label] += rows
             search[SUMS, classes + label] -= rows
             left += rows
-            gain += x_log_x(np.int64(search[SUMS, label])) + x_log_x(np.int64(search[SUMS, classes + label]))
+            gain += x_log_x(wide(search[SUMS, label])) + x_log_x(wide(search[SUMS, classes + label]))
         gain -= x_log_x(left) + x_log_x(size - left)
         if gain > to_beat:
             to_beat, cut = gain, position + 1
@@ -135,7 +135,7 @@ def subset_gain(counts: Counts, search: Counts) -> float:
     for label in range(1 if counts.shape[1] == 2 else counts.shape[1]):
         rows = 0
         for position in range(listed):
-            search[SUMS, search[ORDER, position]] = row_sum(counts, np.int64(search[ORDER, position]))
+            search[SUMS, search[ORDER, position]] = row_sum(counts, wide(search[ORDER, position]))
             rows += counts[search[ORDER, position], label]
         if rows == 0:
             continue

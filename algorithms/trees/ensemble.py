@@ -31,7 +31,7 @@ class TreeEnsemble(Classifier):
         self._snapshots = list(snapshots)
         self.trees = [FrozenTree.from_bytes(snapshot) for snapshot in snapshots]
         self._voters = [tree for tree in self.trees if tree.seen]
-        names = {
+        names: dict[str, dict[Any, None]] = {
             "numeric": dict.fromkeys(name for tree in self._voters for name in tree.features.numeric),
             "text": dict.fromkeys(name for tree in self._voters for name in tree.features.text),
             "classes": dict.fromkeys(label for tree in self._voters for label in tree.classes),

@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, EXPERTS, MISSING, NONE, ROOT, Tree
-from sketchwood.algorithms.trees.bundle import helper, inlined
+from sketchwood.algorithms.trees.bundle import helper, inlined, wide
 from sketchwood.algorithms.trees.choice import counts_of, feature_gain
 from sketchwood.algorithms.trees.counting import child_for, count, find_entries, select_rows
 from sketchwood.algorithms.trees.criteria import (
@@ -22,7 +22,7 @@ _MAIN_TREE_SHARE = 0.75  # of the nodes. The rest are for alternates, so that a 
 @helper
 def in_alternate(tree: Tree, node: int) -> bool:
     while node != ROOT and not tree.nodes[node].is_alternate:
-        node = np.int64(tree.nodes[node].parent)
+        node = wide(tree.nodes[node].parent)
     return node != ROOT
 
 
@@ -40,7 +40,8 @@ def new_node(tree: Tree, parent: int, since: int) -> int:
     record.unchecked = record.phase = record.mistakes = record.idle_tests = record.best_deficit = 0
     record.parent, record.depth, record.threshold = parent, above.depth + 1, 0
     record.since = record.counted_since = since
-    record.used, record.is_alternate, record.test_mistakes = True, False, 0
+    record.used, record.test_mistakes = True, 0
+    record.is_alternate = record.is_outdated = False
     for branch in range(tree.branches.shape[1]):
         tree.branches[node, branch] = NONE
     for expert in range(_EXPERT_COUNT):
@@ -113,7 +114,7 @@ def split(tree: Tree, node: int, feature: int, as_alternate: bool) -> None:
 
     The new nodes start with the counts of the newest `replay` rows.
     """
-    state, rules, slot = tree.state[0], tree.rules[0], np.int64(tree.nodes[node].slot)
+    state, rules, slot = tree.state[0], tree.rules[0], wide(tree.nodes[node].slot)
     feature_gain(tree, slot, feature)
     width, children = len(counts_of(tree, slot, feature)), 0
     for index in range(width):
@@ -129,7 +130,7 @@ def split(tree: Tree, node: int, feature: int, as_alternate: bool) -> None:
         record.is_alternate = True
         record.depth, record.best_deficit = rival.depth, rules.test_rows
         record.next_alternate, rival.first_alternate = rival.first_alternate, node
-        start_round(tree, np.int64(record.parent))
+        start_round(tree, wide(record.parent))
     for side in range(children):
         child = new_node(tree, node, since)
         for index in range(width):
@@ -154,10 +155,10 @@ def split(tree: Tree, node: int, feature: int, as_alternate: bool) -> None:
         tree.owners[record.slot] = NONE
         record.slot = NONE
     for index in range(size):
-        place = np.int64(tree.selected[index])
+        place = wide(tree.selected[index])
         child = child_for(tree, node, place)
         find_entries(tree, place)
         for counter in (child, node if as_alternate else NONE):
             if counter != NONE:
-                count(tree, counter, since, np.int64(1))
+                count(tree, counter, since, wide(1))
                 tree.nodes[counter].unchecked += 1

@@ -56,7 +56,7 @@ def reshape(
     limit, had_classes = node_limit(old), old.totals.shape[1]
     tree.state[:], tree.nodes[:limit], tree.trust[:limit] = old.state, old.nodes[:limit], old.trust[:limit]
     tree.moments[:, :had_numeric] = old.moments
-    inputs = [*range(had_numeric), numeric]  # the bias stays last
+    inputs = np.append(np.arange(had_numeric), numeric)  # the bias stays last
     tree.weights[:had_classes, inputs] = old.weights
 
     features = tree.nodes["feature"][:limit]
@@ -80,7 +80,7 @@ def reshape(
     tree.nodes["slot"][:limit] = NONE
     tree.nodes["slot"][active], tree.owners[: len(active)] = np.arange(len(active)), active
     kept = np.flatnonzero(old_slots != NONE)
-    tree.leaf_weights[np.ix_(kept, range(had_classes), inputs)] = old.leaf_weights[old_slots[kept]]
+    tree.leaf_weights[np.ix_(kept, np.arange(had_classes), inputs)] = old.leaf_weights[old_slots[kept]]
 
     _fill_window(tree, window, old.mistakes[_blocks(old) % len(old.mistakes)])
     recount(tree)
@@ -178,8 +178,8 @@ def _fill_window(tree: Tree, window: Sample, mistakes: NDArray[np.int64]) -> Non
     seen, size = tree.state["seen"][0], min(len(window.labels), len(tree.labels) - 1)
     tree.state["oldest"] = seen - size
     places = np.arange(seen - size, seen) % len(tree.labels)
-    for ring, rows in zip((tree.values, tree.hashes, tree.labels), window, strict=True):
-        ring[places] = rows[len(rows) - size :]
+    for name, rows in window._asdict().items():
+        getattr(tree, name)[places] = rows[len(rows) - size :]
     blocks = _blocks(tree)
     tree.mistakes[blocks % len(tree.mistakes)] = mistakes[len(mistakes) - len(blocks) :]
     if size:

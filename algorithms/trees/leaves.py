@@ -4,11 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.trees.arrays import BAYES, EXPERTS, MAJORITY, NONE, ROOT, SHARED_LINEAR, Tree
-from sketchwood.algorithms.trees.bundle import inlined
+from sketchwood.algorithms.trees.bundle import inlined, wide
 from sketchwood.algorithms.trees.linear import predict_linear, train_linear
 
 _EXPERT_COUNT = len(EXPERTS)
 _PRIOR_ROWS = 4.0  # by which naive Bayes pulls each class towards the leaf as a whole
+_WORTH_ASKING = 0.01  # under this trust, naive Bayes saves time by repeating the majority's opinion
 _TRUST_STEP = 0.2  # of the way to Bayes' rule, for each row
 _TRUST_FLOOR = 0.0005  # shared out anew for each row, so that any expert can come back
 
@@ -40,19 +41,19 @@ def majority(tree: Tree, node: int) -> int:
 def class_shares(tree: Tree, node: int) -> None:
     """The node's classes, with its parent's counting as one more row."""
     opinions, classes = tree.opinions, tree.totals.shape[1]
-    above = node if node == ROOT else np.int64(tree.nodes[node].parent)
+    above = node if node == ROOT else wide(tree.nodes[node].parent)
     while True:
         rows = 0
         for label in range(classes):
             rows += tree.totals[np.uint32(above), label]
         if rows or above == ROOT:
             break
-        above = np.int64(tree.nodes[above].parent)
+        above = wide(tree.nodes[above].parent)
     scale = 1 / (rows + 1)
     for label in range(classes):
         prior = (tree.totals[np.uint32(above), label] + 1 / classes) * scale
         opinions[MAJORITY, label] = tree.totals[np.uint32(node), label] + prior
-    normalize(opinions, np.int64(MAJORITY))
+    normalize(opinions, wide(MAJORITY))
 
 
 @inlined
@@ -74,14 +75,14 @@ def naive_bayes(tree: Tree, slot: np.uint32, place: np.uint32) -> None:
                 ]
                 opinions[BAYES, label] *= likelihood
         if feature % 16 == 15:  # before the product underflows
-            normalize(opinions, np.int64(BAYES))
-    normalize(opinions, np.int64(BAYES))
+            normalize(opinions, wide(BAYES))
+    normalize(opinions, wide(BAYES))
 
 
 @inlined
 def leaf_slot(tree: Tree, node: int) -> int:
     record = tree.nodes[np.uint32(node)]
-    return np.int64(record.slot if record.feature == NONE else NONE)  # type: ignore[return-value]
+    return wide(record.slot if record.feature == NONE else NONE)
 
 
 @inlined
@@ -91,7 +92,7 @@ def predict(tree: Tree, node: int, place: int, probabilities: NDArray[np.float64
         probabilities[row, label] = tree.opinions[BAYES, label] = tree.opinions[MAJORITY, label]
     if tree.rules[0].mixed_leaves:
         slot = leaf_slot(tree, node)
-        if slot != NONE:
+        if slot != NONE and tree.trust[np.uint32(node), BAYES] > _WORTH_ASKING:
             naive_bayes(tree, np.uint32(slot), np.uint32(place))
         predict_linear(tree, slot, np.uint32(place))
         trust = 0.0

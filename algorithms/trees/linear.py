@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.trees.arrays import LEAF_LINEAR, MISSING, NONE, ROOT, SHARED_LINEAR, Tree
-from sketchwood.algorithms.trees.bundle import inlined
+from sketchwood.algorithms.trees.bundle import inlined, wide
 
 _SCALE_MEMORY = 500  # values over which a numeric feature's mean and variance are taken
 _SCALE_EVERY = 11  # rows. A prime, so as not to fall into step with the stream
@@ -59,8 +59,8 @@ def predict_linear(tree: Tree, slot: int, place: np.uint32) -> None:
             for index in range(numeric + 1):
                 own += tree.leaf_weights[np.uint32(slot), label, index] * tree.inputs[index]
         tree.opinions[SHARED_LINEAR, label], tree.opinions[LEAF_LINEAR, label] = shared, shared + own
-    softmax(tree.opinions, np.int64(SHARED_LINEAR))
-    softmax(tree.opinions, np.int64(LEAF_LINEAR))
+    softmax(tree.opinions, wide(SHARED_LINEAR))
+    softmax(tree.opinions, wide(LEAF_LINEAR))
     rows = 0
     for label in range(tree.totals.shape[1]):
         rows += tree.totals[ROOT, label]

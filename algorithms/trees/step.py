@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.features import Rows, hash_text
 from sketchwood.algorithms.trees.arrays import BLOCK, MISSING, NAME_SIZE, NONE, OTHER, ROOT, TABLE_SIZE, Tree
-from sketchwood.algorithms.trees.bundle import helper, inlined, kernel
+from sketchwood.algorithms.trees.bundle import helper, inlined, kernel, wide
 from sketchwood.algorithms.trees.counting import (
     count,
     count_everywhere,
@@ -89,7 +89,7 @@ def count_and_test(tree: Tree, leaf: int, place: int) -> None:
         node = leaf
         while True:
             record = tree.nodes[np.uint32(node)]
-            count(tree, node, state.seen, np.int64(1))
+            count(tree, node, state.seen, wide(1))
             record.unchecked = min(record.unchecked + 1, rules.n_min)
             if record.first_alternate != NONE:
                 height = push_alternates(tree, node, height)
@@ -99,11 +99,11 @@ def count_and_test(tree: Tree, leaf: int, place: int) -> None:
                     state.due_test = node
             if node == top:
                 break
-            node = np.int64(record.parent)
+            node = wide(record.parent)
         if height == 0:
             return
         height -= 1
-        top = np.int64(tree.stack[height])
+        top = wide(tree.stack[height])
         leaf = descend(tree, top, place)
 
 
@@ -134,7 +134,7 @@ def slide_window(tree: Tree) -> None:
         state.dropped_rows = first_row_to_keep(tree.mistakes, keep, state.seen) - keep
         keep += state.dropped_rows
     for row in range(state.oldest, keep if rules.forgets else 0):
-        count_everywhere(tree, row, np.int64(-1))
+        count_everywhere(tree, row, wide(-1))
     state.oldest = keep
 
 
@@ -147,7 +147,7 @@ def run_rows(
         place = state.seen % len(tree.labels)
         place_row(tree, rows, row, place)
         find_bins(tree, place)
-        leaf = descend(tree, np.int64(ROOT), place)
+        leaf = descend(tree, wide(ROOT), place)
         predict(tree, leaf, place, probabilities, row)
         tree.stack[0] = leaf  # for `explain`
         if labels[row] < 0:

@@ -44,6 +44,8 @@ def collapse_useless_splits(tree: Tree) -> None:
     window = state["seen"] - state["oldest"]
     is_young = state["seen"] - nodes["since"][children] < min(len(tree.labels) - 1, 4 * window + 10_000)
     protects = (nodes["feature"][children] != NONE) | nodes["is_alternate"][children] | is_young
+    if not np.any(np.bincount(parents, protects)[parents] == 0):
+        return
     totals = tree.totals[children]
     joined = np.zeros((parents.max(initial=0) + 1, totals.shape[1]))
     np.add.at(joined, parents, totals)

@@ -30,7 +30,7 @@ def test_a_snapshot_predicts_as_its_tree_and_is_much_smaller(make):
 
 
 def test_it_is_within_a_point_of_one_tree_however_the_rows_are_dealt():
-    X, y = streams.agrawal(200_000, functions=(2, 7), seed=3)
+    X, y = streams.agrawal(400_000, seed=3)
     one, _ = accuracies(X, y, np.zeros(len(y), int))
     for _, partition_of in dealings(X, 4):
         assert accuracies(X, y, partition_of)[0] > one - 1

@@ -35,7 +35,8 @@ def plot(description: dict[str, Any], path: Path) -> None:
     from sketchwood.algorithms.trees.picture import draw_tree
 
     figure = Figure(figsize=(13, 11), layout="constrained")
-    above, below = figure.subfigures(2, height_ratios=(1, 2))
+    grid = figure.add_gridspec(2, height_ratios=(1, 2))
+    above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     classifier.draw_accuracy(description, above.subplots())
     if description["seen"]:
         title, root = _busiest_tree(description)
