@@ -64,7 +64,8 @@ FORMS = {
     "quantile_disc(spent, 0.95) FROM visits WHERE {when} GROUP BY site",
     "distinct by hour (grouped)": "SELECT time_bucket(INTERVAL '1 hour', ts) AS hour, count(DISTINCT user) "
     "FROM visits WHERE {when} GROUP BY hour ORDER BY hour",
-    "top 10 (grouped)": "SELECT page, count(*) AS n FROM visits WHERE {when} GROUP BY page ORDER BY n DESC LIMIT 10",
+    "top 10 (grouped)": "SELECT page, count(*) AS n FROM visits WHERE {when} "
+    "GROUP BY page ORDER BY n DESC LIMIT 10",
 }
 
 
@@ -116,10 +117,14 @@ def from_worker(hours, stack):
             records = pc.binary_join_element_wise(*pieces, "}", "").cast(pa.binary()).to_pylist()
             cluster.produce(f"{cluster.name}.{stream}", records, partitions=1)
     worker = cluster.start(quick=False)
-    for stream, rows in ROWS_A_CELL.items():
-        counted = lambda sql=f"SELECT count(*) FROM {stream}": cluster.client(worker).query(sql).rows  # noqa: E731
-        cluster.until(lambda c=counted, n=hours * 60 * SITES * rows: c() == [[n]], timeout=120 + 20 * hours)
-    return cluster.client(worker).query
+    client = cluster.client(worker)
+
+    def has_counted_all():
+        counts = {stream: client.query(f"SELECT count(*) FROM {stream}").rows[0][0] for stream in ROWS_A_CELL}
+        return counts == {stream: hours * 60 * SITES * rows for stream, rows in ROWS_A_CELL.items()}
+
+    cluster.until(has_counted_all, timeout=300 + 20 * hours)
+    return client.query
 
 
 def milliseconds(ask, sqls):
@@ -141,7 +146,8 @@ def main():
     hours, rng = round(24 * options.days), np.random.default_rng(0)
     margins = rng.integers(hours * 60 // 7, size=(options.repeats, 2)).tolist()
     ragged = [
-        f"ts >= '{START + timedelta(minutes=early)}' AND ts < '{START + timedelta(hours=hours, minutes=-late)}'"
+        f"ts >= '{START + timedelta(minutes=early)}' "
+        f"AND ts < '{START + timedelta(hours=hours, minutes=-late)}'"
         for early, late in margins
     ]
     with ExitStack() as stack:

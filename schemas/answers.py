@@ -32,7 +32,7 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[str] = []
 
     def flat(self) -> list[tuple[str, str, list[Any]]]:
-        """Each column's name, type and values. One with any estimate is followed by NAME_low and NAME_high."""
+        """Each column's name, type and values. One with estimates is followed by NAME_low and NAME_high."""
         flat = []
         for index, (name, kind) in enumerate(zip(self.columns, self.types, strict=True)):
             pairs = [(row[index], bounds[index]) for row, bounds in zip(self.rows, self.bounds, strict=True)]

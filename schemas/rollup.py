@@ -65,9 +65,9 @@ class Rollup(Settings, frozen=True, kw_only=True):
         if len(set(self.by)) < len(self.by):
             raise ValueError("`by` names a field twice")
         # msgspec omits a default by identity, and writing one out must not change the definition's hash.
-        for setting in msgspec.structs.fields(self):
-            if getattr(self, setting.name) == setting.default:
-                msgspec.structs.force_setattr(self, setting.name, setting.default)
+        for field in msgspec.structs.fields(self):
+            if getattr(self, field.name) == field.default:
+                msgspec.structs.force_setattr(self, field.name, field.default)
 
     def uses(self) -> Iterator[FieldUse]:
         for setting in ("by", "distinct", "hll", "frequent", "sample"):

@@ -159,7 +159,7 @@ def name_of(item: Any, kind: Kind | None) -> bytes:
     """The span that holds a value."""
     if item is None:
         return b""
-    if kind == "text":
+    if kind in ("text", None):
         return item if isinstance(item, bytes) else str(item).encode(errors="surrogateescape")
     if kind == "number":
         return np.float64(item + 0.0).tobytes()

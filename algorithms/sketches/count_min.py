@@ -43,7 +43,7 @@ class CountMinSketch(Sketch):
 
     @staticmethod
     def size_for(error: float) -> int:
-        return 1 << max(9, math.ceil(-math.log2(check_error(error, 0.000001))))
+        return 1 << max(9, math.ceil(math.log2(2 / check_error(error, 0.000001))))
 
     def update_many(self, values: Any, weights: Any = None) -> Self:
         values = arrow_of(values)
@@ -88,7 +88,7 @@ class Sums:
         table = _table_of(self._image)
         counters = table.ravel()[_places(hashes, table.shape[1]).ravel()]
         least, low_fifth, middle, high_fifth, most = counters - self._noise
-        # All five counters are in the noisiest fifth once in 3,000 times; one is the very noisiest more often.
+        # All five counters are in the noisiest fifth once in 3,000 times.
         low, high = sorted((max(high_fifth.min(), most.max()), min(low_fifth.max(), least.min())))
         margin = 1e-9 * max(1.0, abs(low), abs(high))  # however quiet the rows are, this is not a proof
         return Estimate.within(float(np.sort(middle)[_DEPTH // 2]), float(low - margin), float(high + margin))

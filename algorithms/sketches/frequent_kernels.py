@@ -5,17 +5,17 @@ A counter is stored as its item's length, the item, and its weight. A length or 
 """
 
 import numpy as np
-from numba import njit
 from numpy import uint64
 
 from sketchwood.algorithms.sketches.columns import Floats, Hashes, Ints
 from sketchwood.algorithms.sketches.hashing import Bytes, word_at
+from sketchwood.algorithms.sketches.kernel import kernel
 
 _HEADER = 24  # bytes: the number of counters, the floor and the total, as doubles
 _LONG = 255
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def read(data: Bytes, begins: Ints, ends: Ints, weights: Floats, surpluses: Floats) -> None:
     """Parse images that lie end to end. A surplus is an upper bound less its image's floor."""
     at = counter = 0
@@ -40,9 +40,9 @@ def read(data: Bytes, begins: Ints, ends: Ints, weights: Floats, surpluses: Floa
             counter += 1
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def number(hashes: Hashes, edges: Ints, table: Ints, counter_of_row: Ints, first_rows: Ints) -> int:
-    """Give each run's equal hashes one counter. `table` starts at -1, and has twice the longest run's room."""
+    """Give each run's equal hashes one counter. `table` starts at -1, with room for twice any run."""
     counters = 0
     for run in range(len(edges) - 1):
         oldest = counters  # earlier runs' entries count as free
@@ -60,14 +60,14 @@ def number(hashes: Hashes, edges: Ints, table: Ints, counter_of_row: Ints, first
     return counters
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _put(out: Bytes, at: int, word: uint64) -> int:
     for byte in range(8):
         out[at + byte] = word >> uint64(8 * byte)
     return at + 8
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def write(
     spans: tuple[Bytes, Ints, Ints], weights: Floats, doubts: Floats, edges: Ints, headers: Floats, out: Bytes
 ) -> None:

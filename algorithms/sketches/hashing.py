@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.extending import intrinsic
 from numpy import uint64
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.sketches.columns import Hashes, Ints
+from sketchwood.algorithms.sketches.kernel import instruction, kernel
 
 Bytes = NDArray[np.uint8]
 
@@ -19,7 +19,7 @@ _C2 = uint64(0x4CF5AD432745937F)
 _LOW_BYTES = np.array([(1 << 8 * min(max(count, 0), 8)) - 1 for count in range(-8, 16)], np.uint64)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@instruction
 def word_at(_: Any, data: Any, at: Any) -> Any:
     """Eight bytes from any position, in one load. The caller checks that they are there."""
 
@@ -31,19 +31,19 @@ def word_at(_: Any, data: Any, at: Any) -> Any:
     return types.uint64(data, types.int64), generate
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _rotate(word: uint64, bits: int) -> uint64:
     return (word << uint64(bits)) | (word >> uint64(64 - bits))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _avalanche(word: uint64) -> uint64:
     word = (word ^ (word >> uint64(33))) * uint64(0xFF51AFD7ED558CCD)
     word = (word ^ (word >> uint64(33))) * uint64(0xC4CEB9FE1A85EC53)
     return word ^ (word >> uint64(33))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(inline="always")
 def murmur(data: Bytes, begin: int, end: int) -> tuple[uint64, uint64]:
     first = second = _SEED
     at = begin
@@ -64,7 +64,7 @@ def murmur(data: Bytes, begin: int, end: int) -> tuple[uint64, uint64]:
     return _finish(first, second, low, high, end - begin)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _finish(first: uint64, second: uint64, low: uint64, high: uint64, length: int) -> tuple[uint64, uint64]:
     first ^= (_rotate(low * _C1, 31) * _C2) ^ uint64(length)
     second ^= (_rotate(high * _C2, 33) * _C1) ^ uint64(length)
@@ -74,7 +74,7 @@ def _finish(first: uint64, second: uint64, low: uint64, high: uint64, length: in
     return first, second + first
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def hash_spans(data: Bytes, begins: Ints, ends: Ints, hashes: Hashes) -> None:
     for row in range(len(hashes)):
         first, _ = murmur(data, begins[row], ends[row])

@@ -1,15 +1,14 @@
 """Finds the few rows that can change an HLL sketch, so that the library need not see the others."""
 
 import numpy as np
-from numba import njit
-from numba.cpython.unsafe.numbers import leading_zeros
 from numpy import uint64
 
 from sketchwood.algorithms.sketches.columns import Hashes, Ints, Mask
 from sketchwood.algorithms.sketches.hashing import Bytes, murmur
+from sketchwood.algorithms.sketches.kernel import kernel, leading_zeros
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def sift(data: Bytes, begins: Ints, ends: Ints, registers: Bytes, latest: Hashes, wanted: Mask) -> None:
     used = 0
     for row in range(len(wanted)):

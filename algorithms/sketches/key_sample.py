@@ -11,6 +11,8 @@ from sketchwood.algorithms.sketches.kll import rank_of
 from sketchwood.algorithms.sketches.theta import ALL, ThetaSketch
 
 BUCKETS = 128
+FEW_KEYS = 30
+_GIANTS = 5
 _DEVIATIONS = 3  # more than for counts of keys, because sums are skewed
 _UNSEEN_KEYS = 4  # typical keys added to every variance, so that a handful of keys never looks certain
 
@@ -74,8 +76,9 @@ class KeySample:
         ratio = self._scaled(above, chosen) / count
         if self.exact:
             return Estimate.exactly(ratio)
-        known = sums.buckets is not None and counts.buckets is not None
-        buckets = sums.buckets - ratio * counts.buckets if known else None  # type: ignore[operator]
+        buckets = None
+        if sums.buckets is not None and counts.buckets is not None:
+            buckets = sums.buckets - ratio * counts.buckets
         slack = self._slack(Column(above - ratio * below, buckets), chosen) / count
         return _around(ratio, slack)
 
@@ -117,9 +120,13 @@ class KeySample:
         # A few keys can outweigh all the others, and a sample that misses them looks certain. The buckets
         # hold every key: their spread shows such keys, and their sum shows how much the sample is off.
         dropped = column.buckets - buckets_of(self.hashes[self._named], values[:, None])[:, 0]
-        expected = squares.sum() * (1 - chance) / chance
-        excess = max(0.0, float(dropped.var(ddof=1)) * BUCKETS - 1.5 * expected)
-        off = abs(column.buckets.sum() - values.sum() / chance) + _DEVIATIONS * math.sqrt(expected / chance)
+        # One giant that happens to be kept, and is not chosen, must not explain away those that were missed.
+        usual = squares[chosen[self._named]].sum() + np.sort(squares[~chosen[self._named]])[:-_GIANTS].sum()
+        excess = max(0.0, float(dropped.var(ddof=1)) * BUCKETS - 1.5 * usual * (1 - chance) / chance)
+        off = abs(column.buckets.sum() - values.sum() / chance)
+        off += _DEVIATIONS * math.sqrt((1 - chance) * squares.sum()) / chance
+        if np.count_nonzero(chosen) < FEW_KEYS:  # too few to show what the other chosen keys are like
+            return slack + float(off)
         return slack + min(_DEVIATIONS * math.sqrt(excess / chance), float(off))
 
 

@@ -47,7 +47,7 @@ class KllSketch(Sketch):
     @staticmethod
     def build(numbers: Floats, runs: Runs, size: int) -> list[bytes]:
         present = ~np.isnan(numbers)
-        data = memoryview(numbers[present]).cast("B")
+        data = numbers[present].view(np.uint8).data
         return [
             bytes(data[start:end]) if end - start <= 8 * size else _library(data[start:end], (), size)
             for start, end in Runs(8 * runs.where(present).edges)

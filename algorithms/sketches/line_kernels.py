@@ -4,20 +4,19 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
+from numba import types
 from numpy import uint64
 
 from sketchwood.algorithms.sketches.columns import Ints
 from sketchwood.algorithms.sketches.hashing import Bytes
+from sketchwood.algorithms.sketches.kernel import instruction, kernel, trailing_zeros
 
 STRIDE = 64
 _NEWLINE = 10
 _RETURN = 13
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@instruction
 def _newlines_at(_: Any, data: Any, at: Any) -> Any:
     """A bit for each of 64 bytes that is a newline, from one vector comparison."""
 
@@ -33,7 +32,7 @@ def _newlines_at(_: Any, data: Any, at: Any) -> Any:
     return types.uint64(data, types.int64), generate
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def split_lines(data: Bytes, begins: Ints, ends: Ints) -> int:
     """Each line that is not empty, without its LF or CRLF. The length of `data` is a multiple of `STRIDE`."""
     lines = uint64(0)

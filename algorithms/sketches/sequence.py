@@ -93,7 +93,7 @@ def _cancel(steps: Ints) -> Ints:
     positions, places = np.unique(steps[:, 0], return_inverse=True)
     heights = np.zeros(len(positions), np.int64)
     np.add.at(heights, places, steps[:, 1])
-    return np.stack([positions, heights], 1)[heights != 0]
+    return np.stack([positions, heights], 1).compress(heights != 0, axis=0)
 
 
 def _shrink(listed: bytes, tables: Sequence[bytes], capacity: int) -> bytes:
@@ -116,9 +116,8 @@ def _insert(table: Ints, positions: Ints, heights: Ints) -> None:
     """A cell sums its steps' heights, and times their height the halves of their positions and a check."""
     width = table.shape[1] // _ROWS
     cells = (scramble(positions.view(np.uint64), _ROWS, width) + width * np.arange(_ROWS)[:, None]).ravel()
-    for sums, part in zip(
-        table, (1, positions >> 32, positions & 0xFFFFFFFF, _check(positions)), strict=True
-    ):
+    parts = [np.ones_like(positions), positions >> 32, positions & 0xFFFFFFFF, _check(positions)]
+    for sums, part in zip(table, parts, strict=True):
         np.add.at(sums, cells, np.tile(heights * part, _ROWS))
 
 

@@ -144,4 +144,5 @@ def _smallest(images: Sequence[bytes], size: int, theta: int | None = None) -> b
     limit = hashes[-1]
     hashes.sort()
     hashes = hashes[: hashes.searchsorted(limit) + 1]
-    return (hashes[:-1][hashes[:-1] != hashes[1:]][: size + 1].tobytes() + last)[: 8 * size + 8]
+    below: Hashes = hashes[:-1][hashes[:-1] != hashes[1:]]
+    return below[: size + 1].tobytes() if len(below) > size else below.tobytes() + last

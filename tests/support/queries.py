@@ -9,7 +9,7 @@ import pyarrow as pa
 SHOP = """
 name = "shop"
 [streams.visits]
-fields = { user = "text", site = "text", paid = "boolean", page = "text", spent = "number", items = "integer" }
+fields = {user = "text", site = "text", paid = "boolean", page = "text", spent = "number", items = "integer"}
 [[streams.visits.rollups]]
 by = ["site", "paid"]
 every = "1h"
@@ -153,7 +153,8 @@ class Queries:
 
     def users(self, depth=2):
         if not depth or self.random.random() < 0.4:
-            return f"SELECT user FROM {self.pick(['visits', 'purchases'])}{self.where('user IS NOT NULL', paid=False)}"
+            where = self.where("user IS NOT NULL", paid=False)
+            return f"SELECT user FROM {self.pick(['visits', 'purchases'])}{where}"
         sides = [self.pick(["{}", "({})"]).format(self.users(depth - 1)) for _ in range(2)]
         return f" {self.pick(['UNION', 'INTERSECT', 'EXCEPT'])} ".join(sides)
 
@@ -161,10 +162,8 @@ class Queries:
         return self.logic(lambda: f"user {self.pick(['IN', 'IN', 'NOT IN'])} ({self.users(1)})", 1)
 
     def sets(self):
-        return (
-            f"SELECT count(*) FROM ({self.users()} {self.pick(['UNION', 'INTERSECT', 'EXCEPT'])} {self.users()})",
-            0,
-        )
+        operation = self.pick(["UNION", "INTERSECT", "EXCEPT"])
+        return f"SELECT count(*) FROM ({self.users()} {operation} {self.users()})", 0
 
     def join(self):
         aggregates = [

@@ -1,7 +1,7 @@
 """Asks a pipeline from Python, as the commands do."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.errors import SketchwoodError
@@ -9,11 +9,17 @@ from sketchwood.schemas.pipeline import Pipeline, load_pipeline
 from sketchwood.workers.client.backend import Backend
 from sketchwood.workers.client.remote import Remote
 
+if TYPE_CHECKING:
+    from sketchwood.workers.client.models import GlobalModel
+
 __all__ = ["Client"]
 
 
 class Client:
-    """Give one source: the `state` that `run` left, a worker's `url`, or Kafka's `broker`."""
+    """Give one source: the `state` that `run` left, a worker's `url`, or Kafka's `broker`.
+
+    `token` is the worker's, and by default SKETCHWOOD_TOKEN.
+    """
 
     def __init__(
         self,
@@ -22,15 +28,16 @@ class Client:
         state: Path | str | None = None,
         url: str | None = None,
         broker: str | None = None,
+        token: str | None = None,
     ) -> None:
         self.pipeline = pipeline if isinstance(pipeline, Pipeline) else load_pipeline(pipeline)
-        self.backend = _backend(self.pipeline, state, url, broker)
+        self.backend = _backend(self.pipeline, state, url, broker, token)
 
     def query(self, sql: str) -> Answer:
         return self.backend.query(sql)
 
     def frame(self, sql: str) -> Any:
-        """The answer as a pandas data frame. A column with estimates is followed by NAME_low and NAME_high."""
+        """A pandas data frame. A column with estimates is followed by NAME_low and NAME_high."""
         from sketchwood.workers.client.frames import frame_of
 
         return frame_of(self.query(sql))
@@ -43,12 +50,20 @@ class Client:
         """What `sketchwood model --json` prints."""
         return self.backend.describe(model)
 
+    def model(self, name: str) -> "GlobalModel":
+        """The newest global model, to score rows in this process."""
+        from sketchwood.workers.client.models import GlobalModel
 
-def _backend(pipeline: Pipeline, state: Path | str | None, url: str | None, broker: str | None) -> Backend:
+        return GlobalModel(self.pipeline.model(name), self.backend)
+
+
+def _backend(
+    pipeline: Pipeline, state: Path | str | None, url: str | None, broker: str | None, token: str | None
+) -> Backend:
     if [state, url, broker].count(None) != 2:
         raise SketchwoodError("give exactly one of --state DIR, --url URL and --broker HOST:PORT.")
     if url is not None:
-        return Remote(pipeline, url)
+        return Remote(pipeline, url, token)
     from sketchwood.workers.client.direct import Direct
 
     if state is not None:

@@ -12,13 +12,15 @@ from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.client.backend import StoredModel
+from sketchwood.workers.client.token import bearer_token
 
 _TIMEOUT_S = 120
 
 
 class Remote:
-    def __init__(self, pipeline: Pipeline, url: str) -> None:
+    def __init__(self, pipeline: Pipeline, url: str, token: str | None = None) -> None:
         self._pipeline = pipeline
+        self._token = bearer_token(token)
         self._url = url.rstrip("/") if "://" in url else f"http://{url.rstrip('/')}"
         if not self._url.startswith(("http://", "https://")):
             raise SketchwoodError(f'"{url}" is not a worker\'s address. Write it as http://HOST:PORT.')
@@ -42,6 +44,8 @@ class Remote:
         headers = {"Content-Type": "application/json", "Sketchwood-Pipeline": self._pipeline.name}
         try:
             request = Request(self._url + path, None if body is None else msgspec.json.encode(body), headers)
+            if self._token:
+                request.add_unredirected_header("Authorization", f"Bearer {self._token}")
             with urlopen(request, timeout=_TIMEOUT_S) as response:
                 return response.read(), response.headers
         except HTTPError as error:

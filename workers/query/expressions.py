@@ -166,9 +166,9 @@ class Compiler:
                 function = bounded.absolute
             case exp.Round():
                 digits = only(node, "this", "decimals").args.get("decimals") or exp.Literal.number(0)
-                if not (digits.is_int and abs(digits.to_py()) <= 15):
+                if not (digits.is_int and abs(int(digits.to_py())) <= 15):
                     raise unsupported(node, "Round to a whole number of digits, up to 15.")
-                function = partial(bounded.rising, partial(_round, digits.to_py()))
+                function = partial(bounded.rising, partial(_round, int(digits.to_py())))
             case exp.Cast() if type(node) is exp.Cast and node.to.is_type("double"):
                 return _derive("number", partial(bounded.rising, float), self.typed(node.this, *NUMBERS))
             case exp.Nullif():

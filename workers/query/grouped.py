@@ -135,12 +135,11 @@ class _Items(_Groups):
         rows.sort(key=lambda row: row.item is items.UNLISTED)
         shown = self.results.choose(rows)
         unlisted = [row for row in rows if row.item is items.UNLISTED]
-        if any(row.item is items.UNLISTED for row in shown) or (
-            unlisted and self.results.ranks_unknown(unlisted[0])
-        ):
+        if any(row.item is items.UNLISTED for row in shown) or any(map(self.results.ranks_unknown, unlisted)):
             raise SketchwoodError(
-                f"the rollup keeps only the most frequent values of {self._item}, and this would show others. "
-                f"Write ORDER BY count(*) DESC with a small LIMIT, lower frequent_error, or put it in `by`."
+                f"the rollup keeps only the most frequent values of {self._item}, and this would show "
+                "others. Write ORDER BY count(*) DESC with a small LIMIT, lower frequent_error, "
+                "or put it in `by`."
             )
         return self.results.table(shown)
 

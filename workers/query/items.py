@@ -6,6 +6,7 @@ from typing import Any
 
 from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.algorithms.sketches.frequent import Counters
+from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.cells.items import Frequent, Gains, Losses, Net
 from sketchwood.workers.query.bounded import Value, add, best_guess, bounds_of, settled, subtract, whole
 from sketchwood.workers.query.calls import Call
@@ -98,6 +99,8 @@ def measure(source: Source, call: Call, selection: Selection, restriction: Restr
 
 def top(source: Source, call: Call, selection: Selection) -> Expression:
     count = whole_number(bare(call.argument), "the number of items")
+    if not count:
+        raise SketchwoodError("approx_top_k lists at least 1 item.")
     feed = source.feed(selection, Frequent, str(call.field))
 
     def run(row: Row) -> list[Any] | None:

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from sketchwood.algorithms.sketches.columns import Hashes, Mask
 from sketchwood.algorithms.sketches.estimate import Estimate
-from sketchwood.algorithms.sketches.key_sample import Column, KeySample
+from sketchwood.algorithms.sketches.key_sample import FEW_KEYS, Column, KeySample
 from sketchwood.algorithms.sketches.theta import ALL, ThetaSketch
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.cells.distinct import PerKey, Theta
@@ -22,7 +22,6 @@ from sketchwood.workers.query.expressions import Compiler, Expression
 from sketchwood.workers.query.source import Row, Selection, Source
 from sketchwood.workers.query.syntax import Node, only, unsupported
 
-_FEW_KEYS = 30
 _MAX_SUBQUERIES = 32
 
 
@@ -45,7 +44,7 @@ class Membership:
         return min((keys.theta for keys in self._sets), default=ALL)
 
     def chosen(self, hashes: Hashes) -> Mask:
-        """Tests each combination of sets that occurs once. Bit 0 of a combination says that the key is NULL."""
+        """Tests each combination of sets once. Its bit 0 says that the key is NULL."""
         combinations = (hashes == 0).astype(np.int64)
         for bit, keys in enumerate(self._sets, 1):
             combinations |= keys.contains(hashes).astype(np.int64) << bit
@@ -166,9 +165,9 @@ def count_keys(context: Context, keys: ThetaSketch, within: ThetaSketch | None =
 
 
 def warn_if_few(context: Context, theta: int, kept: int) -> None:
-    if theta < ALL and kept < _FEW_KEYS:
+    if theta < ALL and kept < FEW_KEYS:
         context.warn(
-            f"Fewer than {_FEW_KEYS} sampled keys match, so go by the bounds and not the estimate. "
+            f"Fewer than {FEW_KEYS} sampled keys match, so go by the bounds and not the estimate. "
             "A smaller distinct_error samples more."
         )
 

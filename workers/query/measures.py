@@ -22,7 +22,7 @@ from sketchwood.workers.query.distributions import check_precision, describe
 from sketchwood.workers.query.expressions import NUMBERS, Expression
 from sketchwood.workers.query.source import Row, Selection, Source
 
-_EXPORTED = dict(zip(EXPORTS, (Theta, Hll, Quantiles, Frequent, PerKey), strict=True))
+_EXPORTED: dict[str, Any] = dict(zip(EXPORTS, (Theta, Hll, Quantiles, Frequent, PerKey), strict=True))
 _NEEDS = {
     **dict.fromkeys(("sum", "avg", "quantile", "histogram", "kll_sketch"), NUMBERS),
     **dict.fromkeys(("missing", "doubled"), ("integer",)),
@@ -125,14 +125,14 @@ def _of_groups(function: str, kind: str, index: int, selection: Selection) -> Ex
     """An aggregate of a field in `by`, whose every value is known."""
 
     def run(row: Row) -> Value:
-        groups = row.gathered[selection.index].groups
+        groups: dict[Any, int] = row.gathered[selection.index].groups
         values = [(group[index], rows) for group, rows in groups.items() if group[index] is not None]
         count, distinct = sum(rows for _, rows in values), {value for value, _ in values}
         if function in ("count", "distinct"):
             return count if function == "count" else len(distinct)
         if function in ("min", "max") or not values:
-            return (max if function == "max" else min)(distinct, default=None)  # type: ignore[type-var]
-        total = sum(value * rows for value, rows in values)  # type: ignore[misc]
+            return (max if function == "max" else min)(distinct, default=None)
+        total = sum(value * rows for value, rows in values)
         return total if function == "sum" else total / count
 
     return Expression({"count": "integer", "distinct": "integer", "avg": "number"}.get(function, kind), run)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
+from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.query.binding import Select
 from sketchwood.workers.query.bounded import Value, best_guess, compare
@@ -57,7 +57,8 @@ class Results:
 
     def ranks_unknown(self, row: Any) -> bool:
         """Whether the row might pass HAVING, and nothing at all is known of its place in the order."""
-        return bool(self._having.run(row) and self._order and self._order[0].run(row) == UNKNOWN)
+        estimates = [value for key in self._order if type(value := key.run(row)) is Estimate]
+        return bool(self._having.run(row) and estimates and estimates[0].value is None)
 
     def table(self, rows: Sequence[Any], done: Callable[[Any], None] = lambda _: None) -> Table:
         values = []

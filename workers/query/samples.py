@@ -41,8 +41,8 @@ def select_rows(context: Context, stream: Stream, node: Node) -> Table:
     if len(sampled) < total:
         if select.order or select.limit is None or select.offset + select.limit > len(rows):
             raise SketchwoodError(
-                f"the rollup keeps a random {len(sampled):,} of these {total:,} rows, and {len(rows):,} of them "
-                "match. Ask for no more with LIMIT, and no ORDER BY, or raise sample_size."
+                f"the rollup keeps a random {len(sampled):,} of these {total:,} rows, and {len(rows):,} "
+                "of them match. Ask for no more with LIMIT, and no ORDER BY, or raise sample_size."
             )
         context.warn(f"These rows are from a uniform sample of {total:,}.")
     return results.table(results.choose(rows))
@@ -58,9 +58,8 @@ def _plan(source: Source, node: Node) -> tuple[Select, Results, Callable[[Row], 
     )
     node.set("expressions", [column for columns in expand for column in columns])
     select = bind(node, types_of(source.definition.stream))
-    if [type(only(key.node)) for key in select.order if isinstance(key.node, exp.Rand)] and len(
-        select.order
-    ) == 1:
+    if len(select.order) == 1 and isinstance(select.order[0].node, exp.Rand):
+        only(select.order[0].node)
         select.order = []
 
     def resolve(found: Node) -> Expression | None:

@@ -37,6 +37,8 @@ def parse(sql: str) -> Node:
     except RecursionError:
         raise too_deep from None
     except sqlglot.ParseError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise too_deep from None
         where = error.errors[0] if error.errors else {}
         near = f" near {where['highlight']!r} (line {where['line']}, column {where['col']})" if where else ""
         raise SketchwoodError(f"this is not valid SQL{near}.") from error

@@ -101,6 +101,7 @@ def _open(data: bytes, decode: Any) -> tuple[int, list[Any]]:
         raise SketchwoodError(f"a stored cell is damaged: {error}") from error
     if version != _FORMAT:
         raise SketchwoodError(
-            f"a cell is stored in format {version}, and this release reads format {_FORMAT}. Upgrade Sketchwood."
+            f"a cell is stored in format {version}, and this release reads format {_FORMAT}. "
+            "Upgrade Sketchwood."
         )
     return rows, parts
