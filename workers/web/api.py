@@ -11,6 +11,7 @@ from sketchwood.workers.client.direct import Direct
 from sketchwood.workers.kafka.worker import Worker
 
 WORKER = web.AppKey("worker", Worker)
+HAS_BEEN_READY = web.AppKey("has been ready", asyncio.Event)
 routes = web.RouteTableDef()
 
 
@@ -45,7 +46,12 @@ async def alive(request: web.Request) -> web.Response:
 
 @routes.get("/readyz")
 async def ready(request: web.Request) -> web.Response:
-    is_ready = request.app[WORKER].ready
+    """A rebalance pauses every worker's agents at once, and must not empty a load balancer's pool."""
+    worker, has_been_ready = request.app[WORKER], request.app[HAS_BEEN_READY]
+    if is_ready := worker.ready:
+        has_been_ready.set()
+    elif request.query.get("rebalancing") == "ok" and has_been_ready.is_set():
+        is_ready = worker.query is not None and worker.query.ready
     return reply({"ready": is_ready}, 200 if is_ready else 503)
 
 

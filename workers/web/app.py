@@ -1,5 +1,6 @@
 """Puts the routes together, behind the checks that every request passes."""
 
+import asyncio
 import logging
 
 import msgspec
@@ -23,6 +24,7 @@ def build_api(worker: Worker, access: Access) -> web.Application:
     middlewares = [measures.time_request, _errors_as_json, access.check, Limits().admit]
     app = web.Application(middlewares=middlewares, client_max_size=LARGEST_REQUEST)
     app[api.WORKER], app[metrics.METRICS], app[predict.MODELS] = worker, measures, {}
+    app[api.HAS_BEEN_READY] = asyncio.Event()
     for module in (api, metrics, page, predict, status):
         app.add_routes(module.routes)
     app.on_response_prepare.append(add_browser_rules)

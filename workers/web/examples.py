@@ -11,7 +11,7 @@ from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.client.direct import Direct
 
-_STEPS_S = (1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400)
+_STEPS_S = (1, 10, 60, 600, 3600, 6 * 3600, 86_400)
 _UNITS_S = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 _MOST_POINTS = 120
 _MOST_ROLLUPS = 4
@@ -25,7 +25,7 @@ def examples(direct: Direct) -> list[dict[str, str]]:
     found: dict[str, str] = {}
     for definition in rollups[:_MOST_ROLLUPS]:
         prefix = f"{definition.stream.name}: " if len(streams) > 1 else ""
-        for part in (_over_time(definition, direct), _of_sketches(definition), _overlap(definition, direct)):
+        for part in (_of_sketches(definition), _over_time(definition, direct), _overlap(definition, direct)):
             with suppress(SketchwoodError):  # such as lost data: the page must still open, and say so
                 for title, sql in part:
                     found.setdefault(prefix + title, sql)
@@ -38,7 +38,7 @@ def _of_sketches(definition: RollupDefinition) -> Iterator[Example]:
     by, lead, grouped = "", "", ""
     if rollup.by:
         by, lead = f" by {rollup.by[0]}", f"{_name(rollup.by[0])}, "
-        grouped = f"\nGROUP BY {_name(rollup.by[0])} ORDER BY 2 DESC LIMIT 20"
+        grouped = f"\nGROUP BY {_name(rollup.by[0])} ORDER BY 1 LIMIT 20"
     for field in (*rollup.distinct, *rollup.hll, *rollup.per)[:1]:
         measure = f"count(DISTINCT {_name(field)}) AS {_name(f'distinct_{field}')}"
         yield f"Distinct {field}{by}", f"SELECT {lead}{measure}\n{source}{grouped}"
@@ -55,7 +55,7 @@ def _of_sketches(definition: RollupDefinition) -> Iterator[Example]:
 
 def _over_time(definition: RollupDefinition, direct: Direct) -> Iterator[Example]:
     rollup, stream = definition.rollup, definition.stream
-    if not rollup.every:
+    if not rollup.every or _STEPS_S[-1] * SECOND % rollup.every:  # time_bucket would cut across buckets
         return
     with direct.open_view() as view:
         start, end = view.coverage(definition).span or (0, 0)
@@ -81,7 +81,7 @@ def _overlap(definition: RollupDefinition, direct: Direct) -> Iterator[Example]:
 
 
 def _interval(every: int, span: int) -> str:
-    steps = [step for step in _STEPS_S if step * SECOND % every == 0] or [every // SECOND]
+    steps = [step for step in _STEPS_S if step * SECOND % every == 0]
     seconds = next((step for step in steps if span <= step * SECOND * _MOST_POINTS), steps[-1])
     unit, size = next((unit, size) for unit, size in _UNITS_S.items() if seconds % size == 0)
     return f"{seconds // size} {unit}{'s' * (seconds != size)}"

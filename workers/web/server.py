@@ -54,11 +54,11 @@ def serving(app: web.Application, listener: socket.socket) -> Iterator[None]:
     loop.set_default_executor(ThreadPoolExecutor(THREADS, "http"))
     log.addFilter(_is_not_about_a_malformed_request)
     runner = web.AppRunner(app, logger=log, access_log=None, keepalive_timeout=75, shutdown_timeout=1)
-    loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.SockSite(runner, listener).start())
     thread = Thread(target=loop.run_forever, name="http", daemon=True)
     thread.start()
     try:
+        asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
+        asyncio.run_coroutine_threadsafe(web.SockSite(runner, listener).start(), loop).result()
         yield
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()

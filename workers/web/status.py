@@ -24,6 +24,7 @@ class PartitionReport(msgspec.Struct):
 
     partition: int
     offset: int
+    counted: int
     lag: int
     dead_letters: int
     too_late: int
@@ -71,6 +72,7 @@ def _slowest(reports: list[Progress], now: int) -> PartitionReport:
     return PartitionReport(
         partition=reports[0].partition,
         offset=min(report.offset for report in reports),
+        counted=min(report.tally.accepted for report in reports),
         lag=max(0, *(report.end - report.offset for report in reports)),
         dead_letters=max(report.tally.rejected for report in reports),
         too_late=max(report.tally.too_late for report in reports),

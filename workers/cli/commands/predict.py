@@ -31,11 +31,10 @@ def predict(
     import msgspec
 
     from sketchwood.workers.cli.predictions import PredictionTable
-    from sketchwood.workers.client.models import GlobalModel, with_errors
+    from sketchwood.workers.client.models import with_errors
 
     files = input_files(file)
-    client = connect(pipeline, state, url, broker)
-    model = GlobalModel(client.pipeline.model(name), client.backend)
+    model = connect(pipeline, state, url, broker).model(name)
     table = None if json else PredictionTable()
     for each in files:
         first_row = 0

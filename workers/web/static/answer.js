@@ -1,16 +1,17 @@
 // Shows a query's answer: a chart where its shape suits one, the rows, and what they cover.
 
 import { drawBars, drawLines, range } from "./charts.js";
-import { div, duration, element, isNumber, isTime, message, number, plural, show, table, tile, time } from "./dom.js";
+import { div, duration, element, isNumber, message, number, plural, show, table, tile, time } from "./dom.js";
 
 const MOST_ROWS = 500;
 const MOST_BARS = 40;
 const MOST_SERIES = 8;
 
 const isCollection = (value) => value !== null && typeof value === "object";
-const label = (value) => (value === null ? "NULL" : isTime(value) ? time(value) : String(value));
+const label = (value) => (value === null ? "NULL" : String(value));
 
 export function showAnswer(container, answer, tookMs) {
+  answer.rows = answer.rows.map((row) => row.map((value, at) => (value && answer.types[at] === "time" ? time(value) : value)));
   const [messages, chart, rows, covers] = partsOf(container);
   const unheard = answer.covers.missing.length ? [`Not heard from: ${answer.covers.missing.join(", ")}.`] : [];
   show(messages, [...answer.warnings, ...unheard].map((text) => message(text)));
@@ -47,49 +48,55 @@ function rowsOf({ columns, rows, bounds }) {
 
 function content(value, bounds) {
   if (isCollection(value)) {
-    const key = (name) => (Array.isArray(value) ? "" : `≤ ${name}: `);
-    return entries(value).map(([name, each]) => div("", key(name), content(each, bounds?.[name])));
+    if (Array.isArray(value)) return value.map((each, at) => div("", content(each, bounds?.[at])));
+    return bins(value, bounds).map((bin) => div("", `${bin.x}: `, content(bin.y, bin.bounds)));
   }
   const text = value === null ? element("span", { className: "null" }, "NULL") : isNumber(value) ? number(value) : label(value);
   return [text, bounds && element("span", { className: "bounds" }, range(bounds))];
 }
 
 /** A histogram's keys are its bins' upper ends. JavaScript would put those that look like integers first. */
-function entries(map) {
-  const rank = ([key]) => (Number.isNaN(Number(key)) ? Infinity : Number(key));
-  return Object.entries(map).sort((a, b) => rank(a) - rank(b));
+function bins(histogram, bounds) {
+  const end = (key) => (Number.isNaN(Number(key)) ? Infinity : Number(key));
+  return Object.keys(histogram)
+    .sort((a, b) => end(a) - end(b))
+    .map((key, at, keys) => {
+      const [low, high] = [at && number(end(keys[at - 1])), number(end(key))];
+      const x = !at ? `up to ${high}` : end(key) < Infinity ? `${low} to ${high}` : `over ${low}`;
+      return { x, y: histogram[key], bounds: bounds?.[key] };
+    });
 }
 
 function coverage({ rows, bounds, covers }, tookMs) {
-  const records = Object.values(covers.offsets).flatMap(Object.values).reduce((sum, offset) => sum + offset, 0);
+  const partitions = Object.values(covers.offsets).flatMap(Object.keys).length;
   const parts = [
     `${rows.length > MOST_ROWS ? `The first ${MOST_ROWS} of ` : ""}${plural(rows.length, "row")} in ${Math.round(tookMs)} ms`,
     bounds.flat().some((each) => each !== null) ? "ranges hold 95% of the time" : "exact",
-    covers.age_s != null && `covers ${plural(records, "record")}, ${duration(covers.age_s)} old`,
+    covers.age_s != null && `covers ${plural(partitions, "partition")}, ${duration(covers.age_s)} old`,
     covers.from && `${time(covers.from)} to ${time(covers.to)} UTC`,
   ];
   return parts.filter(Boolean).join("  ·  ");
 }
 
 /** A function that draws the answer, or null. */
-function chartOf({ columns, rows, bounds }) {
+function chartOf({ columns, types, rows, bounds }) {
   const all = columns.map((_, column) => column);
-  const where = (test) => all.filter((c) => rows.some((row) => test(row[c])) && rows.every((row) => row[c] === null || test(row[c])));
-  const [histogram] = where((value) => isCollection(value) && !Array.isArray(value));
-  const measures = where(isNumber).filter((column) => column > 0);
-  const keys = all.filter((column) => !measures.includes(column) && !where(isCollection).includes(column));
+  const where = (...wanted) => all.filter((column) => wanted.includes(types[column]));
+  const [histogram] = where("map");
+  const measures = where("number", "integer").filter((column) => column > 0);
+  const keys = where("text", "number", "integer", "boolean", "time", "date").filter((column) => !measures.includes(column));
   const nameOf = (row, used) => used.map((column) => label(row[column])).join(", ");
 
-  if (histogram !== undefined && rows.length <= MOST_SERIES) {
+  if (histogram !== undefined && rows.length && rows.length <= MOST_SERIES) {
     const series = rows.map((row, at) => ({
       name: nameOf(row, keys) || columns[histogram],
-      points: entries(row[histogram] ?? {}).map(([end, y]) => ({ x: `≤ ${end}`, y, bounds: bounds[at][histogram]?.[end] })),
+      points: bins(row[histogram] ?? {}, bounds[at][histogram]),
     }));
     return (container) => drawBars(container, series);
   }
   if (rows.length < 2 || !measures.length || !keys.length) return null;
 
-  const [clock] = where(isTime);
+  const [clock] = where("time", "date");
   const along = clock === undefined ? keys : [clock];
   const apart = keys.filter((column) => !along.includes(column));
   const points = new Map();

@@ -35,7 +35,6 @@ export function show(container, ...nodes) {
 }
 
 export const isNumber = (value) => typeof value === "number" || typeof value === "bigint";
-export const isTime = (value) => typeof value === "string" && /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[\d.]*(Z|\+00:00)?$/.test(value);
 export const time = (iso) => iso.replace("T", " ").replace(/(Z|\+00:00)$/, "");
 export const percent = (share, digits = 1) => (share == null ? "–" : `${(share * 100).toFixed(digits)}%`);
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;

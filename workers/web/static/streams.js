@@ -14,8 +14,8 @@ export function showStreams(streams) {
   const dead = sum(partitions, "dead_letters");
   show(
     document.querySelector("#totals"),
-    tile("Records read", number(sum(partitions, "offset"))),
-    tile("Records a second", rate(sum(partitions, "offset"))),
+    tile("Records counted", number(sum(partitions, "counted"))),
+    tile("Records a second", rate(sum(partitions, "counted"))),
     tile("Lag, in records", number(sum(partitions, "lag"))),
     tile("Age of answers", partitions.length ? duration(age) : "–", { warn: age > STALE_S }),
     tile("Dead letters", number(dead), { warn: dead > 0 }),
@@ -34,6 +34,7 @@ function rate(count) {
 function card({ name, topic, partitions, missing }) {
   const rows = partitions.map((each) => [
     String(each.partition),
+    numeric(each.counted),
     numeric(each.offset),
     numeric(each.lag),
     numeric(each.dead_letters, each.dead_letters > 0),
@@ -45,6 +46,6 @@ function card({ name, topic, partitions, missing }) {
   return div(
     "card stream",
     div("title", element("h2", {}, name), quiet(`topic ${topic} · ${plural(count, "partition")}${unheard}`)),
-    div("rows", table(["Partition", "Offset", "Lag", "Dead letters", "Too late", "Reported"], rows)),
+    div("rows", table(["Partition", "Counted", "Offset", "Lag", "Dead letters", "Too late", "Reported"], rows)),
   );
 }

@@ -1,0 +1,88 @@
+"""Runs every kind of sketch and model through the engine, so that Numba compiles the signatures it needs."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from sketchwood.workers.cli.main import build_app
+from sketchwood.workers.client import Client
+
+_ROWS = 12_000
+_PIPELINE = """
+name = "warm-up"
+
+[streams.rows]
+time = "ts"
+fields = { a = "number", b = "number", n = "integer", word = "text", who = "text", up = "boolean" }
+
+[[streams.rows.rollups]]
+by = ["up"]
+every = "10s"
+distinct = ["word", "n", "a"]
+quantiles = ["a"]
+frequent = ["word", "n"]
+weighted = { word = ["a"] }
+turnstile = { who = ["n"] }
+sample = ["word"]
+sequence = ["n"]
+
+[[streams.rows.rollups]]
+hll = ["word", "n"]
+per = { word = ["a"] }
+
+[models]
+cvfdt = { stream = "rows", kind = "cvfdt", features = ["a", "b", "who"], label = "up" }
+vfdt = { stream = "rows", kind = "vfdt", features = ["a", "b", "who"], label = "up" }
+linear = { stream = "rows", kind = "linear", features = ["a", "b", "who"], label = "up" }
+kmeans = { stream = "rows", kind = "kmeans", features = ["a", "b"], k = 3 }
+pca = { stream = "rows", kind = "pca", features = ["a", "b", "n"], k = 1 }
+ski_rental = { stream = "rows", kind = "ski_rental", features = ["a"], key = "who", price = 50 }
+universal = { stream = "rows", kind = "portfolio", features = ["a", "b"] }
+newton = { stream = "rows", kind = "portfolio", features = ["a", "b"], strategy = "newton" }
+"""
+_QUERIES = (
+    "SELECT count(DISTINCT word), median(a) FROM rows WHERE up",
+    "SELECT word, count(*) FROM rows GROUP BY 1 ORDER BY 2 DESC LIMIT 3",
+    "SELECT count(*) FROM rows WHERE word = 'w1'",
+    "SELECT who, sum(n) FROM rows GROUP BY 1 ORDER BY 2 DESC LIMIT 3",
+    "SELECT sum(n) FROM rows WHERE who = 'k1'",
+)
+
+
+def warm_up() -> None:
+    random = np.random.default_rng(0)
+    with TemporaryDirectory() as folder:
+        pipeline, state, file = (Path(folder, name) for name in ("pipeline.toml", "state", "rows.jsonl"))
+        pipeline.write_text(_PIPELINE)
+        for turn in range(2):  # the second restores the first's state, and meets a drift
+            rows = _rows(random, turn)
+            file.write_bytes(msgspec.json.Encoder().encode_lines(rows))
+            arguments = ["run", pipeline, file, "--state", state, "--partitions", 2, "--key", "who"]
+            build_app()(list(map(str, arguments)), standalone_mode=False)
+        client = Client(pipeline, state=state)
+        for sql in _QUERIES:
+            client.query(sql)
+        for name, model in client.pipeline.models.items():
+            client.describe(name)
+            if model.kind not in ("ski_rental", "portfolio"):
+                client.model(name).predict_many(rows[:10], reason=model.kind in ("cvfdt", "vfdt"))
+
+
+def _rows(random: np.random.Generator, turn: int) -> list[dict[str, Any]]:
+    a, b = np.exp(random.normal(0, 0.01, (2, _ROWS)))
+    n = np.arange(turn * _ROWS, (turn + 1) * _ROWS)
+    columns = {
+        "ts": 1_700_000_000_000 + 10 * n,
+        "a": a,
+        "b": b,
+        "n": n,
+        "word": np.char.add("w", random.zipf(1.05, _ROWS).astype(str)),
+        "who": np.char.add("k", random.integers(0, 8, _ROWS).astype(str)),
+        "up": (b if turn else a) > 1,
+    }
+    rows: list[dict[str, Any]] = pa.table(columns).to_pylist()
+    return rows

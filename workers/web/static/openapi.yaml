@@ -1,0 +1,356 @@
+openapi: 3.1.0
+info:
+  title: Sketchwood worker
+  version: 0.1.0
+  description: >-
+    Queries, models and predictions need a worker that has the query role. A worker with no SKETCHWOOD_TOKEN
+    asks for none. A request may have 4 MiB, and take 30 s to send.
+servers:
+  - url: http://127.0.0.1:6066
+security:
+  - token: []
+  - {}
+
+paths:
+  /query:
+    post:
+      operationId: query
+      summary: Answer SQL, with error bounds
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [sql]
+              additionalProperties: false
+              properties:
+                sql: {type: string}
+            example: {sql: SELECT count(DISTINCT user) FROM visits}
+      responses:
+        "200":
+          description: The answer
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Answer"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /models/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: describeModel
+      summary: Describe a global model, as `sketchwood model --json` does
+      responses:
+        "200":
+          description: The description. Each kind of model adds keys of its own.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Model"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /models/{name}/predict:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: predict
+      summary: Score one row or many with the newest global model
+      description: Nothing is learned. Before there is a model, the status is 503.
+      parameters:
+        - name: reason
+          in: query
+          description: Add each prediction's reason. For trees, and at most 1,000 rows.
+          schema: {type: boolean, default: false}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - $ref: "#/components/schemas/Row"
+                - {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/Row"}}
+            example: {site: Apps, spent: 12.5, items: 3}
+      responses:
+        "200":
+          description: For one row, its prediction. For an array, `predictions` in the rows' order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, warnings]
+                allOf: [{$ref: "#/components/schemas/Prediction"}]
+                properties:
+                  version: {$ref: "#/components/schemas/Version"}
+                  warnings: {$ref: "#/components/schemas/Texts"}
+                  predictions: {type: array, items: {$ref: "#/components/schemas/Prediction"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /models/{name}/bytes:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: downloadModel
+      summary: The global model, as the Python client loads it
+      responses:
+        "200":
+          description: msgpack, or nothing before there is a model
+          headers:
+            Sketchwood-Model-Version:
+              schema: {$ref: "#/components/schemas/Version"}
+            Sketchwood-Definition:
+              description: A hash of the model's settings
+              schema: {type: string}
+          content:
+            application/octet-stream: {}
+        default: {$ref: "#/components/responses/Error"}
+
+  /pipeline:
+    get:
+      operationId: describePipeline
+      summary: The streams and models, and queries that the rollups can answer
+      responses:
+        "200":
+          description: The outline
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Pipeline"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /status:
+    get:
+      operationId: status
+      summary: What this worker is doing, and how far the pipeline has got
+      responses:
+        "200":
+          description: The status
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Status"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics
+      responses:
+        "200":
+          description: Prometheus's text format
+          content:
+            text/plain:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /healthz:
+    get:
+      operationId: alive
+      summary: Liveness. It fails when a role has made no progress for three minutes
+      security: []
+      responses:
+        "200": &alive
+          description: Whether the worker is alive
+          content:
+            application/json:
+              schema: {type: object, required: [alive], properties: {alive: {type: boolean}}}
+        "503": *alive
+
+  /readyz:
+    get:
+      operationId: ready
+      summary: Readiness. It holds while every role has restored its state and is running
+      security: []
+      parameters:
+        - name: rebalancing
+          in: query
+          description: With `ok`, a worker that has once been ready stays so for as long as it can answer queries.
+          schema: {type: string, enum: [ok]}
+      responses:
+        "200": &ready
+          description: Whether the worker is ready
+          content:
+            application/json:
+              schema: {type: object, required: [ready], properties: {ready: {type: boolean}}}
+        "503": *ready
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    name: {name: name, in: path, required: true, description: A model of the pipeline, schema: {type: string}}
+
+  responses:
+    Error:
+      description: |
+        400: the request is wrong. 401: no token, or another. 403: from another site's page. 404: no such model.
+        408, 413: too slow or too large. 429: too many at once. 503: still starting, no model yet, or data lost.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: {type: string, description: What went wrong and what to do}
+
+  schemas:
+    Texts: {type: array, items: {type: string}}
+    Integers: {type: array, items: {type: integer}}
+    Version: {type: integer, description: The rows behind the global model. It is 0 before there is one.}
+    Offsets:
+      description: By stream and partition. Every record below is counted, and later ones may be.
+      type: object
+      additionalProperties: {type: object, additionalProperties: {type: integer}}
+
+    Answer:
+      type: object
+      required: [columns, types, rows, bounds, covers, warnings]
+      properties:
+        columns: {$ref: "#/components/schemas/Texts"}
+        types:
+          type: array
+          items: {enum: [text, number, integer, boolean, time, date, list, map, sketch, "null"]}
+        rows: {type: array, items: {type: array}}
+        bounds:
+          description: >-
+            The shape of `rows`. Null where a value is exact, or else [low, high], which holds 95% of the time
+            or more. A list or map of values has a list or map of bounds.
+          type: array
+          items: {type: array, items: {type: [array, object, "null"]}}
+        covers:
+          type: object
+          required: [from, to, offsets, missing, age_s]
+          properties:
+            from: {type: [string, "null"], format: date-time}
+            to: {type: [string, "null"], format: date-time}
+            offsets: {$ref: "#/components/schemas/Offsets"}
+            missing: {$ref: "#/components/schemas/Texts", description: "Not heard from, as stream:partition"}
+            age_s: {type: [number, "null"]}
+        warnings: {$ref: "#/components/schemas/Texts"}
+
+    Model:
+      type: object
+      required: [name, kind, version, seen, covers, warnings]
+      properties:
+        name: {type: string}
+        kind: {type: string}
+        version: {$ref: "#/components/schemas/Version"}
+        seen: {type: integer, description: Rows learned}
+        accuracy: {type: [number, "null"], description: "Test-then-train, from 0 to 1"}
+        recent_accuracy: {type: [number, "null"]}
+        covers:
+          type: object
+          properties:
+            offsets: {$ref: "#/components/schemas/Offsets"}
+            missing: {type: array}
+            age_s: {type: [number, "null"]}
+        warnings: {$ref: "#/components/schemas/Texts"}
+
+    Row:
+      type: object
+      description: Read as a JSON record of the model's stream is. An absent feature is missing.
+
+    Prediction:
+      type: object
+      properties:
+        prediction:
+          description: A class, or the number of the nearest k-means centre. Null beside `error`.
+          type: [string, number, boolean, "null"]
+        probabilities: {type: object, additionalProperties: {type: number}}
+        distance: {type: number, description: "k-means: to that centre"}
+        coordinates: {type: array, items: {type: number}, description: "PCA: along the global components"}
+        anomaly: {type: number, description: "PCA: the length of what they leave unexplained"}
+        reason:
+          type: object
+          properties:
+            path: {$ref: "#/components/schemas/Texts", description: The conditions that lead to the leaf}
+            leaf: {type: object}
+            tree: {type: integer, description: The tree that gave the prediction the most support}
+            weight: {type: number, description: That tree's share of the vote}
+        error: {type: string, description: Why this row of an array could not be read}
+
+    Pipeline:
+      type: object
+      required: [name, streams, models, examples]
+      properties:
+        name: {type: string}
+        streams:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              fields: {type: object, additionalProperties: {enum: [text, number, integer, boolean]}}
+        models:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              kind: {type: string}
+              stream: {type: string}
+              features: {$ref: "#/components/schemas/Texts"}
+              label: {type: [string, "null"]}
+        examples:
+          type: array
+          items: {type: object, properties: {title: {type: string}, sql: {type: string}}}
+
+    Status:
+      type: object
+      required: [pipeline, alive, ready, roles, streams]
+      properties:
+        pipeline: {type: string}
+        alive: {type: boolean}
+        ready: {type: boolean}
+        roles:
+          type: array
+          items: {$ref: "#/components/schemas/RoleStatus"}
+        streams:
+          description: Of the whole pipeline. Null unless this worker's query role is running.
+          type: [array, "null"]
+          items: {$ref: "#/components/schemas/StreamStatus"}
+
+    RoleStatus:
+      type: object
+      description: Counters start at 0 with the process.
+      properties:
+        role: {enum: [ingest, aggregate, query]}
+        phase: {enum: [waiting, joining, recovering, positioning, running]}
+        slots: {$ref: "#/components/schemas/Integers"}
+        partitions:
+          type: array
+          items:
+            type: object
+            properties:
+              topic: {type: string}
+              partition: {type: integer}
+              offset: {type: integer, description: The next to read}
+              end: {type: integer}
+              lag: {type: integer}
+              tallies: {type: object, description: "By stream, what became of the records"}
+        records_read: {type: integer}
+        checkpoints: {type: integer}
+        checkpointed_at: {type: [number, "null"], description: Seconds since the epoch}
+        checkpoint_seconds: {type: number}
+        checkpoint_bytes: {type: integer}
+        bytes_written: {type: integer}
+        records_restored: {type: integer}
+        records_to_restore: {type: integer}
+
+    StreamStatus:
+      type: object
+      required: [name, topic, partitions, missing, errors]
+      properties:
+        name: {type: string}
+        topic: {type: string}
+        partitions:
+          description: Each as of its last checkpoint, and of its slowest rollup or model
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            properties:
+              partition: {type: integer}
+              offset: {type: integer}
+              counted: {type: integer}
+              lag: {type: integer}
+              dead_letters: {type: integer}
+              too_late: {type: integer}
+              age_s: {type: number}
+        missing: {$ref: "#/components/schemas/Integers", description: Partitions not heard from}
+        errors: {$ref: "#/components/schemas/Texts", description: Why queries of this stream are refused}
