@@ -1,0 +1,21 @@
+{{- if .Values.serviceMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ include "sketchwood.name" . }}
+  labels: {{- merge (include "sketchwood.labels" . | fromYaml) .Values.serviceMonitor.labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "sketchwood.selector" . | nindent 6 }}
+      app.kubernetes.io/component: pods
+  endpoints:
+    - port: http
+      path: /metrics
+      interval: {{ .Values.serviceMonitor.interval }}
+      {{- if not .Values.token.allowAnonymous }}
+      authorization:
+        credentials:
+          name: {{ include "sketchwood.tokenSecret" . | quote }}
+          key: {{ .Values.token.key | quote }}
+      {{- end }}
+{{- end }}
