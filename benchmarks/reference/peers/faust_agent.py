@@ -44,7 +44,10 @@ async def main(orders):
                 tallies[partition] = Tally(orders).restore(partial(get, partition))
                 due[partition] = time.monotonic() + orders.save_every_s
             tally = tallies[partition]
-            tally.add(event.value)
+            if (
+                event.message.offset >= tally.seen
+            ):  # Faust commits on its own timer, so a restart replays some
+                tally.add(event.value)
             unsaved[partition].append(event)
             if tally.seen == share or time.monotonic() > due[partition]:
                 tally.save(partial(put, partition))
