@@ -32,7 +32,7 @@ _SPELLINGS: dict[type, Callable[[Any], str | None]] = {
     UUID: str,
     int: str,
 }
-_STRETCH = 128  # values that are checked for strays at once
+_STRETCH = 256  # values that are checked at once, in a column that has strays
 
 
 class Column(NamedTuple):
@@ -60,7 +60,6 @@ class ColumnReader:
     def __init__(self, rule: Rule, missing: tuple[str, ...] = ()) -> None:
         self._rule = rule
         self._missing = missing
-        self._expected = rule.usual
         self._size = 0
         self._parts: dict[pa.DataType, list[tuple[int, pa.Array]]] = {}  # each with its first row
         self._strays: dict[int, object] = {}  # values of another kind than their part, which has null there
@@ -93,34 +92,34 @@ class ColumnReader:
         return Column(pa.concat_arrays(columns).take(places), unfit)
 
     def _pack(self, raw: list[Any]) -> pa.Array:
-        with suppress(msgspec.ValidationError, OverflowError):
-            return _array_of(self._expected, raw)
+        """The values of the commonest kind. Others are set aside, as Arrow would take True for a number."""
         glance = [kind for kind in map(type, raw[:: len(raw) // 8 + 1]) if kind in _ARROW_TYPES]
-        kind = max(glance, key=glance.count, default=self._rule.usual)
+        kind = max(set(glance), key=glance.count, default=self._rule.usual)
         if kind is int and self._rule.usual is float:
             kind = float
-        self._expected = self._rule.usual if kind is float else kind
-        strays = self._strays_in(raw, kind)
-        common = raw.copy()
-        for row in strays:
-            common[row] = None
+        common: list[Any] = []
+        step = _STRETCH if self._strays else len(raw) + 1
+        for start in range(0, len(raw), step):
+            common += self._without_strays(raw[start : start + step], kind, self._size + start)
         try:
-            plain = _array_of(kind, common)
+            return pa.array(common, _ARROW_TYPES[kind])
         except OverflowError:
-            plain, strays = pa.nulls(len(raw), pa.string()), list(range(len(raw)))
-        self._strays.update((self._size + row, raw[row]) for row in strays if raw[row] is not None)
-        return plain
+            self._strays.update(
+                (row, value) for row, value in enumerate(raw, self._size) if value is not None
+            )
+            return pa.nulls(len(raw), pa.string())
 
-    def _strays_in(self, raw: list[Any], kind: type) -> list[int]:
-        strays: list[int] = []
-        for start in range(0, len(raw), _STRETCH):
-            stretch = raw[start : start + _STRETCH]
-            if kind is not float or self._rule.usual is float:  # or else a long integer would lose digits
-                with suppress(msgspec.ValidationError, OverflowError):
-                    msgspec.convert(stretch, _LISTS_OF[kind])
-                    continue
-            strays += compress(count(start), map(is_not, map(type, stretch), repeat(kind)))
-        return strays
+    def _without_strays(self, stretch: list[Any], kind: type, first_row: int) -> list[Any]:
+        if kind is not float or self._rule.usual is float:  # or else a long integer would lose digits
+            try:
+                checked: list[Any] = msgspec.convert(stretch, _LISTS_OF[kind])
+                return checked
+            except (msgspec.ValidationError, OverflowError):
+                pass
+        for index in compress(count(), map(is_not, map(type, stretch), repeat(kind))):
+            if stretch[index] is not None:
+                self._strays[first_row + index], stretch[index] = stretch[index], None
+        return stretch
 
     def _by_kind(self) -> Iterator[tuple[Rows, pa.Array | None]]:
         """Rows with their values, or with None for lists and the like."""
@@ -157,11 +156,6 @@ class ColumnReader:
         empty = np.flatnonzero(values.is_null().to_numpy(zero_copy_only=False))
         unfit = empty[~means_missing(plain.take(empty)).to_numpy(zero_copy_only=False)]
         return Column(values, dict(zip(unfit.tolist(), python_values(plain.take(unfit)), strict=True)))
-
-
-def _array_of(kind: type, values: list[Any]) -> pa.Array:
-    # msgspec checks the values first, because Arrow would take True for a number.
-    return pa.array(msgspec.convert(values, _LISTS_OF[kind]), _ARROW_TYPES[kind])
 
 
 def _joined(parts: list[tuple[int, pa.Array]]) -> pa.Array:

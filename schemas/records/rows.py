@@ -16,6 +16,7 @@ from sketchwood.schemas.stream import Stream
 
 Problems = dict[int, str]  # the reason for each position that is rejected
 
+_as_json = json.JSONEncoder(default=str, ensure_ascii=False).encode
 _SHOWN = 60  # characters of a value in a reason
 
 
@@ -71,7 +72,7 @@ class RowReader:
 def show(value: object) -> str:
     """A value as a message quotes it: short, and with no control characters."""
     try:
-        text = json.dumps(value, default=str, ensure_ascii=False)
+        text = _as_json(value)
     except (TypeError, ValueError, RecursionError):
         text = f"a {type(value).__name__}"
     return printable(text if len(text) <= _SHOWN else f"{text[:_SHOWN]}...")
@@ -88,7 +89,7 @@ def cause_of(reason: str) -> str:
 
 
 def _advice(value: object, rule: Rule) -> str:
-    if not isinstance(value, str | int | float):
+    if not isinstance(value, str | int | float) or rule is RULES["number"]:
         return ""
     text = show(value).strip('"')
     if rule is RULES["integer"] and re.fullmatch(r"-?\d{19,}(\.\.\.)?|-?[\d.]+e\+\d+|-?\d{16}\.0", text):
