@@ -74,10 +74,15 @@ class Features:
             if is_text != (name in self.text) and table.present(name).any():
                 raise _wrong_type(name, is_text)
         known = [*self.numeric, *self.text]
-        if known and table.names and {type(name) for name in known}.isdisjoint(map(type, table.names)):
+        if known and table.source not in (list, tuple) and set(known).isdisjoint(table.names):
             raise ValueError(
-                f"the model's features have names like {known[0]!r}, and these columns have names like "
-                f"{table.names[0]!r}. Use either arrays or named columns throughout."
+                f"none of these columns is a feature of the model, such as {known[0]!r}. "
+                "Use the same names throughout, and either arrays or named columns."
+            )
+        width = max((name + 1 for name in known if isinstance(name, int)), default=0)
+        if table.source is np.ndarray and len(table.names) < width:
+            raise ValueError(
+                f"the model has learned from {width} columns, and this array has {len(table.names)}"
             )
 
     def new_in_table(self, table: Table, learned: NDArray[np.bool_]) -> list[NewFeature]:

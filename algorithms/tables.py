@@ -21,6 +21,7 @@ class Table:
     numeric: list[Name]
     numbers: NDArray[np.float64]  # (rows, numeric). NaN is missing
     texts: dict[Name, pa.LargeStringArray]  # "" is missing
+    source: type
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -52,7 +53,7 @@ def read_table(data: Any) -> Table:
             raise ValueError(f"expected a 2-D array with a row for each example, not {data.ndim}-D")
         if data.dtype.kind in "biuf":
             names: list[Name] = list(range(data.shape[1]))
-            return Table(names, names, np.require(data, np.float64, ["C", "A", "W"]), {})
+            return Table(names, names, np.require(data, np.float64, ["C", "A", "W"]), {}, np.ndarray)
     size, columns = _columns_of(data)
     arrays = {check_name(name): _to_arrow(f"feature {name!r}", column) for name, column in columns}
     if len(arrays) < len(columns):
@@ -66,7 +67,7 @@ def read_table(data: Any) -> Table:
         for name, array in arrays.items()
         if not _is_numeric(array.type) and array.null_count < size
     }
-    return Table(list(arrays), numeric, numbers, texts)
+    return Table(list(arrays), numeric, numbers, texts, type(data))
 
 
 def read_labels(labels: Any, rows: int) -> tuple[list[Any], NDArray[np.int32]]:

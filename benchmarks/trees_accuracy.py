@@ -3,11 +3,10 @@
 import numpy as np
 import pyarrow as pa
 from river import datasets
-from river.tree import HoeffdingAdaptiveTreeClassifier, HoeffdingTreeClassifier
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
 from benchmarks import streams
-from benchmarks.trees_speed import row_by_row
+from benchmarks.trees_speed import river_trees, row_by_row
 from sketchwood.algorithms import CVFDT, VFDT
 
 
@@ -45,7 +44,7 @@ def main():
         ours = [
             np.mean(model.test_then_train(X, y) == y) for model in (CVFDT(), VFDT(), CVFDT(leaves="majority"))
         ]
-        peers = HoeffdingTreeClassifier(), HoeffdingAdaptiveTreeClassifier(seed=0)
+        peers = river_trees(X)
         cells = [
             f"{100 * accuracy:.2f}" for accuracy in (*ours, *(row_by_row(peer, X, y)[1] for peer in peers))
         ]

@@ -15,13 +15,20 @@ from sketchwood.algorithms import CVFDT
 from tests.support.maven import NoJavaError, class_path
 
 RIVER_ROWS = 200_000
-RIVER_ADAPTIVE_ROWS = 30_000
+RIVER_ADAPTIVE_ROWS = 20_000
 MOA_ROWS = 300_000
 
 
 def as_table(X):
     return (
         X if isinstance(X, pa.Table) else pa.table({f"x{index}": column for index, column in enumerate(X.T)})
+    )
+
+
+def river_trees(X):
+    text = [field.name for field in as_table(X[:1]).schema if field.type == pa.string()] or None
+    return HoeffdingTreeClassifier(nominal_attributes=text), HoeffdingAdaptiveTreeClassifier(
+        nominal_attributes=text, seed=0
     )
 
 
@@ -80,14 +87,14 @@ def compare(name, X, y):
     batch, single = in_one_batch(X, y), row_by_row(CVFDT(), *first(RIVER_ADAPTIVE_ROWS))
     line("**CVFDT `test_then_train`**", len(y), *batch)
     rows = RIVER_ROWS // 10 if isinstance(X, pa.Table) else RIVER_ROWS  # with text, River leaves Rust
-    line("River Hoeffding tree", rows, *row_by_row(HoeffdingTreeClassifier(), *first(rows)), batch[0])
+    line("River Hoeffding tree", rows, *row_by_row(river_trees(X)[0], *first(rows)), batch[0])
     try:
         rows = MOA_ROWS * 10 // max(10, X.shape[1])
         line("MOA adaptive tree", rows, *moa(*first(rows)), batch[0])
     except NoJavaError as error:
         print(f"| {name} | MOA adaptive tree: {error} | | | | |")
     line("**CVFDT `predict_one`, `learn_one`**", RIVER_ADAPTIVE_ROWS, *single)
-    river = row_by_row(HoeffdingAdaptiveTreeClassifier(seed=0), *first(RIVER_ADAPTIVE_ROWS))
+    river = row_by_row(river_trees(X)[1], *first(RIVER_ADAPTIVE_ROWS))
     line("River adaptive tree", RIVER_ADAPTIVE_ROWS, *river, single[0])
 
 

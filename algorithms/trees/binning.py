@@ -12,7 +12,7 @@ from sketchwood.algorithms.trees.arrays import MAX_BINS, MISSING, NUMERIC_BINS, 
 Hashes = NDArray[np.uint32]
 
 MAX_VALUES = MAX_BINS - OTHER - 1  # of a text feature that have a bin of their own
-_NUMERIC_SAMPLE = 2048
+NUMERIC_SAMPLE = 2048
 TEXT_SAMPLE = 32_768
 _STALE_BITS = 0.4  # of a numeric feature's entropy that fresh bins would regain
 _STALE_SHARE = 0.005  # of a class's rows that fresh bins would take out of OTHER
@@ -76,7 +76,7 @@ def former_bins(new: Hashes, old: Hashes) -> NDArray[np.int64]:
 
 def sorted_columns(sample: Sample) -> list[NDArray[np.float32]]:
     """Each numeric feature's newest values, without the missing ones."""
-    columns = np.sort(np.ascontiguousarray(sample.values[-_NUMERIC_SAMPLE:].T))
+    columns = np.sort(np.ascontiguousarray(sample.values[-NUMERIC_SAMPLE:].T))
     return [column[: np.searchsorted(column, np.float32("nan"))] for column in columns]
 
 

@@ -27,7 +27,7 @@ def draw_tree(root: dict[str, Any], axes: Axes) -> None:
         x = (below[0] + below[-1]) / 2 if below else next(columns)
         for child_x in below:
             axes.plot([x, child_x], [-depth, -depth - 1], color="0.6", linewidth=0.8)
-        lines = [fill(shorten(node.get("when", "all rows"), 54, placeholder=" ..."), 18)]
+        lines = [fill(shorten(node.get("when", "all rows"), 54, placeholder=" ..."), 15)]
         if node["rows"]:
             lines.append(
                 f"{repr(str(node['majority']))[1:-1][:14]} {node['share']:.0%}\n{node['rows']:,} rows"

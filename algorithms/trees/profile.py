@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.features import Features, Rows
 from sketchwood.algorithms.tables import Name
 from sketchwood.algorithms.trees.arrays import MISSING, OTHER, Tree
-from sketchwood.algorithms.trees.binning import MAX_VALUES, Binning, sorted_columns
+from sketchwood.algorithms.trees.binning import MAX_VALUES, NUMERIC_SAMPLE, Binning, sorted_columns
 from sketchwood.algorithms.trees.bundle import kernel
 from sketchwood.algorithms.trees.layout import window_of
 from sketchwood.algorithms.trees.step import text_key
 
 Profile = Mapping[Name, Mapping[str, Any]]
 
-_ROWS = 4096
 _QUANTILES = 128
 _GRID = 12  # cells for a numeric feature with more distinct values than _QUANTILES
 _UNSEEN = 1e-4  # the share of a cell in which a tree has seen no row
@@ -24,7 +23,7 @@ _UNSEEN = 1e-4  # the share of a cell in which a tree has seen no row
 
 def profile_of(tree: Tree, binning: Binning, features: Features) -> Profile:
     """For each feature, some values and the share of the newest rows that each stands for."""
-    window, profile = window_of(tree, _ROWS), {}
+    window, profile = window_of(tree, NUMERIC_SAMPLE), {}
     size = max(1, len(window.labels))
     for name, column in zip(features.numeric, sorted_columns(window), strict=True):
         points = min(_QUANTILES, len(column))

@@ -30,7 +30,7 @@ class VFDT(StreamTree):
         text_splits: TextSplits = "subset",
         leaves: Leaves = "mixed",
         replay: int = _KEPT_ROWS,
-        drop_poor: bool = True,
+        drop_poor: bool = False,
         max_depth: int = 30,
         max_bytes: int = DEFAULT_MAX_BYTES,
     ) -> None:
@@ -58,6 +58,7 @@ class VFDT(StreamTree):
             "text_splits": "multiway",
             "leaves": "majority",
             "replay": 0,
+            "drop_poor": True,
             "max_depth": 100,
         }
         return cls(**published | changes)

@@ -148,6 +148,12 @@ class ClassifierContract:
             learn(trained)
         assert trained.to_bytes() == before
 
+    def test_an_array_with_too_few_columns_is_refused(self):
+        model = self.make()
+        model.learn_many(np.eye(3), [0, 1, 0])
+        with pytest.raises(ValueError, match="from 3 columns, and this array has 2"):
+            model.predict_many(np.eye(2))
+
     def test_rows_past_a_limit_are_skipped_when_not_strict(self):
         model = self.make()
         outcome = model.run(np.full((300, 1), np.inf), np.arange(300), strict=False)
