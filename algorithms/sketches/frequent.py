@@ -29,6 +29,7 @@ from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, check_lengths, open_with
 
 _HEADER = struct.Struct("<3d")
+_MANY = 1 << 20  # counters that are added up at once, at about 100 bytes each
 _SHORT = 48  # counters that are joined as they are, repeats and all, because adding up costs more
 
 
@@ -82,6 +83,8 @@ class FrequentItemsSketch(Sketch):
         count, floor, total = _sum_headers(images)
         if not floor and count <= min(size, _SHORT):
             return _HEADER.pack(count, 0, total) + b"".join([image[_HEADER.size :] for image in images])
+        if count > _MANY and len(images) > 2:
+            images = [FrequentItemsSketch.combine(images[half::2], size) for half in (0, 1)]
         table, floor, total = _add_up(images)
         return _write(table, Runs.single(len(table.weights)), np.array([[0, floor, total]]), size)[0]
 

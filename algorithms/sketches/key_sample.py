@@ -18,9 +18,8 @@ _UNSEEN_KEYS = 4  # typical keys added to every variance, so that a handful of k
 
 
 def buckets_of(hashes: Hashes, sums: Floats) -> Floats:
-    named = slice(int(len(hashes) and hashes[0] == 0), None)
-    places = hashes[named].view(np.int64) & (BUCKETS - 1)
-    return np.stack([np.bincount(places, column, BUCKETS) for column in sums[named].T], 1, dtype=np.float64)
+    places = np.where(hashes, hashes.view(np.int64) & (BUCKETS - 1), BUCKETS)  # no key, no bucket
+    return np.stack([np.bincount(places, column, BUCKETS)[:BUCKETS] for column in sums.T], 1, dtype=float)
 
 
 class Column(NamedTuple):
@@ -102,7 +101,7 @@ class KeySample:
         first, last = math.floor(fraction * len(values) - spread), math.ceil(fraction * len(values) + spread)
         low = values[first] if first >= 0 else value if fraction == 1 else -math.inf
         high = values[last] if last < len(values) else value if fraction == 0 else math.inf
-        return Estimate(value, math.nextafter(low, -math.inf) if low == high else low, high)
+        return Estimate(value, low, high)
 
     def _scaled(self, values: Floats, chosen: Mask) -> float:
         return float(values[chosen & self._named].sum() / self._chance + values[chosen & ~self._named].sum())

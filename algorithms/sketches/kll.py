@@ -117,6 +117,9 @@ class Ranks:
         slack = self._slack[1] if 1 < rank < self.count else 0
         return Estimate(self._value_at(rank), self._value_at(rank - slack), self._value_at(rank + slack))
 
+    def is_certain(self, fraction: float) -> bool:
+        return not self._slack[1] or self.least == self.most or fraction in (0, 1)
+
     def count_between(self, low: float, high: float) -> Estimate:
         """How many values lie from `low` to `high`, both included."""
         if low > min(high, self.most) or high < self.least:

@@ -13,6 +13,7 @@ from sketchwood.algorithms.sketches.sketch import Sketch, check_lengths
 from sketchwood.algorithms.sketches.theta import ALL, SEED_HASH, ThetaSketch
 
 _HEADER = struct.Struct("<QII")  # theta, keys, columns
+_FIRST_PARTS = 32
 
 
 class TupleSketch(Sketch):
@@ -61,15 +62,16 @@ class TupleSketch(Sketch):
         width = parts[0].sums.shape[1]
         if any(part.sums.shape[1] != width for part in parts):
             raise ValueError("these Tuple sketches differ in their number of columns")
-        keys = ThetaSketch.of([part.keys().image for part in parts], size)
-        theta = np.uint64(keys.theta)
-        cuts = [int(part.hashes.searchsorted(theta)) for part in parts]
+        # The largest few parts give a theta that most hashes of the others are above.
+        largest = sorted(parts, key=lambda part: (part.theta, -len(part.hashes)))[:_FIRST_PARTS]
+        theta = ThetaSketch.of([part.keys().image for part in largest], size).theta
+        cuts = [int(part.hashes.searchsorted(np.uint64(theta))) for part in parts]
         hashes = np.concatenate([part.hashes[:cut] for part, cut in zip(parts, cuts, strict=True)])
         sums = np.concatenate([part.sums[:cut] for part, cut in zip(parts, cuts, strict=True)])
         order = hashes.argsort()
         first = np.flatnonzero(Runs.single(len(hashes)).firsts(hashes := hashes[order]))
-        buckets = sum(part.all_buckets() for part in parts) if theta < ALL else None
-        return _Entries(keys.theta, hashes[first], np.add.reduceat(sums[order], first), buckets).to_image()
+        merged = _Entries(theta, hashes[first], np.add.reduceat(sums.take(order, axis=0), first), None)
+        return merged._replace(buckets=_buckets(parts) if theta < ALL else None).trimmed(size).to_image()
 
     def keys(self) -> ThetaSketch:
         images = [_Entries.from_image(self.image).keys().image] if self.image else []
@@ -129,3 +131,12 @@ class _Entries(NamedTuple):
         if len(self.hashes) <= size or len(self.hashes) == (cut := size + int(self.hashes[0] == 0)):
             return self
         return _Entries(int(self.hashes[cut]), self.hashes[:cut], self.sums[:cut], self.all_buckets())
+
+
+def _buckets(parts: Sequence[_Entries]) -> Any:
+    whole = [part for part in parts if part.buckets is None]
+    total = sum(part.buckets for part in parts if part.buckets is not None)
+    if not whole:
+        return total
+    hashes, sums = (np.concatenate([part[field] for part in whole]) for field in (1, 2))
+    return total + buckets_of(hashes, sums)

@@ -10,7 +10,16 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.query.calls import has_aggregate, is_aggregate
 from sketchwood.workers.query.context import Context, match_name
-from sketchwood.workers.query.syntax import Node, bare, conjuncts, only, text_of, unsupported, whole_number
+from sketchwood.workers.query.syntax import (
+    Node,
+    bare,
+    columns_in,
+    conjuncts,
+    only,
+    text_of,
+    unsupported,
+    whole_number,
+)
 
 _MAX_NODES = 20_000  # in a SELECT once aliases are written out, which could otherwise double it at each step
 
@@ -97,7 +106,9 @@ class _Binder:
                 for key in only(group, "expressions", "all").expressions
             ]
             if group.args.get("all"):
-                self._keys = [output for output in self._outputs if not has_aggregate(output)]
+                self._keys = [
+                    output for output in self._outputs if columns_in(output) and not has_aggregate(output)
+                ]
         return Select(
             names=names,
             outputs=self._outputs,

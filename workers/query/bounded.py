@@ -48,7 +48,7 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> Callable[[Value, Value]
             return UNKNOWN._replace(value=operation(a, b)) if b_low < b_high else None
         corners = [operation(x, y) for x in (a_low, a_high) for y in (b_low, b_high)]
         corners = [corner for corner in corners if corner == corner] or [-math.inf, math.inf]  # not inf - inf
-        return settled(Estimate(operation(a, b), min(corners), max(corners)))
+        return Estimate(operation(a, b), min(corners), max(corners))
 
     return apply
 

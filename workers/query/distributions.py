@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.query.bounded import EXACT_INTEGERS, Value, settled, whole
+from sketchwood.workers.query.bounded import EXACT_INTEGERS, Value, bounds_of, settled, whole
 from sketchwood.workers.query.calls import Call
 from sketchwood.workers.query.expressions import NUMBERS, Compiler, Expression
 from sketchwood.workers.query.syntax import Node, bare, text_of, unsupported
@@ -21,6 +21,7 @@ class Distribution(Protocol):
     most: float
 
     def quantile(self, fraction: float) -> Estimate: ...
+    def is_certain(self, fraction: float) -> bool: ...
     def count_between(self, low: float, high: float) -> Estimate: ...
 
 
@@ -38,7 +39,7 @@ def describe(call: Call, kind: str, distribution: Callable[[Any], Distribution])
         raise SketchwoodError(f"a quantile is from 0 to 1, not {text_of(argument)}.")
 
     def quantiles(row: Any) -> list[Value]:
-        return list(map(whole if kind == "integer" else settled, map(distribution(row).quantile, points)))
+        return [_quantile(distribution(row), point, kind) for point in points]
 
     if listed:
         return Expression("list", lambda row: None if (found := quantiles(row))[0] is None else found)
@@ -50,6 +51,12 @@ def check_precision(distribution: Distribution, kind: str, points: list[Any]) ->
     reach = max(-distribution.least, distribution.most)
     if kind == "integer" and min(reach, max(map(abs, points), default=0)) >= EXACT_INTEGERS:
         raise SketchwoodError("integers from 2^53 cannot be counted by range.")
+
+
+def _quantile(distribution: Distribution, fraction: float, kind: str) -> Value:
+    value = (whole if kind == "integer" else settled)(distribution.quantile(fraction))
+    # Where values repeat, the bounds can meet without proving anything.
+    return value if distribution.is_certain(fraction) else bounds_of(value)
 
 
 def _histogram(distribution: Distribution, points: list[float], kind: str) -> dict[str, Value] | None:

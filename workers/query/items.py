@@ -8,7 +8,7 @@ from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.algorithms.sketches.frequent import Counters
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.cells.items import Frequent, Gains, Losses, Net
-from sketchwood.workers.query.bounded import Value, add, best_guess, bounds_of, settled, subtract, whole
+from sketchwood.workers.query.bounded import Value, add, best_guess, settled, subtract, whole
 from sketchwood.workers.query.calls import Call
 from sketchwood.workers.query.conditions import Restriction
 from sketchwood.workers.query.expressions import Expression
@@ -61,7 +61,7 @@ class Weights:
         return self._combined([_share(each, chooses, named) for each in counters])
 
     def _combined(self, estimates: list[Estimate]) -> Value:
-        weight = estimates[0] if len(estimates) == 1 else bounds_of(subtract(*estimates))
+        weight = estimates[0] if len(estimates) == 1 else subtract(*estimates)
         return whole(weight) if self.type == "integer" else settled(weight)
 
 

@@ -105,5 +105,8 @@ class _Spread:
     def quantile(self, fraction: float) -> Estimate:
         return self._sample.quantile(self._column, self._chosen, fraction)
 
+    def is_certain(self, fraction: float) -> bool:
+        return self._sample.exact
+
     def count_between(self, low: float, high: float) -> Estimate:
         return self._sample.count(self._chosen & (self._column.values >= low) & (self._column.values <= high))

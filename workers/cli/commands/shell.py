@@ -1,8 +1,10 @@
 """Sketches over the lines of files or standard input."""
 
+import gc
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, TypeVar
 
 import typer
@@ -27,8 +29,10 @@ def uniq(
     ] = None,
 ) -> None:
     """Count distinct lines. Prints: estimate lower upper."""
-    from sketchwood.algorithms.sketches.theta import ThetaSketch
-    from sketchwood.workers.cli.lines import read_lines
+    with _quick_imports():
+        from sketchwood.algorithms.sketches import line_kernels  # noqa: F401
+        from sketchwood.algorithms.sketches.theta import ThetaSketch
+        from sketchwood.workers.cli.lines import read_lines
 
     files = arguments or []
     error = float(files.pop(0)) if files and _is_error(files[0]) else 0.01
@@ -103,6 +107,17 @@ def missing(
     for start, end, times in faults:
         numbers = f"{start}..{end}" if end > start else start
         print("doubled" if times else "missing", numbers, *[f"{times} times"] * (times > 2), sep="\t")
+
+
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    """The garbage collector would walk Numba's objects again and again, and once more on the way out."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _number(text: str) -> float:

@@ -11,6 +11,8 @@ from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.engine.cells.rows import Rows
 from sketchwood.workers.engine.cells.summary import Part, SketchSummary, in_pairs, singly
 
+_POOLED_BYTES = 32 << 20  # reading parts without merging them drops nothing, but takes ten times their size
+
 
 class Frequent(SketchSummary):
     setting = "frequent"
@@ -27,7 +29,8 @@ class Frequent(SketchSummary):
         return FrequentItemsSketch.build(rows.spans(item), rows.hashes(item), None, rows.runs, self.size)
 
     def read(self, parts: Sequence[Part]) -> Counters:
-        return Counters(parts, self.types[0])
+        too_many = sum(map(len, parts)) > _POOLED_BYTES
+        return Counters([self.merge(parts)] if too_many else parts, self.types[0])
 
 
 class Gains(Frequent):
