@@ -127,13 +127,13 @@ def from_worker(hours, stack):
     return client.query
 
 
-def milliseconds(ask, sqls):
+def milliseconds(ask, sqls, clock):
     ask(sqls[0])
     taken = []
     for sql in sqls:
-        start = time.perf_counter()
+        start = clock()
         ask(sql)
-        taken.append(1000 * (time.perf_counter() - start))
+        taken.append(1000 * (clock() - start))
     return [f"{value:.0f}" for value in np.percentile(taken, [50, 95])]
 
 
@@ -142,7 +142,9 @@ def main():
     parser.add_argument("--days", type=float, default=0.5)
     parser.add_argument("--state", type=Path)
     parser.add_argument("--repeats", type=int, default=20)
+    parser.add_argument("--cpu", action="store_true", help="with --state, CPU time: for a busy machine")
     options = parser.parse_args()
+    clock = time.process_time if options.cpu and options.state else time.perf_counter
     hours, rng = round(24 * options.days), np.random.default_rng(0)
     margins = rng.integers(hours * 60 // 7, size=(options.repeats, 2)).tolist()
     ragged = [
@@ -155,8 +157,8 @@ def main():
         print("| Form | All the time: median, ms | p95 | From any minute to any minute: median | p95 |")
         print("|---|--:|--:|--:|--:|")
         for name, form in FORMS.items():
-            whole = milliseconds(ask, [form.format(when="true")] * options.repeats)
-            cut = milliseconds(ask, [form.format(when=when) for when in ragged])
+            whole = milliseconds(ask, [form.format(when="true")] * options.repeats, clock)
+            cut = milliseconds(ask, [form.format(when=when) for when in ragged], clock)
             print(f"| {' | '.join([name, *whole, *cut])} |", flush=True)
 
 

@@ -1,6 +1,6 @@
 """A global model in this process, for scoring rows with no call to a worker."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,8 +139,10 @@ class GlobalModel:
         return raw
 
 
-def with_errors(predictions: Sequence[Prediction], problems: Mapping[int, str]) -> list[Prediction]:
+def with_errors(predictions: list[Prediction], problems: Mapping[int, str]) -> list[Prediction]:
     """The accepted rows' predictions, with an entry put in at each rejected row's position."""
+    if not problems:
+        return predictions
     accepted = iter(predictions)
     return [
         {"prediction": None, "error": problems[row]} if row in problems else next(accepted)

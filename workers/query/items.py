@@ -8,7 +8,7 @@ from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.algorithms.sketches.frequent import Counters
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.cells.items import Frequent, Gains, Losses, Net
-from sketchwood.workers.query.bounded import Value, add, best_guess, settled, subtract, whole
+from sketchwood.workers.query.bounded import Value, add, best_guess, bounds_of, settled, subtract, whole
 from sketchwood.workers.query.calls import Call
 from sketchwood.workers.query.conditions import Restriction
 from sketchwood.workers.query.expressions import Expression
@@ -36,7 +36,7 @@ class Weights:
     def of_item(self, row: Row, item: Any) -> Value:
         counters = [feed(row) for feed in self.feeds]
         if item is UNLISTED:
-            return self._combined([each.others() for each in counters])
+            return bounds_of(self._combined([each.others() for each in counters]))
         if self._summed and not any(each.floor or each.lists(item) for each in counters):
             return None
         weight = self._combined([each.estimate(item) for each in counters])

@@ -76,8 +76,9 @@ class Results:
     def _surely_precedes(self, first: list[Value], second: list[Value]) -> bool:
         for key, ours, theirs in zip(self._select.order, first, second, strict=True):
             if type(ours) is Estimate or type(theirs) is Estimate:
-                sure = compare(operator.ge if key.descending else operator.le, ours, theirs)
-                return type(sure) is not Estimate
+                # A tie matters only if a later key would break it.
+                precedes = operator.le if key is self._select.order[-1] else operator.lt
+                return compare(precedes, *((theirs, ours) if key.descending else (ours, theirs))) is True
             if ours != theirs:
                 break
         return True

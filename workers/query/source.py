@@ -12,13 +12,14 @@ from sqlglot import exp
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.duration import SECOND, Duration
 from sketchwood.workers.engine.cells import CellType
+from sketchwood.workers.engine.cells.exact import Present, Totals
 from sketchwood.workers.engine.cells.summary import Part, SketchSummary, Summary
 from sketchwood.workers.engine.view import Group
 from sketchwood.workers.query.binding import types_of
 from sketchwood.workers.query.calls import has_aggregate
 from sketchwood.workers.query.conditions import Restriction, rounded, time_cuts
 from sketchwood.workers.query.context import Context
-from sketchwood.workers.query.expressions import Compiler, Expression
+from sketchwood.workers.query.expressions import NUMBERS, Compiler, Expression
 from sketchwood.workers.query.syntax import Node, columns_in, has_subquery, unsupported
 
 _cell_type = lru_cache(maxsize=256)(CellType)
@@ -162,7 +163,8 @@ class Source:
 
     def need(self, kind: type[Summary], *fields: str, met: bool) -> None:
         if fields:
-            self._need(kind.setting, fields, met)
+            counts_numbers = kind is Present and self.types[fields[0]] in NUMBERS  # which totals do for less
+            self._need(Totals.setting if counts_numbers else kind.setting, fields, met)
 
     def suggestion(self) -> str:
         """A rollup that has all that was needed, as lines of the pipeline file."""
