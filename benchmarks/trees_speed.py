@@ -34,7 +34,10 @@ def river_trees(X):
 
 def row_by_row(model, X, y):
     """Microseconds a row, and accuracy."""
-    rows, labels, correct = as_table(X).to_pylist(), y.tolist(), 0
+    rows = [
+        {name: value for name, value in row.items() if value is not None} for row in as_table(X).to_pylist()
+    ]
+    labels, correct = y.tolist(), 0
     start = process_time()
     for row, label in zip(rows, labels, strict=True):
         correct += model.predict_one(row) == label

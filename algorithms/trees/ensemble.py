@@ -20,8 +20,8 @@ class TreeEnsemble(Classifier):
 
     >>> from sketchwood.algorithms import CVFDT
     >>> left, right = CVFDT(), CVFDT()
-    >>> left.learn_many([{"spent": 1.0}, {"spent": 2.0}], ["no", "no"])
-    >>> right.learn_many([{"spent": 80.0}, {"spent": 90.0}], ["yes", "yes"])
+    >>> left.learn_many([{"spent": 1.0}] * 10, ["no"] * 10)
+    >>> right.learn_many([{"spent": 80.0}] * 10, ["yes"] * 10)
     >>> TreeEnsemble([left.snapshot(), right.snapshot()]).predict_one({"spent": 85.0})
     'yes'
     """

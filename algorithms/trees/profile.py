@@ -28,12 +28,12 @@ def profile_of(tree: Tree, binning: Binning, features: Features) -> Profile:
     for name, column in zip(features.numeric, sorted_columns(window), strict=True):
         points = min(_QUANTILES, len(column))
         values = column[(2 * np.arange(points) + 1) * len(column) // (2 * points or 1)]
-        profile[name] = {"values": values, "missing": 1 - len(column) / size}
+        profile[name] = {"values": values, "missing": 1 - len(column) / size, "rows": size}
     places = (tree.state["seen"][0] - 1 - np.arange(len(window.labels))) % len(tree.labels)
     text_bins = tree.bins[places, len(features.numeric) :].T
     for name, bins, known in zip(features.text, text_bins, binning.vocabularies, strict=True):
         shares = (np.bincount(bins, minlength=OTHER + 1 + len(known)) / size).astype(np.float32)
-        profile[name] = {"values": known, "shares": shares}
+        profile[name] = {"values": known, "shares": shares, "rows": size}
     return profile
 
 
@@ -66,8 +66,18 @@ def _hash_all(rows: Rows, hashes: NDArray[np.uint32]) -> None:
             hashes[row, feature] = text_key(rows, row, feature)
 
 
+def _log_shares(shares: NDArray[np.float64], parts: list[Mapping[str, Any]]) -> NDArray[np.float64]:
+    """By cell and tree. Differences that sampling explains are taken out: they would only unbalance the vote."""
+    rows = np.array([part["rows"] for part in parts])
+    pooled = (shares @ rows / rows.sum())[:, None]
+    chi_squared = np.sum(rows * (shares - pooled) ** 2 / (pooled + 1e-12))
+    by_chance = 2 * (len(parts) - 1) * (np.count_nonzero(pooled) - 1)  # twice its expected value
+    real = 1 - by_chance / chi_squared if chi_squared > max(by_chance, 0) else 0
+    return np.asarray(np.log(pooled + real * (shares - pooled) + _UNSEEN))
+
+
 def _numeric_grid(parts: list[Mapping[str, Any] | None]) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    given = [part or {"values": np.zeros(0), "missing": 1.0} for part in parts]
+    given = [part or {"values": np.zeros(0), "missing": 1.0, "rows": 1} for part in parts]
     pooled = np.sort(np.concatenate([part["values"] for part in given]).astype(float))
     distinct = np.unique(pooled)
     edges = (distinct[1:] + distinct[:-1]) / 2
@@ -79,15 +89,18 @@ def _numeric_grid(parts: list[Mapping[str, Any] | None]) -> tuple[NDArray[Any], 
         points = np.bincount(np.searchsorted(edges, part["values"]), minlength=len(edges))
         shares[:-1, tree] = points * (1 - part["missing"]) / max(1, len(part["values"]))
         shares[-1, tree] = part["missing"]
-    return edges, np.log(shares + _UNSEEN)
+    return edges, _log_shares(shares, given)
 
 
 def _text_grid(parts: list[Mapping[str, Any] | None]) -> tuple[NDArray[np.uint32], NDArray[np.float64]]:
-    given = [part or {"values": np.zeros(0, np.uint32), "shares": np.array([1.0, 0.0])} for part in parts]
+    given = [
+        part or {"values": np.zeros(0, np.uint32), "shares": np.array([1.0, 0.0]), "rows": 1}
+        for part in parts
+    ]
     known = np.unique(np.concatenate([np.array([MISSING], np.uint32), *(part["values"] for part in given)]))
     shares = np.zeros((len(known) + 1, len(given)))  # the last is for values that no tree has a bin for
     for tree, part in enumerate(given):
         shares[np.searchsorted(known, part["values"]), tree] = part["shares"][OTHER + 1 :]
         shares[:, tree] = np.maximum(shares[:, tree], part["shares"][OTHER] / MAX_VALUES)
         shares[0, tree] = part["shares"][MISSING]
-    return known, np.log(shares + _UNSEEN)
+    return known, _log_shares(shares, given)
