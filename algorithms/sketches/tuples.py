@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from sketchwood.algorithms.sketches.key_sample import BUCKETS, KeySample, bucket
 from sketchwood.algorithms.sketches.sketch import Sketch, check_lengths
 from sketchwood.algorithms.sketches.theta import ALL, SEED_HASH, ThetaSketch
 
-_HEADER = struct.Struct("<QII")  # theta, keys, columns
+_HEADER = struct.Struct("<QIHH")  # theta, keys, columns, and the bytes in a count
 _FIRST_PARTS = 32
 
 
@@ -53,18 +54,20 @@ class TupleSketch(Sketch):
             sums[:, 2 + 2 * index] = np.bincount(key_of_row, np.where(present, numbers, 0))
         return [
             _Entries(ALL, keys[start:end], sums[start:end], None).trimmed(size).to_image()
+            if end > start
+            else b""
             for start, end in runs.where(first)
         ]
 
     @staticmethod
     def _combine(images: Sequence[bytes], size: int) -> bytes:
-        parts = [_Entries.from_image(image) for image in images]
-        width = parts[0].sums.shape[1]
-        if any(part.sums.shape[1] != width for part in parts):
+        headers = [_HEADER.unpack_from(image) for image in images]
+        if len({width for _, _, width, _ in headers}) > 1:
             raise ValueError("these Tuple sketches differ in their number of columns")
-        # The largest few parts give a theta that most hashes of the others are above.
-        largest = sorted(parts, key=lambda part: (part.theta, -len(part.hashes)))[:_FIRST_PARTS]
-        theta = ThetaSketch.of([part.keys().image for part in largest], size).theta
+        # The largest few give a theta that most hashes of the others are above.
+        largest = sorted(range(len(images)), key=lambda at: (headers[at][0], -headers[at][1]))[:_FIRST_PARTS]
+        theta = ThetaSketch.of([_keys_of(images[at]) for at in largest], size).theta
+        parts = [_Entries.from_image(image, theta) for image in images]
         cuts = [int(part.hashes.searchsorted(np.uint64(theta))) for part in parts]
         hashes = np.concatenate([part.hashes[:cut] for part, cut in zip(parts, cuts, strict=True)])
         sums = np.concatenate([part.sums[:cut] for part, cut in zip(parts, cuts, strict=True)])
@@ -74,8 +77,7 @@ class TupleSketch(Sketch):
         return merged._replace(buckets=_buckets(parts) if theta < ALL else None).trimmed(size).to_image()
 
     def keys(self) -> ThetaSketch:
-        images = [_Entries.from_image(self.image).keys().image] if self.image else []
-        return ThetaSketch.of(images, self.size, self.kind)
+        return ThetaSketch.of([self.image and _keys_of(self.image)], self.size, self.kind)
 
     def sample(self, columns: int) -> KeySample:
         """Columns of the sample: 0 is each key's rows, then come each given column's count and sum."""
@@ -91,7 +93,7 @@ class TupleSketch(Sketch):
 
     def to_datasketches(self) -> bytes:
         """A compact array-of-doubles sketch. Each key has its rows and then each column's sum."""
-        theta, hashes, sums, _ = _Entries.from_image(self.image or _HEADER.pack(ALL, 0, 1))
+        theta, hashes, sums, _ = _Entries.from_image(self.image or _HEADER.pack(ALL, 0, 1, 1))
         sums = sums[hashes > 0][:, ::2]
         flags = 0b1000 if len(sums) else 0b100 * (theta == ALL)  # has entries, or is empty
         header = struct.pack("<6BHQ", 1, 1, 9, 3, flags, sums.shape[1], SEED_HASH, theta)
@@ -107,22 +109,28 @@ class _Entries(NamedTuple):
     buckets: Any  # every key's sums, by the low bits of its hash. None while every key is kept
 
     @classmethod
-    def from_image(cls, image: bytes) -> "_Entries":
-        theta, keys, width = _HEADER.unpack_from(image)
-        hashes = np.frombuffer(image, np.uint64, keys, _HEADER.size)
-        rows = np.frombuffer(image, np.float64, offset=_HEADER.size + 8 * keys).reshape(-1, width)
-        return cls(theta, hashes, rows[:keys], rows[keys : keys + BUCKETS] if theta < ALL else None)
+    def from_image(cls, image: bytes, below: int = ALL) -> "_Entries":
+        """Keys from `below` up are left out, if the buckets account for them."""
+        theta, keys, width, count_size = _HEADER.unpack_from(image)
+        hashes, buckets = np.frombuffer(image, np.uint64, keys, _HEADER.size), None
+        if theta < ALL:
+            hashes = hashes[: hashes.searchsorted(np.uint64(below))]
+            buckets = np.frombuffer(image, np.float64, offset=len(image) - 8 * BUCKETS * width)
+        sums, at = np.empty((len(hashes), width)), _HEADER.size + 8 * keys
+        for column, dtype in enumerate(_dtypes(width, count_size)):
+            sums[:, column] = np.frombuffer(image, dtype, len(hashes), at)
+            at += dtype.itemsize * keys
+        return cls(theta, hashes, sums, None if buckets is None else buckets.reshape(BUCKETS, width))
 
     def to_image(self) -> bytes:
-        buckets = b"" if self.buckets is None else self.buckets.tobytes()
-        header = _HEADER.pack(self.theta, *self.sums.shape)
-        return (
-            b"".join((header, self.hashes.tobytes(), self.sums.tobytes(), buckets)) if len(self.sums) else b""
+        """The header, the hashes, each column, and the buckets. Counts take no more bytes than they need."""
+        keys, width = self.sums.shape
+        count_size = np.min_scalar_type(int(self.sums[:, 0].max(initial=0))).itemsize
+        columns = map(np.ndarray.astype, self.sums.T, _dtypes(width, count_size))
+        arrays = [self.hashes, *columns, *([] if self.buckets is None else [self.buckets])]
+        return _HEADER.pack(self.theta, keys, width, count_size) + b"".join(
+            array.tobytes() for array in arrays
         )
-
-    def keys(self) -> ThetaSketch:
-        named = self.hashes[int(self.hashes[0] == 0) :]
-        return ThetaSketch.of([named.tobytes() + self.theta.to_bytes(8, "little")], 0)
 
     def all_buckets(self) -> Any:
         return buckets_of(self.hashes, self.sums) if self.buckets is None else self.buckets
@@ -131,6 +139,19 @@ class _Entries(NamedTuple):
         if len(self.hashes) <= size or len(self.hashes) == (cut := size + int(self.hashes[0] == 0)):
             return self
         return _Entries(int(self.hashes[cut]), self.hashes[:cut], self.sums[:cut], self.all_buckets())
+
+
+@cache
+def _dtypes(width: int, count_size: int) -> list[np.dtype[Any]]:
+    count = np.dtype(f"<u{count_size}")
+    return [count, *[count, np.dtype("<f8")] * (width // 2)]
+
+
+def _keys_of(image: bytes) -> bytes:
+    """The image of the Theta sketch inside."""
+    theta, keys, _, _ = _HEADER.unpack_from(image)
+    hashes = image[_HEADER.size : _HEADER.size + 8 * keys].removeprefix(bytes(8))
+    return hashes + int(theta).to_bytes(8, "little")
 
 
 def _buckets(parts: Sequence[_Entries]) -> Any:

@@ -129,7 +129,7 @@ def test_the_top_of_data_with_no_heavy_hitters_has_honest_bounds_and_a_warning(s
 
 
 def test_deletions_subtract_and_count_min_narrows_the_bounds(stream):
-    items = np.arange(20_000) % 5000
+    items = np.arange(20_000) % 10_001
     columns = {"item": np.concatenate([items, items, [7]]), "n": np.repeat([9, -9, 3], [20_000, 20_000, 1])}
     widths = []
     for setting in ("weighted", "turnstile"):
