@@ -40,6 +40,7 @@ class Rollup(Settings, frozen=True, kw_only=True):
     by: Fields = ()
     every: Duration | None = None
     keep: Duration | None = None
+    max_groups: Annotated[int, msgspec.Meta(ge=1)] = 250_000
     totals: Fields = ()
     distinct: Fields = ()
     hll: Fields = ()

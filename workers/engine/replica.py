@@ -7,6 +7,7 @@ from copy import deepcopy
 from sketchwood.schemas.definitions import Definition
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.disk import Change, RocksDisk
+from sketchwood.workers.engine.store.keys import Version
 from sketchwood.workers.engine.store.ledger import Ledger, Totals
 
 
@@ -16,7 +17,7 @@ class Replica:
     def __init__(self, definitions: Iterable[Definition], disk: RocksDisk) -> None:
         self._disk = disk
         self._definitions = {keys.ledger_key(d.id, keys.GLOBAL): d for d in definitions}
-        self._touched: dict[bytes, set[bytes]] = {}  # since the marker shown, by ledger
+        self._verified: dict[bytes, _Verified] = {}
         self._newly_marked: set[bytes] = set()
         self.ledgers: dict[bytes, Ledger] = {}  # by definition id. Replaced, never changed
 
@@ -29,52 +30,66 @@ class Replica:
         needed = []
         for key, value in changes:
             ledger, cell = key[: keys.LEDGER_SIZE], keys.cell_of(key)
-            if ledger not in self._definitions or cell[0] == keys.PARTS:
+            if ledger not in self._definitions or not _is_replicated(cell[0]):
                 continue
             needed.append((key, value))
             if cell == keys.MARKER_CELL:
                 self._newly_marked.add(ledger)
-            elif ledger in self._touched:
-                self._touched[ledger].add(cell)
+            elif ledger in self._verified:
+                self._verified[ledger].touch(cell)
         self._disk.apply(needed)
 
     def publish(self) -> None:
         """Move each ledger on to its newest marker, if that one's cells are all here."""
         for key in list(self._newly_marked):
-            definition_id = self._definitions[key].id
-            ledger, shown = Ledger(self._disk.frozen(), key), self.ledgers.get(definition_id)
+            ledger, last = Ledger(self._disk, key), self._verified.get(key)
             if ledger.marker is None:
                 continue
-            if shown is None:
-                matches = ledger.is_whole(lambda space: space != keys.PARTS)
-                changed: Iterable[tuple[bytes, list[bytes]]] = ledger.all_stored()
-            else:
-                changed = [(cell, ledger.chunks(cell)) for cell in self._changed(shown, ledger)]
-                matches = _follows(shown, ledger, changed)
-            if matches:
-                offset = ledger.marker.offset
-                # A version above this marker changes its cell at a later one, with no new record.
-                ahead = (
-                    cell for cell, chunks in changed if chunks and keys.version_of(chunks[-1]).offset > offset
-                )
-                self._touched[key] = set(ahead)
+            changed: Iterable[tuple[bytes, list[bytes]]] = (
+                last.changed_in(ledger) if last else ledger.all_stored()
+            )
+            if last.leads_to(ledger, changed) if last else ledger.is_whole(_is_replicated):
+                self._verified[key] = _Verified(ledger, changed)
                 self._newly_marked.remove(key)
-                self.ledgers = self.ledgers | {definition_id: ledger}
-
-    def _changed(self, shown: Ledger, ledger: Ledger) -> set[bytes]:
-        spaces = shown.marker.totals if shown.marker else ()
-        expired = (cell for s in spaces for cell, _ in shown.live_between(s, shown.horizon, ledger.horizon))
-        return {*self._touched[ledger.key], *expired}
+                self.ledgers = self.ledgers | {self._definitions[key].id: Ledger(self._disk.frozen(), key)}
 
 
-def _follows(shown: Ledger, ledger: Ledger, changed: Iterable[tuple[bytes, list[bytes]]]) -> bool:
-    """`is_whole`, at a cost that follows what changed."""
-    assert shown.marker is not None
-    assert ledger.marker is not None
-    totals = defaultdict(Totals, deepcopy(shown.marker.totals))
-    for cell, chunks in changed:
-        if before := shown.version(cell):
-            totals[cell[0]].add(cell, before.rows, -1)
-        if after := ledger.live_version(cell, chunks):
-            totals[cell[0]].add(cell, after.rows)
-    return all(totals[space] == total for space, total in ledger.marker.totals.items() if space != keys.PARTS)
+class _Verified:
+    """A marker that matched. Checking the next one against it costs only as much as has changed."""
+
+    def __init__(self, ledger: Ledger, recent: Iterable[tuple[bytes, list[bytes]]]) -> None:
+        assert ledger.marker is not None
+        self._ledger, self._marker = ledger, ledger.marker
+        # A version above this marker changes its cell at a later one, with no new record.
+        self._counted: dict[bytes, Version | None] = {
+            cell: ledger.live_version(cell, chunks)
+            for cell, chunks in recent
+            if chunks and keys.version_of(chunks[-1]).offset > self._marker.offset
+        }
+
+    def touch(self, cell: bytes) -> None:
+        """Before the disk changes, note what the marker counted for this cell."""
+        if cell not in self._counted:
+            self._counted[cell] = self._ledger.version(cell)
+
+    def changed_in(self, later: Ledger) -> list[tuple[bytes, list[bytes]]]:
+        for space in self._marker.totals:
+            for cell, version in self._ledger.live_between(space, self._ledger.horizon, later.horizon):
+                self._counted.setdefault(cell, version)
+        return [(cell, later.chunks(cell)) for cell in self._counted]
+
+    def leads_to(self, later: Ledger, changed: Iterable[tuple[bytes, list[bytes]]]) -> bool:
+        assert later.marker is not None
+        totals = defaultdict(Totals, deepcopy(self._marker.totals))
+        for cell, chunks in changed:
+            if before := self._counted[cell]:
+                totals[cell[0]].add(cell, before.rows, -1)
+            if after := later.live_version(cell, chunks):
+                totals[cell[0]].add(cell, after.rows)
+        return all(
+            totals[space] == sums for space, sums in later.marker.totals.items() if _is_replicated(space)
+        )
+
+
+def _is_replicated(space: int) -> bool:
+    return space != keys.PARTS

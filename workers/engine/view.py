@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
 
 Group = tuple[str | int | float | bool | None, ...]
+OTHER_GROUPS: Group = ()  # in a rollup with `by`: the cell of the groups past its `max_groups`
 
 
 class GlobalCell(NamedTuple):

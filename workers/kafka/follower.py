@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,6 +20,7 @@ from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
 from sketchwood.workers.kafka.topics import BrokerError, Topics
 
 PATIENCE_S = 20  # for a marker that matches, and for a broker that has gone quiet
+_LOOK_EVERY_S = 3
 
 
 class Follower:
@@ -28,7 +29,8 @@ class Follower:
     def __init__(self, pipeline: Pipeline, connection: Connection, folder: Path) -> None:
         layout, topics = Layout(pipeline.name), Topics(connection)
         self._changelog = layout.changelog("aggregate")
-        if topics.find(self._changelog) is None:
+        self._topics, self._topic = topics, topics.find(self._changelog)
+        if self._topic is None:
             raise SketchwoodError(
                 f'no worker of pipeline "{pipeline.name}" has run at {connection.broker}: '
                 f'there is no topic "{self._changelog}".'
@@ -43,7 +45,7 @@ class Follower:
         bounds = {place: self._reader.bounds(place) for place in places}
         self._reader.assign({place: first for place, (first, _) in bounds.items()})
         self._unread = {place: end for place, (first, end) in bounds.items() if first < end}
-        self._verified_at = self.heard_at = time.monotonic()
+        self._verified_at = self._looked_at = self.heard_at = time.monotonic()
         self.ready = False
 
     def poll(self, timeout_s: float) -> None:
@@ -52,6 +54,11 @@ class Follower:
         except OutOfRangeError as error:
             raise LostDataError(f'topic "{self._changelog}" has lost records, or was reset.') from error
         now = time.monotonic()
+        if now - self._looked_at > _LOOK_EVERY_S:
+            self._looked_at = now
+            with suppress(BrokerError):
+                if self._topics.find(self._changelog) != self._topic:
+                    raise LostDataError(f'topic "{self._changelog}" was deleted, as `sketchwood reset` does.')
         for fetched in lot:
             self.heard_at = now
             self._replica.apply(changes_in(fetched))

@@ -168,7 +168,8 @@ class Role(Generic[T]):
                 self._reposition()
             return
         self._sent += 1
-        await self._channel.put(Delivery(self._sent - 1, fetched, bool(self._reader.behind)))
+        backlog = sum(self._reader.ends[lot.place] - lot.end for lot in fetched)
+        await self._channel.put(Delivery(self._sent - 1, fetched, backlog > self.job.records_at_once))
 
     async def _agent(self, deliveries: StreamT[Delivery]) -> None:
         async for delivery in deliveries:

@@ -10,7 +10,7 @@ from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
-from sketchwood.workers.engine.view import Group
+from sketchwood.workers.engine.view import OTHER_GROUPS, Group
 from sketchwood.workers.query import context as limits
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import Expression
@@ -54,6 +54,11 @@ def scan(source: Source, keys: Sequence[Expression] = ()) -> list[Row]:
     for stretch in live:
         gatherer.read(stretch, max((t for t in (stretch.start, horizon) if t is not None), default=None))
     _report(source, stretches, live)
+    if gatherer.rows_left_out:
+        source.context.warn(
+            f"{gatherer.rows_left_out:,} rows are left out: their groups came after a bucket of {source.definition} "
+            f"had reached max_groups = {source.rollup.max_groups:,}."
+        )
     return list(gatherer.rows.values())
 
 
@@ -121,7 +126,8 @@ class _Gatherer:
     def __init__(self, source: Source, keys: Sequence[Expression]) -> None:
         self._source, self._keys = source, keys
         self.rows: dict[tuple[Any, ...], Row] = {}
-        self._held = 0
+        self._held = self.rows_left_out = 0
+        self._unusable = OTHER_GROUPS if source.reads_groups else None
         if not keys:
             self._row(())
 
@@ -134,10 +140,13 @@ class _Gatherer:
             start,
             stretch.end,
             step=source.step or None,
-            wanted=lambda group: bool(stretch.choosers(group)),
+            wanted=lambda group: group == self._unusable or bool(stretch.choosers(group)),
         )
         for time, group, data in cells:
             rows, parts = source.cell_type.peek(data, positions)
+            if group == self._unusable:
+                self.rows_left_out += rows
+                continue
             place, part_of = Place(time, group), dict(zip(summaries, parts, strict=True))
             row = self._row(tuple([key.run(place) for key in self._keys]))
             for index in stretch.choosers(group):

@@ -131,6 +131,10 @@ class Source:
         self._need("by", (field,), met=field in self.rollup.by)
         return self.rollup.by.index(field) if field in self.rollup.by else 0
 
+    @property
+    def reads_groups(self) -> bool:
+        return bool(self._needs.get("by"))
+
     def cannot_apply(self, restriction: Restriction) -> None:
         if restriction.joins:
             hint = f"After it, ask for count(DISTINCT {restriction.field}), count, sum or avg."

@@ -1,5 +1,6 @@
 """Finds each row's cell."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,10 +8,43 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sketchwood.workers.engine.store import keys
+from sketchwood.workers.engine.store.ledger import Ledger, Totals
+from sketchwood.workers.engine.view import OTHER_GROUPS
+
+
+class GroupLimit:
+    """Lets the first `most` groups of each bucket have a cell of their own."""
+
+    def __init__(self, ledger: Ledger, most: int) -> None:
+        self._ledger, self._most = ledger, most
+        self._new: Counter[int] = Counter()  # since the last checkpoint, by bucket
+        self._stored: dict[int, int] = {}  # counted only where the limit may be near
+
+    def admit(self, cell: bytes) -> bool:
+        start = keys.start_of(cell)
+        new = self._new.setdefault(start, 0)
+        marker = self._ledger.marker
+        stored = marker.totals.get(keys.CELLS, Totals()).cells if marker else 0
+        if stored + new >= self._most:
+            if start not in self._stored:
+                self._stored[start] = sum(1 for _ in self._ledger.live_between(keys.CELLS, start, start + 1))
+            if self._stored[start] + new >= self._most:
+                return cell == keys.cell_key(keys.CELLS, start, OTHER_GROUPS)
+        self._new[start] += 1
+        return True
+
+    def checkpointed(self) -> None:
+        self._stored = {
+            start: self._stored[start] + n for start, n in self._new.items() if start in self._stored
+        }
+        self._new = Counter()
 
 
 def cells_of_rows(starts: NDArray[np.int64], by: Sequence[pa.Array]) -> tuple[list[bytes], NDArray[np.int64]]:
-    """The keys of the cells that these rows fall in, and each row's index into them."""
+    """The keys of the cells that these rows fall in, and each row's index into them.
+
+    The cells are in the order of their first rows.
+    """
     cell_of_row, cells = _number(pa.array(starts))
     for column in by:
         value_of_row, values = _number(column)

@@ -8,11 +8,12 @@ from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import RollupDefinition, fields_of
 from sketchwood.schemas.snapshots import Snapshot
 from sketchwood.workers.engine.cells import Cell, CellType
-from sketchwood.workers.engine.ingest.grouping import cells_of_rows
+from sketchwood.workers.engine.ingest.grouping import GroupLimit, cells_of_rows
 from sketchwood.workers.engine.ingest.horizon import horizons
 from sketchwood.workers.engine.ingest.task import IngestTask, Source
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.journal import Journal
+from sketchwood.workers.engine.view import OTHER_GROUPS
 
 _ROWS_TO_GATHER = 100_000  # an update costs time for each cell it touches, so fewer, larger ones are faster
 _BYTES_A_CELL = 2048  # of Python objects and empty sketches
@@ -20,7 +21,7 @@ _BYTES_A_VALUE = 16
 
 
 class RollupTask(IngestTask):
-    """Only the cells that changed since the last checkpoint, or in it, are in memory."""
+    """Only the cells that changed since the last checkpoint are in memory."""
 
     def __init__(
         self, definition: RollupDefinition, source: Source, journal: Journal, slot: int, writer: bytes
@@ -31,7 +32,7 @@ class RollupTask(IngestTask):
         self._type = CellType(definition)
         self._gathered: list[Batch] = []
         self._changed: dict[bytes, Cell] = {}
-        self._warm: dict[bytes, tuple[Cell, int]] = {}  # with its stored size
+        self._groups = GroupLimit(self.ledger, definition.rollup.max_groups)
         self._changed_bytes = 0
 
     @property
@@ -40,9 +41,9 @@ class RollupTask(IngestTask):
 
     def write_changes(self, now: int, final: bool) -> None:
         self._update_cells(now)
-        self._warm = {}
         self._send(self._store_changed())
         self._changed, self._changed_bytes = {}, 0
+        self._groups.checkpointed()
 
     def _add(self, batch: Batch, now: int) -> None:
         self._gathered.append(Batch(batch.columns.select(self._fields), batch.times, batch.offsets))
@@ -59,7 +60,11 @@ class RollupTask(IngestTask):
         every = self._rollup.every
         starts = batch.times // every * every if every else np.zeros_like(batch.times)
         cells, cell_of_row = cells_of_rows(starts, [batch.columns[field] for field in self._rollup.by])
-        self._type.update([self._open(cell) for cell in cells], batch, cell_of_row)
+        opened: dict[Cell, int] = {}  # groups past the limit share one
+        places = np.array([opened.setdefault(self._open(cell), len(opened)) for cell in cells])
+        self._type.update(
+            list(opened), batch, cell_of_row if len(opened) == len(cells) else places[cell_of_row]
+        )
 
     def _without_late_rows(self, batch: Batch, now: int) -> Batch:
         every, keep = self._rollup.every, self._rollup.keep
@@ -78,14 +83,10 @@ class RollupTask(IngestTask):
     def _open(self, key: bytes) -> Cell:
         if (cell := self._changed.get(key)) is not None:
             return cell
-        if key in self._warm:
-            cell, size = self._warm.pop(key)
-        elif (data := self.ledger.read(key)) is not None:
-            cell, size = self._type.load(data), len(data)
-        else:
-            cell, size = self._type.empty(), 0
-        self._changed[key] = cell
-        self._changed_bytes += size + _BYTES_A_CELL
+        if (data := self.ledger.read(key)) is None and not self._groups.admit(key):
+            return self._open(keys.cell_key(keys.CELLS, keys.start_of(key), OTHER_GROUPS))
+        self._changed[key] = cell = self._type.empty() if data is None else self._type.load(data)
+        self._changed_bytes += len(data or b"") + _BYTES_A_CELL
         return cell
 
     def _store_changed(self) -> Iterator[Snapshot]:
@@ -93,5 +94,4 @@ class RollupTask(IngestTask):
             if self.horizon is None or keys.start_of(key) >= self.horizon:
                 data = cell.to_bytes()
                 self.ledger.write(key, self.offset, cell.rows, data)
-                self._warm[key] = cell, len(data)
                 yield Snapshot(key, cell.rows, data)

@@ -18,7 +18,7 @@ BLOCK_CACHE_SIZE = 32 * _MIB
 MEMTABLES_SIZE = 128 * _MIB
 # Reading a cell steps over its deleted versions until they are compacted, which a quiet stream would put off.
 _WRITES_BETWEEN_FLUSHES = 500
-_KEYS_AT_ONCE = 512
+_KEYS_AT_ONCE = 32  # a key comes with its value, which should still be in the cache when it is asked for
 
 
 class DiskError(SketchwoodError):

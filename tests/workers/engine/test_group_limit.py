@@ -1,0 +1,42 @@
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.pipeline import parse_pipeline
+from tests.support.engine import batch_of, ingest
+
+PIPELINE = parse_pipeline("""
+name = "shop"
+[streams.visits]
+fields = { site = "integer", user = "integer" }
+[[streams.visits.rollups]]
+by = ["site"]
+every = "1m"
+max_groups = 10
+distinct = ["user"]
+""")
+
+
+@pytest.mark.parametrize(("rows_at_once", "save_each"), [(1000, False), (7, True)])
+def test_groups_past_the_limit_count_in_totals_and_other_queries_say_what_they_lack(
+    tmp_path, rows_at_once, save_each
+):
+    random = np.random.default_rng(3)
+    sites, minutes = random.integers(0, 25, 400), random.integers(0, 2, 400)
+    batch = batch_of(pa.record_batch({"site": sites, "user": np.arange(400)}), minutes * 60 * SECOND)
+    client = ingest(PIPELINE, tmp_path, {"visits": batch}, rows_at_once=rows_at_once, save_each=save_each)
+
+    total = client.query("SELECT count(*), count(DISTINCT user) FROM visits")
+    assert (list(total.rows[0]), total.warnings) == ([400, 400], [])
+
+    kept = Counter()
+    for of_minute in (sites[minutes == minute].tolist() for minute in (0, 1)):
+        first = list(dict.fromkeys(of_minute))[:10]
+        kept.update(site for site in of_minute if site in first)
+    by_site = client.query("SELECT site, count(*) FROM visits GROUP BY site")
+    assert dict(map(tuple, by_site.rows)) == kept
+    assert by_site.warnings[0].startswith(f"{400 - kept.total()} rows are left out")
+    assert client.query("SELECT count(DISTINCT site) FROM visits").warnings == by_site.warnings
