@@ -27,11 +27,6 @@ def concepts(steps=STEPS):
         yield pa.table({f"x{i}": BINS.take((5 * column).astype(int)) for i, column in enumerate(X)}), y
 
 
-def vfdt():
-    """It keeps its poor features, because under drift they become the good ones."""
-    return VFDT.paper(drop_poor=False, **SHARED)
-
-
 def follow(model, steps=STEPS):
     """Each step's error and size, and the CPU microseconds a row."""
     errors, sizes, seconds = [], [], 0
@@ -47,9 +42,9 @@ def follow(model, steps=STEPS):
 def main(plot_file=None):
     follow(CVFDT(), 2)  # loads or compiles the kernels
     models = {
-        "VFDT": vfdt(),
+        "VFDT": VFDT.paper(**SHARED),
         "CVFDT": CVFDT.paper(window=WINDOW, recheck_every=20_000, **SHARED),
-        "VFDT on the window": WindowedVFDT(window=WINDOW, every=25_000, like=vfdt()),
+        "VFDT on the window": WindowedVFDT(window=WINDOW, every=25_000, like=VFDT.paper(**SHARED)),
         "CVFDT, defaults": CVFDT(),
     }
     figure = Figure(figsize=(9, 6), layout="constrained")

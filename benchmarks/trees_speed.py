@@ -75,7 +75,7 @@ def moa(X, y):
 
 
 def compare(name, X, y):
-    """A peer that gets only the first rows is flattered, since trees slow down as they grow."""
+    """The slower learners get only the stream's first rows."""
 
     def first(rows):
         return X[:rows], y[:rows]

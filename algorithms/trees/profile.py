@@ -67,7 +67,7 @@ def _hash_all(rows: Rows, hashes: NDArray[np.uint32]) -> None:
 
 
 def _log_shares(shares: NDArray[np.float64], parts: list[Mapping[str, Any]]) -> NDArray[np.float64]:
-    """By cell and tree. Differences that sampling explains are taken out: they would only unbalance the vote."""
+    """By cell and tree. Differences that sampling explains would only unbalance the vote, so they go."""
     rows = np.array([part["rows"] for part in parts])
     pooled = (shares @ rows / rows.sum())[:, None]
     chi_squared = np.sum(rows * (shares - pooled) ** 2 / (pooled + 1e-12))
