@@ -10,6 +10,7 @@ from sketchwood.schemas.dead_letters import dead_letter_topic, to_dead_letter
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.records import Decoder
+from sketchwood.schemas.records.registry import RegistryUnavailableError
 from sketchwood.schemas.snapshots import Tally
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.engine.clock import wall_clock
@@ -36,8 +37,8 @@ class IngestJob(Job[IngestTask]):
         super().__init__(pipeline, settings)
         self._streams = [s for s in pipeline.streams.values() if pipeline.users_of(s.name)]
         self._joins = {d.join_topic: d for d in map(pipeline.model, pipeline.models) if d.sides}
-        registry = registry_of(settings.connection)
-        self._decoders = {stream.name: Decoder(stream, registry) for stream in self._streams}
+        self._registry = registry_of(settings.connection)
+        self._decoders = {stream.name: Decoder(stream, self._registry) for stream in self._streams}
         self._records_read: Counter[str] = Counter()
         self._inputs: dict[str, Topic | None] = {}
 
@@ -100,6 +101,15 @@ class IngestJob(Job[IngestTask]):
             raise LostDataError(f"{loss} To go on without them, start the worker with --accept-lost-input.")
         log.warning("%s Going on without them.", loss)
         task.skip_lost(first_offset)
+
+    def can_read(self, fetched: Fetched) -> bool:
+        try:
+            for stream in self._streams:
+                if stream.topic == fetched.place.topic:
+                    Decoder(stream, self._registry).decode(fetched.records)
+        except RegistryUnavailableError:
+            return False
+        return True
 
     def process(self, fetched: Fetched, tasks: Sequence[IngestTask], journal: Journal) -> None:
         for task in tasks:

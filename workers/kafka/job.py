@@ -35,6 +35,10 @@ class Job(ABC, Generic[T]):
     def tallies(self, tasks: Sequence[T]) -> dict[str, Tally]:
         return {}
 
+    def can_read(self, fetched: Fetched) -> bool:
+        """Whether `process` would get through these records now."""
+        return True
+
     @abstractmethod
     def prepare(self) -> Topic | None:
         """Create the role's topics. Returns its changelog, or None while it must wait for input."""

@@ -58,7 +58,7 @@ class Role(Generic[T]):
         self._reader = Reader(settings.connection, job.layout.offsets_group(job.role))
         self._working = asyncio.Lock()  # held by whoever touches the tasks
         self._sent = self._expected = 0
-        self._paused_until: dict[Place, float] = {}
+        self._paused: dict[Place, Fetched] = {}  # with the records that could not be read yet
         self._failure: asyncio.Future[None] = asyncio.Future()
         self._channel: Any = self._app.channel(maxsize=1)
         self._app.agent(self._channel, name=job.role)(self._agent)
@@ -68,9 +68,8 @@ class Role(Generic[T]):
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set, and then checkpoint and leave the group; or until something fails."""
-        faust = asyncio.ensure_future(self._guarded(self._run_faust))
-        feeder = asyncio.ensure_future(self._guarded(self._feed))
-        observer = asyncio.ensure_future(self._guarded(self._observe))
+        loops = (self._run_faust, self._feed, self._observe, self._retry_paused)
+        running = [asyncio.ensure_future(self._guarded(loop)) for loop in loops]
         stopping: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
         try:
             await asyncio.wait([self._failure, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -80,7 +79,7 @@ class Role(Generic[T]):
                 self._failure.result()
         finally:
             self._failure.cancel()
-            for task in (feeder, observer, stopping, faust):
+            for task in (*running, stopping):
                 task.cancel()
             await self._app.stop()
 
@@ -155,7 +154,7 @@ class Role(Generic[T]):
                 log.warning("%s. Trying again.", error)
                 await asyncio.sleep(1)
                 return
-            self._reader.assign({p: n for p, n in self.slots.offsets.items() if p not in self._paused_until})
+            self._reader.assign({p: n for p, n in self.slots.offsets.items() if p not in self._paused})
             self._expected = self._sent
             self.phase = "running"
             log.info("The %s role is running, with slots %s.", self.job.role, owned)
@@ -170,6 +169,15 @@ class Role(Generic[T]):
         self._sent += 1
         backlog = sum(self._reader.ends[lot.place] - lot.end for lot in fetched)
         await self._channel.put(Delivery(self._sent - 1, fetched, backlog > self.job.records_at_once))
+
+    async def _retry_paused(self) -> None:
+        while True:
+            await asyncio.sleep(_PAUSE_S)
+            for place, fetched in list(self._paused.items()):
+                if await asyncio.to_thread(self.job.can_read, fetched):
+                    async with self._working:
+                        self._paused.pop(place, None)
+                        self._reposition()
 
     async def _agent(self, deliveries: StreamT[Delivery]) -> None:
         async for delivery in deliveries:
@@ -192,11 +200,8 @@ class Role(Generic[T]):
                 log.warning(
                     "%s Partition %d of %s waits.", error, fetched.place.partition, fetched.place.topic
                 )
-                self._paused_until[fetched.place] = time.monotonic() + _PAUSE_S
+                self._paused[fetched.place] = fetched
                 self._reposition()
-        if any(until < time.monotonic() for until in self._paused_until.values()):
-            self._paused_until = {}
-            self._reposition()
         if self.pacer.is_due(self.slots.tasks, time.monotonic(), behind=delivery.behind):
             await self._checkpoint(False)
         return None
