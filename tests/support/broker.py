@@ -9,10 +9,10 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from confluent_kafka import KafkaException
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from tests.support.maven import NoJavaError, class_path
@@ -78,10 +78,18 @@ class JarBroker:
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(KafkaException):
                 if admin.list_topics(timeout=1).brokers:
+                    self._wait_for_coordinators()
                     return
             time.sleep(0.2)
         self.stop()
         raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+
+    def _wait_for_coordinators(self):
+        """Until they are up, librdkafka's `list_consumer_group_offsets` crashes the process."""
+        for group in "ab":  # one for each partition of the offsets topic
+            settings = {"bootstrap.servers": self.address, "group.id": group, "log_level": 0}
+            with closing(Consumer(settings)) as consumer:
+                consumer.committed([TopicPartition("any", 0)], timeout=10)
 
     def stop(self, how=signal.SIGKILL):
         self.process.send_signal(how)

@@ -44,8 +44,8 @@ class RefusedError(SketchwoodError):
 def check_welcome(config: Mapping[str, Any]) -> None:
     """A broker that is down or slow is no error here: the caller's own request waits for it."""
     errors: list[KafkaError] = []
-    quiet = {name: value for name, value in config.items() if name != "logger"} | {"log_level": 0}
-    admin = AdminClient(quiet | {"error_cb": errors.append})
+    quiet: dict[str, Any] = {**config, "log_level": 0, "error_cb": errors.append}
+    admin = AdminClient(quiet)
     deadline = time.monotonic() + _PATIENCE_S
     failure = f"cannot connect to {config['bootstrap.servers']}"
     while time.monotonic() < deadline:

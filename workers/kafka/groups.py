@@ -1,15 +1,24 @@
 """Looks consumer groups up, and deletes them."""
 
 import asyncio
+import time
 import zlib
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from contextlib import closing
+from typing import Any, NamedTuple
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.reader import Place
 from sketchwood.workers.kafka.topics import TIMEOUT_S, BrokerError, Topics
+
+_NO_COORDINATOR = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+)
 
 
 class Member(NamedTuple):
@@ -24,13 +33,9 @@ class Groups:
         self._topics = topics
 
     def members(self, group: str) -> list[Member]:
-        try:
-            request = self._topics.admin.describe_consumer_groups([group], request_timeout=TIMEOUT_S)
-            found = request[group].result()
-        except KafkaException as error:
-            if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
-                return []
-            raise self._topics.failure(f'look up group "{group}"', error) from error
+        found = self._ask("look up", group, _call(self._topics.admin.describe_consumer_groups, group))
+        if found is None:
+            return []
         held = {m.member_id: {tp.partition for tp in m.assignment.topic_partitions} for m in found.members}
         has_standbys = any(n > 1 for n in Counter(slot for slots in held.values() for slot in slots).values())
         active = asyncio.run(self._active_slots(group, found.coordinator.id)) if has_standbys else held
@@ -41,22 +46,32 @@ class Groups:
             members.append(Member(name, sorted(slots), sorted(held[member.member_id] - slots)))
         return sorted(members)
 
-    def offsets(self, group: str) -> dict[Place, int]:
-        wanted = [ConsumerGroupTopicPartitions(group)]
-        try:
-            request = self._topics.admin.list_consumer_group_offsets(wanted, request_timeout=TIMEOUT_S)
-            found = request[group].result().topic_partitions
-        except KafkaException as error:
-            raise self._topics.failure(f'read the offsets of group "{group}"', error) from error
-        return {Place(tp.topic, tp.partition): tp.offset for tp in found if tp.offset >= 0}
+    def offsets(self, group: str, places: Collection[Place]) -> dict[Place, int]:
+        """Through a consumer: the admin client's call crashes the process while a coordinator moves."""
+        if not (wanted := [TopicPartition(*place) for place in places]):
+            return {}
+        with closing(Consumer(self._connection.client_config() | {"group.id": group})) as consumer:
+            found = self._ask("read the offsets of", group, lambda: consumer.committed(wanted, TIMEOUT_S))
+        return {Place(tp.topic, tp.partition): tp.offset for tp in found or () if tp.offset >= 0}
 
     def delete(self, group: str) -> None:
         """Kafka refuses while the group has members."""
-        try:
-            self._topics.admin.delete_consumer_groups([group], request_timeout=TIMEOUT_S)[group].result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
-                raise self._topics.failure(f'delete group "{group}"', error) from error
+        self._ask("delete", group, _call(self._topics.admin.delete_consumer_groups, group))
+
+    def _ask(self, verb: str, group: str, request: Callable[[], Any]) -> Any:
+        """None if there is no such group. Waits for a coordinator that is starting or moving."""
+        deadline = time.monotonic() + TIMEOUT_S
+        while True:
+            try:
+                return request()
+            except KafkaException as error:
+                if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+                    return None
+                if error.args[0].code() not in _NO_COORDINATOR or time.monotonic() > deadline:
+                    # A description's own text is empty, or only names the request.
+                    plain = KafkaException(KafkaError(error.args[0].code()))
+                    raise self._topics.failure(f'{verb} group "{group}"', plain) from error
+            time.sleep(0.2)
 
     async def _active_slots(self, group: str, coordinator: int) -> dict[str, set[int]]:
         """To Kafka a standby is an owner too. Faust's own record of it is data that librdkafka drops."""
@@ -87,3 +102,7 @@ class Groups:
                 owned = ClientMetadata.loads(record).assignment.active_tps
                 active[member["member_id"]] = {tp.partition for tp in owned}
         return active
+
+
+def _call(method: Callable[..., Any], group: str) -> Callable[[], Any]:
+    return lambda: method([group], request_timeout=TIMEOUT_S)[group].result()

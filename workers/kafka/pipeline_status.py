@@ -9,6 +9,7 @@ from sketchwood.schemas.definitions import Definition, ModelDefinition, users_fo
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.schemas.snapshots import Tally
 from sketchwood.workers.engine.global_view import GlobalView
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.follower import changelog_view
@@ -90,7 +91,7 @@ class _Survey:
         )
 
     def _bounds(self, *names: str) -> dict[Place, tuple[int, int]]:
-        bounds = {}
+        bounds: dict[Place, tuple[int, int]] = {}
         for name in names:
             if topic := self._topics.find(name):
                 bounds |= {Place(name, p): pair for p, pair in enumerate(watermarks(self._topics, topic))}
@@ -105,7 +106,7 @@ class _Survey:
             self._problems.append(f"no worker has the {role} role.")
         elif not any(member.slots for member in members):
             self._problems.append(f"the workers with the {role} role are rebalancing.")
-        offsets = self._groups.offsets(self._layout.offsets_group(role))
+        offsets = self._groups.offsets(self._layout.offsets_group(role), bounds)
         lags = [self._lag(place, offsets.get(place), *pair) for place, pair in bounds.items()]
         slots = changelog.partitions if changelog else 1
         for slot in range(slots):
@@ -144,10 +145,15 @@ class _Survey:
         return DefinitionStatus(
             str(definition),
             sum(report.tally.accepted for report in reports.values()),
-            sum(report.tally.rejected for report in reports.values()),
+            sum(_rejected(report.tally) for report in reports.values()),
             {p: round(max(0, view.now() - report.sent_at) / SECOND, 1) for p, report in reports.items()},
             [p for topic, p in inputs if topic == _source_topic(definition) and p not in reports],
         )
+
+
+def _rejected(tally: Tally) -> int:
+    sides = (tally.join.rows, tally.join.labels) if tally.join else ()
+    return tally.rejected + sum(each.rejected for side in sides for each in side.tallies.values())
 
 
 def _source_topic(definition: Definition) -> str:

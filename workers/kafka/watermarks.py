@@ -1,7 +1,7 @@
 """Where a topic's partitions start and end, in two requests however many there are."""
 
 from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from sketchwood.workers.kafka.topics import TIMEOUT_S, Topic, Topics
 
@@ -17,6 +17,7 @@ def watermarks(topics: Topics, topic: Topic) -> list[tuple[int, int]]:
         return [requests[place].result().offset for place in sorted(requests, key=lambda tp: tp.partition)]
 
     try:
-        return list(zip(offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest()), strict=True))
+        firsts, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())  # type: ignore[no-untyped-call]
     except KafkaException as error:
         raise topics.failure(f'look up the offsets of topic "{topic.name}"', error) from error
+    return list(zip(firsts, ends, strict=True))

@@ -79,6 +79,7 @@ def test_status_tells_owners_from_standbys_and_shows_the_lag_when_they_have_gone
     assert found.dead_letters == len(cluster.consume(f"{cluster.name}.dead-letters")) > 0
 
     assert [worker.stop() for worker in workers] == [0, 0]
+    cluster.until(lambda: sum("no worker" in problem for problem in status_of(cluster).problems) == 2)
     cluster.produce(topic, visits("b", 7))
     printed = json.loads(command(cluster, "status", "--json").stdout)
     assert printed["slots"][0] == {

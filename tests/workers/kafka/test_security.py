@@ -170,11 +170,11 @@ def documented_rights(name):
         who, operations, kind, names = (cell.replace("`", "").strip() for cell in row)
         if who:
             entry = rights[who.split(",")[0]] = []
-        kind = kind.replace("Id", "_ID").upper()
+        operations, kind = (
+            re.sub(r"(?<=[a-z])(?=[A-Z])", "_", words).upper() for words in (operations, kind)
+        )
         for listed in names.replace("shop.", f"{name}.").split(", "):
-            entry += [
-                (op, kind, n) for op in operations.upper().split(", ") for n in topics.get(listed, [listed])
-            ]
+            entry += [(op, kind, n) for op in operations.split(", ") for n in topics.get(listed, [listed])]
     return rights
 
 
@@ -198,15 +198,17 @@ def test_the_documented_acls_are_enough_for_each_role_and_command(secure, cluste
     rows.write_text("\n".join(map(json.dumps, ROWS)))
     run("sketchwood send", cluster.file, f"visits={rows}", f"labels={rows}", "--partitions", 1)
     assert "spent" in run("sketchwood init", "--topic", f"in-{name}")
-    cluster.produce(f"in-{name}", [b"unreadable"])
+    cluster.produce(f"in-{name}", [{"spent": "much"}])
     workers = [
         start(cluster, address, users[role], "--role", role) for role in ("query", "aggregate", "ingest")
     ]
     unused -= {"query", "aggregate", "ingest"}
     assert cluster.until_covered(workers[0], "visits", len(ROWS) + 1) == len(ROWS)
     cluster.until(lambda: cluster.client(workers[0]).describe("buyer")["seen"] == len(ROWS))
+    cluster.until(lambda: cluster.client(workers[0]).describe("buyer")["warnings"])
     status = json.loads(run("sketchwood status", cluster.file, "--json"))
     assert (status["dead_letters"], status["problems"]) == (1, [])
+    assert [definition["rejected"] for definition in status["definitions"]] == [1, 1]
     assert None not in [place["offset"] for slot in status["slots"] for place in slot["partitions"]]
     assert [worker.stop() for worker in workers] == [0, 0, 0]
     answer = run("sketchwood query", cluster.file, "SELECT count(*) FROM visits", "--json")
@@ -216,7 +218,9 @@ def test_the_documented_acls_are_enough_for_each_role_and_command(secure, cluste
 
     with pytest.raises(AssertionError, match=r"(?i)error: cannot delete .*authorization failed"):
         run("sketchwood status", cluster.file, "--yes", command=["reset"])
-    assert "Sent 0 again" in run("sketchwood dead-letters --resend", cluster.file)
+    cluster.define(WITH_MODEL.replace('spent = "number"', 'spent = "text"'))
+    assert "Sent 1 again" in run("sketchwood dead-letters --resend", cluster.file)
+    cluster.define(WITH_MODEL)
     run("sketchwood reset", cluster.file, "--yes")
     assert not [topic for topic in secure.admin.list_topics().topics if topic.startswith(name)]
     assert not unused
