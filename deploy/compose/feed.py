@@ -1,4 +1,4 @@
-"""Sends a generated shop's visits until it is stopped. Every two minutes its customers change their habits."""
+"""Sends a generated shop's visits for ever. Every two minutes its customers change their habits."""
 
 import os
 import time

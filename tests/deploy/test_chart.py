@@ -34,7 +34,8 @@ def create(tmp_path_factory):
     (folder / "key.pem").write_bytes(key)
     (folder / "tokens.csv").write_text("test,test,1,system:masters\n")
     commands = [
-        f"{etcd} --data-dir=etcd --unsafe-no-fsync --listen-client-urls={clients} --advertise-client-urls={clients} "
+        f"{etcd} --data-dir=etcd --unsafe-no-fsync "
+        f"--listen-client-urls={clients} --advertise-client-urls={clients} "
         f"--listen-peer-urls={peers} --initial-advertise-peer-urls={peers} --initial-cluster=default={peers}",
         f"{apiserver} --etcd-servers={clients} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 "
         f"--secure-port={port} --endpoint-reconciler-type=none --cert-dir=. --token-auth-file=tokens.csv "

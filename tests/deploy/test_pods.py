@@ -112,7 +112,7 @@ def test_every_metric_of_the_alerts_the_dashboard_and_the_docs_exists(samples):
     used = {file.name: set(re.findall(r"\b(?:sketchwood|process)_\w+", file.read_text())) for file in files}
     real = {sample.name for sample in samples}
     histograms = {name.removesuffix("_bucket") for name in real}
-    assert {name: names - real - histograms for name, names in used.items()} == dict.fromkeys(used, set())
+    assert set().union(*used.values()) - real - histograms == set()
     assert min(map(len, used.values())) > 3
     ours = {name for name in real if name.startswith("sketchwood_") and "_http_" not in name}
     assert ours <= used["monitoring.md"]

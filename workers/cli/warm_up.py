@@ -1,5 +1,7 @@
 """Runs every kind of sketch and model through the engine, so that Numba compiles the signatures it needs."""
 
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -42,6 +44,7 @@ kmeans = { stream = "rows", kind = "kmeans", features = ["a", "b"], k = 3 }
 pca = { stream = "rows", kind = "pca", features = ["a", "b", "n"], k = 1 }
 ski_rental = { stream = "rows", kind = "ski_rental", features = ["a"], key = "who", price = 50 }
 universal = { stream = "rows", kind = "portfolio", features = ["a", "b"] }
+sampled = { stream = "rows", kind = "portfolio", features = ["a", "b"], samples = 10 }
 newton = { stream = "rows", kind = "portfolio", features = ["a", "b"], strategy = "newton" }
 """
 _QUERIES = (
@@ -61,8 +64,8 @@ def warm_up() -> None:
         for turn in range(2):  # the second restores the first's state, and meets a drift
             rows = _rows(random, turn)
             file.write_bytes(msgspec.json.Encoder().encode_lines(rows))
-            arguments = ["run", pipeline, file, "--state", state, "--partitions", 2, "--key", "who"]
-            build_app()(list(map(str, arguments)), standalone_mode=False)
+            _command("run", pipeline, file, "--state", state, "--partitions", 2, "--key", "who")
+        _command("uniq", file)
         client = Client(pipeline, state=state)
         for sql in _QUERIES:
             client.query(sql)
@@ -72,13 +75,18 @@ def warm_up() -> None:
                 client.model(name).predict_many(rows[:10], reason=model.kind in ("cvfdt", "vfdt"))
 
 
+def _command(*arguments: object) -> None:
+    with redirect_stdout(StringIO()):
+        build_app()(list(map(str, arguments)), standalone_mode=False)
+
+
 def _rows(random: np.random.Generator, turn: int) -> list[dict[str, Any]]:
     a, b = np.exp(random.normal(0, 0.01, (2, _ROWS)))
     n = np.arange(turn * _ROWS, (turn + 1) * _ROWS)
     columns = {
         "ts": 1_700_000_000_000 + 10 * n,
         "a": a,
-        "b": b,
+        "b": pa.array(b, mask=n % 100 == 99),
         "n": n,
         "word": np.char.add("w", random.zipf(1.05, _ROWS).astype(str)),
         "who": np.char.add("k", random.integers(0, 8, _ROWS).astype(str)),

@@ -15,30 +15,50 @@ from sketchwood.workers.web.limits import too_large
 
 MOST_ROWS = 10_000
 MOST_ROWS_WITH_REASONS = 1_000
+_SHORT_BODY = 8192
+_SWITCH = {"true": True, "1": True, "": True, "false": False, "0": False}
 
-MODELS = web.AppKey("models", dict[str, GlobalModel])
+
+class ServedModel:
+    """Follows the versions of one global model."""
+
+    def __init__(self, definition: ModelDefinition, direct: Direct) -> None:
+        self._definition, self._direct = definition, direct
+        self._model: GlobalModel | None = None
+        self._has_scored: int | None = None  # a version that is thawed, with its kernels compiled
+
+    async def answer(self, body: bytes, reason: bool) -> web.Response:
+        with self._direct.open_view() as view:
+            version = view.model_version(self._definition)
+        is_one_row = len(body) <= _SHORT_BODY and body.startswith(b"{")
+        if is_one_row and not reason and version == self._has_scored:
+            return self._answer(version, body, reason)  # quicker than waking a thread
+        return await asyncio.to_thread(self._answer, version, body, reason)
+
+    def _answer(self, version: int, body: bytes, reason: bool) -> web.Response:
+        rows = _rows_in(body, MOST_ROWS_WITH_REASONS if reason else MOST_ROWS)
+        model = self._model
+        if model is None or model.version != version:
+            model = self._model = GlobalModel(self._definition, self._direct)
+        scored = model.score([rows] if isinstance(rows, dict) else rows, reason=reason)
+        found = scored.only() if isinstance(rows, dict) else {"predictions": scored.predictions}
+        if any("error" not in prediction for prediction in scored.predictions):
+            self._has_scored = scored.version
+        warnings = [f'no value for "{feature}": it counts as missing.' for feature in scored.absent]
+        return reply(found | {"version": scored.version, "warnings": warnings})
+
+
+MODELS = web.AppKey("models", dict[str, ServedModel])
 routes = web.RouteTableDef()
 
 
 @routes.post("/models/{name}/predict")
 async def predict(request: web.Request) -> web.Response:
     direct, definition = backend(request), model_named(request)
-    reason = {"true": True, "1": True, "": True, "false": False, "0": False}.get(
-        request.query.get("reason", "false").lower()
-    )
-    if reason is None:
+    if (reason := _SWITCH.get(request.query.get("reason", "false").lower())) is None:
         raise SketchwoodError("`reason` must be true or false.")
-    body, models = await request.read(), request.app[MODELS]
-
-    def answer() -> web.Response:
-        rows = _rows_in(body, MOST_ROWS_WITH_REASONS if reason else MOST_ROWS)
-        is_one = isinstance(rows, dict)
-        scored = _newest(definition, direct, models).score([rows] if is_one else rows, reason=reason)
-        warnings = [f'no value for "{feature}": it counts as missing.' for feature in scored.absent]
-        found = scored.only() if is_one else {"predictions": scored.predictions}
-        return reply(found | {"version": scored.version, "warnings": warnings})
-
-    return await asyncio.to_thread(answer)
+    served = request.app[MODELS].setdefault(definition.model.name, ServedModel(definition, direct))
+    return await served.answer(await request.read(), reason)
 
 
 def _rows_in(body: bytes, most: int) -> Any:
@@ -54,14 +74,3 @@ def _rows_in(body: bytes, most: int) -> Any:
             f"or {MOST_ROWS_WITH_REASONS:,} with reasons."
         )
     return rows
-
-
-def _newest(definition: ModelDefinition, direct: Direct, models: dict[str, GlobalModel]) -> GlobalModel:
-    with direct.open_view() as view:
-        version = view.model_version(definition)
-    model = models.get(definition.model.name)
-    if model is None:
-        model = models[definition.model.name] = GlobalModel(definition, direct)
-    elif model.version != version:
-        model.refresh()
-    return model

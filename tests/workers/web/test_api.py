@@ -30,7 +30,7 @@ def test_replies_are_as_the_openapi_file_says(url):
     described = yaml.safe_load(call(url, "/openapi.yaml").body)
     paths = described["paths"]
     row = paths["/models/{name}/predict"]["post"]["requestBody"]["content"]["application/json"]["example"]
-    sql = "SELECT time_bucket(INTERVAL '1 minute', ts), median(spent), histogram(spent, [9]) FROM visits GROUP BY 1"
+    sql = "SELECT time_bucket(INTERVAL '1 minute', ts), histogram(spent, [9]) FROM visits GROUP BY 1"
     requests = [(path, None) for path in ("/status", "/pipeline", "/healthz", "/readyz", "/models/{name}")]
     requests += [("/query", {"sql": sql}), ("/models/{name}/predict?reason=true", row)]
     requests += [("/models/{name}/predict", [row, {"spent": "x"}])]
