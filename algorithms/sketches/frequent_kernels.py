@@ -24,10 +24,10 @@ def read(data: Bytes, begins: Ints, ends: Ints, weights: Floats, surpluses: Floa
         floor = uint64(word_at(data, at + 8)).view(np.float64)
         at += _HEADER
         for _ in range(count):
-            length = np.int64(data[at])
+            length = int(np.int64(data[at]))
             at += 1
             if length == _LONG:
-                length = np.int64(word_at(data, at))
+                length = int(np.int64(word_at(data, at)))
                 at += 8
             begins[counter], ends[counter] = at, at + length
             at += length + 1

@@ -36,12 +36,12 @@ def _newlines_at(_: Any, data: Any, at: Any) -> Any:
 def split_lines(data: Bytes, begins: Ints, ends: Ints) -> int:
     """Each line that is not empty, without its LF or CRLF. The length of `data` is a multiple of `STRIDE`."""
     lines = uint64(0)
-    begin = 0
+    begin = np.int64(0)
     for at in range(0, len(data), STRIDE):
         newlines = _newlines_at(data, at)
         while newlines:
             newline = at + np.int64(trailing_zeros(newlines))
-            end = newline - (data[uint64(max(newline - 1, 0))] == _RETURN)
+            end = newline - (data[uint64(newline - (newline > 0))] == _RETURN)
             begins[lines], ends[lines] = begin, end
             lines += uint64(end > begin)
             begin = newline + 1

@@ -56,8 +56,8 @@ def scan(source: Source, keys: Sequence[Expression] = ()) -> list[Row]:
     _report(source, stretches, live)
     if gatherer.rows_left_out:
         source.context.warn(
-            f"{gatherer.rows_left_out:,} rows are left out: their groups came after a bucket of {source.definition} "
-            f"had reached max_groups = {source.rollup.max_groups:,}."
+            f"{gatherer.rows_left_out:,} rows are left out: their groups came after a bucket of "
+            f"{source.definition} had reached max_groups = {source.rollup.max_groups:,}."
         )
     return list(gatherer.rows.values())
 
