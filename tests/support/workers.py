@@ -9,13 +9,15 @@ import time
 from contextlib import contextmanager
 from urllib.request import urlopen
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import load_pipeline
 from sketchwood.workers.client import Client
 from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.groups import Groups
 from sketchwood.workers.kafka.layout import Layout
+from sketchwood.workers.kafka.reader import Place
 from sketchwood.workers.kafka.topics import Topics
 from tests.support.ports import free_port
 
@@ -107,9 +109,9 @@ class Cluster:
     def offsets_committed(self, stream):
         """The sum of what lag tools would see."""
         topic = load_pipeline(self.file).stream(stream).topic
-        group = ConsumerGroupTopicPartitions(Layout(self.name).offsets_group("ingest"))
-        (request,) = self.topics.admin.list_consumer_group_offsets([group]).values()
-        return sum(place.offset for place in request.result().topic_partitions if place.topic == topic)
+        places = [Place(topic, partition) for partition in range(self.topics.find(topic).partitions)]
+        groups = Groups(Connection(self.broker), self.topics)
+        return sum(groups.offsets(Layout(self.name).offsets_group("ingest"), places).values())
 
     def consume(self, topic):
         """Every record that a topic holds now."""
@@ -159,6 +161,6 @@ class Cluster:
     def close(self):
         for worker in self.workers:
             worker.stop(signal.SIGKILL)
-        if own := [topic for topic in self.topics.admin.list_topics().topics if topic.startswith(self.name)]:
+        if own := [topic for topic in self.topics.names() if topic.startswith(self.name)]:
             for deletion in self.topics.admin.delete_topics(own).values():
                 deletion.exception()

@@ -61,6 +61,9 @@ class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
         consumer._fetch_max_wait_ms = 250
         return consumer
 
+    def close(self) -> None:
+        """Faust calls this if a rebalance comes while it stops, and then never leaves the group."""
+
 
 class _Consumer(aiokafka.Consumer):
     logger = FAUST_LOG

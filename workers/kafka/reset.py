@@ -1,5 +1,6 @@
 """Deletes what a pipeline's workers keep in Kafka, so that they start over."""
 
+import re
 import time
 from concurrent.futures import wait
 
@@ -26,7 +27,9 @@ class Reset:
         self._groups = Groups(connection, self._topics)
         self._inputs = sorted({stream.topic for stream in pipeline.streams.values()})
         users = {*self._inputs, *(model.output for model in pipeline.models.values())}
-        self.topics = [name for name in own_topics(pipeline) if name not in users and self._topics.find(name)]
+        own = own_topics(pipeline)
+        joins = re.compile(rf"{re.escape(pipeline.name)}\.join-.+-[0-9a-f]{{8}}")  # of edited models too
+        self.topics = [n for n in self._topics.names() if (n in own or joins.fullmatch(n)) and n not in users]
         self._refuse_while_workers_run()
 
     def dropped_input(self) -> dict[str, int]:

@@ -47,6 +47,12 @@ class Topics:
             raise self.failure(f'look up topic "{name}"', error) from error
         return Topic(name, str(found.topic_id), len(found.partitions))
 
+    def names(self) -> list[str]:
+        try:
+            return sorted(self.admin.list_topics(timeout=TIMEOUT_S).topics)
+        except KafkaException as error:
+            raise self.failure("list the topics", error) from error
+
     def ensure(self, name: str, partitions: int, settings: Mapping[str, str] | None = None) -> Topic:
         """The topic as it is, or newly created with these partitions and settings."""
         if found := self.find(name):
