@@ -58,6 +58,9 @@ def test_the_page_runs_queries_and_shows_the_tree_with_every_value_as_text(brows
         page.get_by_role("button", name="over time").click()
         expect(page.locator("#answer .js-fill")).to_have_count(1)
 
+        page.get_by_role("button", name="What can I ask?").click()
+        expect(page.locator("#answer .chart")).to_be_hidden()
+
         run(page, f'SELECT count(*) FROM "{MARKUP}"')
         expect(page.locator("#answer .error")).to_contain_text(MARKUP)
         assert page.evaluate("window.ran") is None

@@ -71,7 +71,7 @@ function coverage({ rows, bounds, covers }, tookMs) {
   const partitions = Object.values(covers.offsets).flatMap(Object.keys).length;
   const parts = [
     `${rows.length > MOST_ROWS ? `The first ${MOST_ROWS} of ` : ""}${plural(rows.length, "row")} in ${Math.round(tookMs)} ms`,
-    bounds.flat().some((each) => each !== null) ? "ranges hold 95% of the time" : "exact",
+    bounds.flat().some((each) => each !== null) ? "ranges hold 95% of the time" : "values are exact",
     covers.age_s != null && `covers ${plural(partitions, "partition")}, ${duration(covers.age_s)} old`,
     covers.from && `${time(covers.from)} to ${time(covers.to)} UTC`,
   ];
@@ -79,7 +79,7 @@ function coverage({ rows, bounds, covers }, tookMs) {
 }
 
 /** A function that draws the answer, or null. */
-function chartOf({ columns, types, rows, bounds }) {
+function chartOf({ columns, types, rows, bounds, covers }) {
   const all = columns.map((_, column) => column);
   const where = (...wanted) => all.filter((column) => wanted.includes(types[column]));
   const [histogram] = where("map");
@@ -94,7 +94,8 @@ function chartOf({ columns, types, rows, bounds }) {
     }));
     return (container) => drawBars(container, series);
   }
-  if (rows.length < 2 || !measures.length || !keys.length) return null;
+  const isOfData = Object.keys(covers.offsets).length > 0; // DESCRIBE is not
+  if (!isOfData || rows.length < 2 || !measures.length || !keys.length || keys.length > 3) return null;
 
   const [clock] = where("time", "date");
   const along = clock === undefined ? keys : [clock];

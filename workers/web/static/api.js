@@ -31,7 +31,7 @@ export async function repeat(step, everyMs = 2000) {
   for (let first = true; ; first = false) {
     const started = performance.now();
     if ((first || !document.hidden) && (await step()) === false) return;
-    const pause = Math.max(everyMs, Math.min(60_000, 9 * (performance.now() - started)));
+    const pause = first ? everyMs : Math.max(everyMs, Math.min(60_000, 9 * (performance.now() - started)));
     await new Promise((resume) => setTimeout(resume, pause));
   }
 }

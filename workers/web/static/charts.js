@@ -92,5 +92,5 @@ export function drawAccuracy(container, history, events) {
     hovertext: events.map(({ text }) => plain(text)),
     hoverinfo: "text",
   };
-  draw(container, [line, marks], { xaxis: { ticksuffix: " rows" }, yaxis: { tickformat: ".0%" }, showlegend: false });
+  draw(container, [line, marks], { xaxis: { ticksuffix: " rows", nticks: 6 }, yaxis: { tickformat: ".0%" }, showlegend: false });
 }

@@ -64,7 +64,7 @@ export function watchModel({ name, kind, features, label }) {
     if (!learning.hidden) {
       const told = model.drift_events.map((event) => ({ ...event, text: sentence(event) }));
       drawAccuracy(chart, model.history, told);
-      const item = (event) => element("li", {}, event.text, quiet(`partition ${event.partition}, at its row ${number(event.row)}`));
+      const item = (event) => element("li", {}, event.text, quiet(particulars(event)));
       show(events, told.length ? told.reverse().map(item) : quiet("None so far."));
     }
     if (!forest.hidden) {
@@ -101,5 +101,10 @@ function scores(model) {
 function sentence({ event, from, to, path }) {
   if (event === "window") return `Errors rose, so the window shrank from ${plural(from, "row")} to ${number(to)}`;
   const where = path.length ? `Where ${path.join(" and ")}` : "At the root";
-  return `${where}: ${to.test ?? "a leaf"} replaced ${from.test ?? "a leaf"} (${percent(from.accuracy, 0)} to ${percent(to.accuracy, 0)})`;
+  return `${where}: ${to.test ?? "a leaf"} replaced ${from.test ?? "a leaf"}`;
+}
+
+function particulars({ event, from, to, partition, row }) {
+  const gain = event === "window" ? "" : ` · accuracy there ${percent(from.accuracy, 0)} to ${percent(to.accuracy, 0)}`;
+  return `partition ${partition}, at its row ${number(row)}${gain}`;
 }
