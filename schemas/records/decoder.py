@@ -18,7 +18,7 @@ from sketchwood.schemas.records.rows import Problems, RowReader
 from sketchwood.schemas.records.times import LATEST
 from sketchwood.schemas.stream import HEADERS, KEY, Stream, is_outside_value
 
-_PART = 2_000  # records whose parsed values fit the CPU's cache
+_PART = 1_000  # records whose parsed values fit the CPU's cache
 _VALUE_SCHEMA, _KEY_SCHEMA = "__value_schema_id", "__key_schema_id"
 
 

@@ -31,6 +31,7 @@ _RECORDS_BEFORE_SUSPECTING_A_TYPO = 100
 class IngestJob(Job[IngestTask]):
     role = "ingest"
     records_at_once = 10_000
+    reports_when_idle = True
     share_of_interval = 1.0
 
     def __init__(self, pipeline: Pipeline, settings: WorkerSettings) -> None:

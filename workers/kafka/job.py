@@ -21,6 +21,7 @@ class Job(ABC, Generic[T]):
 
     role: ClassVar[str]
     records_at_once: ClassVar[int]
+    reports_when_idle: ClassVar[bool] = False
     share_of_interval: ClassVar[float]  # of `checkpoint_interval_s` between its checkpoints
 
     def __init__(self, pipeline: Pipeline, settings: WorkerSettings) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple
 
 from faust import StreamT
@@ -33,7 +34,6 @@ class Delivery(NamedTuple):
 
     number: int
     fetched: list[Fetched]
-    behind: bool
 
 
 class Role(Generic[T]):
@@ -58,6 +58,9 @@ class Role(Generic[T]):
         self._reader = Reader(settings.connection, job.layout.offsets_group(job.role))
         self._working = asyncio.Lock()  # held by whoever touches the tasks
         self._sent = self._expected = 0
+        self._taken = asyncio.Event()
+        self._behind = False
+        self._checkpointed: dict[Place, int] = {}
         self._paused: dict[Place, Fetched] = {}  # with the records that could not be read yet
         self._failure: asyncio.Future[None] = asyncio.Future()
         self._channel: Any = self._app.channel(maxsize=1)
@@ -160,15 +163,24 @@ class Role(Generic[T]):
             log.info("The %s role is running, with slots %s.", self.job.role, owned)
 
     async def _fetch(self) -> None:
+        most = self.job.records_at_once
         try:
-            fetched = await asyncio.to_thread(self._reader.read, self.job.records_at_once, _TICK_S)
+            # With a backlog nothing has to be waited for, and records made on this thread stay in its cache.
+            fetched = self._reader.read(most, 0) if self._behind else []
+            fetched = fetched or await asyncio.to_thread(self._reader.read, most, _TICK_S)
         except OutOfRangeError:
             async with self._working:
                 self._reposition()
             return
+        self._behind = sum(self._reader.ends[lot.place] - lot.end for lot in fetched) > most
         self._sent += 1
-        backlog = sum(self._reader.ends[lot.place] - lot.end for lot in fetched)
-        await self._channel.put(Delivery(self._sent - 1, fetched, backlog > self.job.records_at_once))
+        self._taken.clear()
+        await self._channel.put(Delivery(self._sent - 1, fetched))
+        # The agent has the reader until it is done, unless Faust has dropped the delivery.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._taken.wait(), 1)
+        async with self._working:
+            pass
 
     async def _retry_paused(self) -> None:
         while True:
@@ -182,8 +194,10 @@ class Role(Generic[T]):
     async def _agent(self, deliveries: StreamT[Delivery]) -> None:
         async for delivery in deliveries:
             async with self._working:
+                self._taken.set()
                 if self.phase == "running" and delivery.number >= self._expected:
                     await self._guarded(self._process, delivery)
+                delivery.fetched.clear()  # Faust holds on to an event until the next
 
     async def _process(self, delivery: Delivery) -> None:
         if delivery.number > self._expected:  # Faust empties its queues around a rebalance
@@ -202,7 +216,8 @@ class Role(Generic[T]):
                 )
                 self._paused[fetched.place] = fetched
                 self._reposition()
-        if self.pacer.is_due(self.slots.tasks, time.monotonic(), behind=delivery.behind):
+        is_needed = self.job.reports_when_idle or self.slots.offsets != self._checkpointed
+        if is_needed and self.pacer.is_due(self.slots.tasks, time.monotonic(), behind=self._behind):
             await self._checkpoint(False)
         return None
 
@@ -217,7 +232,9 @@ class Role(Generic[T]):
             return
         started = time.monotonic()
         await checkpoint(tasks, self.journal, wall_clock(), final=final)
-        self._reader.commit(self.slots.offsets)
+        if self._checkpointed != (offsets := self.slots.offsets):
+            self._checkpointed = offsets
+            self._reader.commit(offsets)
         self.pacer.record(started, time.monotonic())
         status, written = self.status, self.journal.bytes_written
         status.checkpoints += 1
