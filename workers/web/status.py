@@ -1,12 +1,13 @@
 """What this worker is doing and, if it has the query role, how far the whole pipeline has got."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
 from aiohttp import web
 
+from sketchwood.schemas.definitions import Definition
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import Pipeline
@@ -34,9 +35,10 @@ class PartitionReport(msgspec.Struct):
 class StreamReport(msgspec.Struct):
     name: str
     topic: str
-    partitions: list[PartitionReport]
-    missing: list[int]  # partitions not heard from
-    errors: list[str]  # why queries of this stream are refused
+    is_join: bool = False
+    partitions: list[PartitionReport] = []
+    missing: list[int] = []  # partitions not heard from
+    errors: list[str] = []  # why queries of this stream are refused
 
 
 @routes.get("/status")
@@ -54,18 +56,26 @@ def stream_reports(worker: Worker) -> list[StreamReport] | None:
 
 
 def _reports(pipeline: Pipeline, view: GlobalView) -> Iterator[StreamReport]:
+    """A model with late labels counts the partitions of its join topic, which are not its stream's."""
+    joined = [model for model in map(pipeline.model, pipeline.models) if model.sides]
     for name, stream in pipeline.streams.items():
-        heard: dict[int, list[Progress]] = {}
-        missing, errors = set[int](), []
-        for definition in pipeline.definitions_of(name):
-            for partition, each in view.state(definition).heard.items():
-                heard.setdefault(partition, []).append(each.latest)
-            try:
-                missing.update(view.coverage(definition).missing)
-            except LostDataError as error:
-                errors.append(str(error))
-        partitions = [_slowest(heard[partition], view.now()) for partition in sorted(heard)]
-        yield StreamReport(name, stream.topic, partitions, sorted(missing), errors)
+        if definitions := [each for each in pipeline.definitions_of(name) if each not in joined]:
+            yield _report(StreamReport(name, stream.topic), definitions, view)
+    for model in joined:
+        yield _report(StreamReport(str(model), model.join_topic, is_join=True), [model], view)
+
+
+def _report(report: StreamReport, definitions: Sequence[Definition], view: GlobalView) -> StreamReport:
+    heard: dict[int, list[Progress]] = {}
+    for definition in definitions:
+        for partition, each in view.state(definition).heard.items():
+            heard.setdefault(partition, []).append(each.latest)
+        try:
+            report.missing = sorted({*report.missing, *view.coverage(definition).missing})
+        except LostDataError as error:
+            report.errors.append(str(error))
+    report.partitions = [_slowest(heard[partition], view.now()) for partition in sorted(heard)]
+    return report
 
 
 def _slowest(reports: list[Progress], now: int) -> PartitionReport:

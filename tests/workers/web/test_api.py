@@ -7,10 +7,12 @@ import yaml
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
+from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.client.direct import Direct
 from sketchwood.workers.web.access import Access
 from sketchwood.workers.web.app import build_api
 from sketchwood.workers.web.limits import LARGEST_REQUEST, RUNNING, WAITING
+from tests.support.engine import batch_of, ingest
 from tests.support.web import SHOP, FolderWorker, call, served, shop, visits
 
 COUNT = {"sql": "SELECT count(*) FROM visits"}
@@ -46,6 +48,19 @@ def test_the_status_has_each_partitions_count(url):
         (0, 20_000),
         (1, 20_000),
     ]
+
+
+def test_a_model_with_late_labels_is_served_and_reports_on_its_join_topic(tmp_path):
+    text = SHOP.replace('label = "bought"', 'label = "paid"\nid = "user"\nlabels = { stream = "orders" }')
+    pipeline = parse_pipeline(text + '[streams.orders]\nfields = { user = "text", paid = "text" }')
+    rows = visits(300)
+    orders = rows.select(["user", "bought"]).rename_columns(["user", "paid"])
+    batches = {"visits": batch_of(rows, range(300)), "orders": batch_of(orders, range(300))}
+    with served(FolderWorker(ingest(pipeline, tmp_path, batches))) as url:
+        stream, join = call(url, "/status").json["streams"]
+        assert call(url, "/models/buyer/predict", {"spent": 1}).json["prediction"] == "yes"
+    assert (stream["name"], stream["partitions"][0]["offset"]) == ("visits", 300)
+    assert (join["topic"], join["is_join"]) == (pipeline.model("buyer").join_topic, True)
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,7 @@ function scores(model) {
     tile("Overall accuracy", percent(model.accuracy)),
     tile("Always the commonest class", percent(model.baselines.majority)),
     tile("Kappa", model.kappa?.toFixed(2) ?? "–"),
+    model.late_labels && tile("Waiting for a label", number(model.late_labels.waiting_rows)),
   ];
 }
 

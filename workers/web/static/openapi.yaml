@@ -338,6 +338,7 @@ components:
       properties:
         name: {type: string}
         topic: {type: string}
+        is_join: {type: boolean, description: The topic where a model's rows meet their late labels}
         partitions:
           description: Each as of its last checkpoint, and of its slowest rollup or model
           type: array

@@ -11,11 +11,14 @@ const sum = (partitions, key) => partitions.reduce((total, partition) => total +
 export function showStreams(streams) {
   const partitions = streams.flatMap((stream) => stream.partitions);
   const age = Math.max(...partitions.map((partition) => partition.age_s));
+  // A join topic repeats its inputs' records.
+  const inputs = streams.filter((stream) => !stream.is_join);
+  const counted = sum((inputs.length ? inputs : streams).flatMap((stream) => stream.partitions), "counted");
   const dead = sum(partitions, "dead_letters");
   show(
     document.querySelector("#totals"),
-    tile("Records counted", number(sum(partitions, "counted"))),
-    tile("Records a second", rate(sum(partitions, "counted"))),
+    tile("Records counted", number(counted)),
+    tile("Records a second", rate(counted)),
     tile("Lag, in records", number(sum(partitions, "lag"))),
     tile("Age of answers", partitions.length ? duration(age) : "–", { warn: age > STALE_S }),
     tile("Dead letters", number(dead), { warn: dead > 0 }),
