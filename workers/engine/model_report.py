@@ -1,0 +1,55 @@
+"""What `sketchwood model --json` prints: a global model's description, and what it covers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.snapshots import JoinTally
+from sketchwood.workers.engine.global_view import GlobalView, left_out
+from sketchwood.workers.engine.models import kind_of
+
+_JOIN_COUNTS = ("waiting_rows", "waiting_labels", "expired_rows", "unmatched_labels", "rows_without_id")
+
+
+def describe_model(view: GlobalView, definition: ModelDefinition) -> dict[str, Any]:
+    coverage, data, stream = view.coverage(definition), view.model(definition), definition.stream.name
+    described = {} if data is None else kind_of(definition).describe(data)
+    report = {
+        "name": definition.model.name,
+        "kind": definition.model.kind,
+        "version": view.model_version(definition),
+        "seen": 0,
+        "accuracy": None,
+        "recent_accuracy": None,
+        **described,
+        "covers": {
+            "offsets": {stream: {str(partition): n for partition, n in coverage.offsets.items()}},
+            "missing": [f"{stream}:{partition}" for partition in coverage.missing],
+            "age_s": coverage.age_s,
+        },
+        "warnings": [*coverage.warnings, *described.get("warnings", ())],
+    }
+    if definition.sides:
+        state = view.state(definition)
+        heard = [state.heard.get(partition) for partition in range(state.partitions)]
+        _add_join(report, definition, [(h and h.latest.tally.join) or JoinTally() for h in heard])
+    return report
+
+
+def _add_join(report: dict[str, Any], definition: ModelDefinition, joins: Sequence[JoinTally]) -> None:
+    """The partitions that report are the join topic's, so the inputs' offsets come from what those saw."""
+    report["late_labels"] = {name: sum(getattr(join, name) for join in joins) for name in _JOIN_COUNTS}
+    covers = report["covers"]
+    covers["offsets"], covers["missing"] = {}, []
+    for side in definition.sides:
+        name, seen = side.stream.name, [join.labels if side.is_labels else join.rows for join in joins]
+        partitions = range(max((share.partitions for share in seen), default=0))
+        heard = [p for p in partitions if all(p in share.offsets for share in seen)]
+        covers["offsets"][name] = {str(p): min(share.offsets[p] for share in seen) for p in heard}
+        covers["missing"] += [f"{name}:{p}" for p in partitions or [0] if p not in heard]
+        report["warnings"] += left_out(side, [tally for share in seen for tally in share.tallies.values()])
+    if crowded_out := sum(join.crowded_out for join in joins):
+        report["warnings"].append(
+            f"{crowded_out:,} rows and labels stopped waiting early. Raise `labels.max_waiting`, or add "
+            "partitions."
+        )
