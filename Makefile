@@ -6,8 +6,10 @@ BIN := .venv/bin
 demo: .venv/.product
 	@$(BIN)/sketchwood demo
 
+# Kernels are compiled once, before the processes that share them start. Kafka's tests mostly wait.
 test: .venv/.test
-	$(BIN)/pytest
+	$(BIN)/sketchwood compile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: .venv/.lint .mypy-path
 	$(BIN)/ruff check .

@@ -13,8 +13,8 @@ from rich.table import Table
 from sketchwood.workers.cli.demo.cluster import Cluster
 from sketchwood.workers.cli.demo.shop import Shop, as_records, questions
 
-ROUNDS = 16
-VISITS_A_ROUND = 20_000  # a round must fit in the embedded broker
+# Small at first, while the tree is learning. The largest must fit in the embedded broker.
+_ROUNDS = (200, 400, 800, 1_600, 7_000, 30_000, 30_000, 30_000)
 _BAR_WIDTH = 40
 
 
@@ -38,17 +38,18 @@ def run_demo(broker: str | None, watch: bool) -> None:
 
 def _show_learning(cluster: Cluster, shop: Shop, out: Console, status: Console) -> pa.Table:
     out.print("[bold]Will this visitor buy?[/] A tree predicts each visit, then learns from it.\n")
-    rounds, right_before = [], 0.0
-    for number in range(ROUNDS):
-        if number == ROUNDS // 2:
+    rounds, sent, right_before = [], 0, 0.0
+    for changed in (False, True):
+        if changed:
             out.print(f"{'':>16}[yellow]customers change their habits[/]")
-        rounds.append(shop.visits(VISITS_A_ROUND, changed=number >= ROUNDS // 2))
-        sent = VISITS_A_ROUND * len(rounds)
-        with status.status("Feeding" if number else "Feeding (the first run compiles the kernels)"):
-            right = _feed(cluster, rounds[-1], sent) * sent
-        accuracy, right_before = (right - right_before) / VISITS_A_ROUND, right
-        bar = "█" * round(max(0.0, accuracy - 0.5) * 2 * _BAR_WIDTH)
-        out.print(f"{sent:>7,} visits  [{'green' if accuracy > 0.88 else 'red'}]{bar}[/] {accuracy:.1%}")
+        for size in _ROUNDS:
+            rounds.append(shop.visits(size, changed=changed))
+            with status.status("Feeding" if sent else "Feeding (the first run compiles the kernels)"):
+                sent += size
+                right = _feed(cluster, rounds[-1], sent) * sent
+            accuracy, right_before = (right - right_before) / size, right
+            bar = "█" * round(accuracy * _BAR_WIDTH)
+            out.print(f"{sent:>7,} visits  [{'green' if accuracy > 0.9 else 'red'}]{bar}[/] {accuracy:.1%}")
     return pa.concat_tables(rounds)
 
 
