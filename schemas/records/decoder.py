@@ -18,7 +18,7 @@ from sketchwood.schemas.records.rows import Problems, RowReader
 from sketchwood.schemas.records.times import LATEST
 from sketchwood.schemas.stream import HEADERS, KEY, Stream, is_outside_value
 
-_PART = 1_000  # records whose parsed values fit the CPU's cache
+_VALUES_A_PART = 20_000  # parsed values that fit the CPU's cache
 _VALUE_SCHEMA, _KEY_SCHEMA = "__value_schema_id", "__key_schema_id"
 
 
@@ -73,8 +73,9 @@ class Decoder:
     def _parts(
         self, payloads: list[bytes], outside: dict[str, Raw], problems: Problems
     ) -> Iterator[dict[str, Raw]]:
-        for start in range(0, len(payloads) or 1, _PART):
-            rows = slice(start, start + _PART)
+        part = max(250, _VALUES_A_PART // (len(self._inputs) + 4))
+        for start in range(0, len(payloads) or 1, part):
+            rows = slice(start, start + part)
             found: Problems = {}
             values = self._parse_values(payloads[rows], found)
             problems.update((start + row, reason) for row, reason in found.items())
