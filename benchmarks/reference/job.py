@@ -24,6 +24,7 @@ class Job:
     format: str = "json"
     sketches: bool = True
     model: bool = True
+    every: str | None = "1m"
     keep: str | None = None
 
     @property
@@ -40,7 +41,8 @@ class Job:
         text = f'name = "{name}"\n[streams.events]\ntopic = "{topic}"\nformat = "{self.format}"\n'
         text += f'time = "ts"\nfields = {{ {fields} }}\n'
         if self.sketches:
-            text += '[[streams.events.rollups]]\nby = ["site"]\nevery = "1m"\n'
+            text += '[[streams.events.rollups]]\nby = ["site"]\n'
+            text += f'every = "{self.every}"\n' if self.every else ""
             text += 'distinct = ["user"]\nquantiles = ["amount"]\nfrequent = ["item"]\n'
             text += f'keep = "{self.keep}"\n' if self.keep else ""
         if self.model:

@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks.reference.bench import warm_up
-from benchmarks.system import commands, latency, memory, scaling
+from benchmarks.system import commands, latency, memory, recovery, scaling
 from tests.support.broker import real_broker
 
 BENCHMARKS = {
@@ -11,6 +11,8 @@ BENCHMARKS = {
     "partitions": scaling.partitions,
     "freshness": latency.freshness,
     "catch-up": latency.catch_up,
+    "takeover": recovery.takeover,
+    "restore": recovery.restore,
     "memory": memory.over_events,
     "groups": memory.over_groups,
     "files": commands.files,

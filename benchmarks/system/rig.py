@@ -56,12 +56,12 @@ class Rig:
 
 
 @contextmanager
-def rig_for(job, broker, roles=(ALL_ROLES,)):
+def rig_for(job, broker, roles=(ALL_ROLES,), flags=()):
     """A worker for each entry of `roles`; the first must answer queries. The job's events never run out."""
     with unique_name(broker) as topic, cluster_for(job, broker, topic) as cluster:
         cluster.topics.ensure(topic, job.partitions)
         for own in roles:
-            cluster.start(*(f"--role={role}" for role in own), quick=False)
+            cluster.start(*(f"--role={role}" for role in own), *flags, quick=False)
         ingesting = sum(not own or "ingest" in own for own in roles)
         cluster.until(lambda: _owners(cluster) == ingesting and all(w.is_ready() for w in cluster.workers))
         rig = Rig(replace(job, events=2**62), cluster, topic)

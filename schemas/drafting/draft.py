@@ -12,8 +12,8 @@ from sketchwood.schemas.drafting.sample import Sample
 from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.files.raw_rows import matching_columns
-from sketchwood.schemas.records.rows import printable
 from sketchwood.schemas.settings import NUMERIC
+from sketchwood.schemas.text import printable
 
 _MOST_GROUPS = 200
 _MOST_CATEGORIES = 500  # of a feature

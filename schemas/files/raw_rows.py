@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.records.columns import Raw
-from sketchwood.schemas.records.rows import Problems, printable
+from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.stream import is_outside_value
+from sketchwood.schemas.text import printable
 
 
 class RawRows(NamedTuple):

@@ -13,6 +13,7 @@ from sketchwood.schemas.records.columns import Column, ColumnReader, Raw
 from sketchwood.schemas.records.times import OPEN_ORDER, time_rule
 from sketchwood.schemas.records.values import RULES, Rule
 from sketchwood.schemas.stream import Stream
+from sketchwood.schemas.text import printable
 
 Problems = dict[int, str]  # the reason for each position that is rejected
 
@@ -76,10 +77,6 @@ def show(value: object) -> str:
     except (TypeError, ValueError, RecursionError):
         text = f"a {type(value).__name__}"
     return printable(text if len(text) <= _SHOWN else f"{text[:_SHOWN]}...")
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text) if not text.isprintable() else text
 
 
 def cause_of(reason: str) -> str:

@@ -67,6 +67,8 @@ class FaultRun:
             for number, fault in enumerate(faults):
                 print(f"{number + 1}: {fault} among {len(self.running)} workers", flush=True)
                 getattr(self, fault)()
+                if self.random.random() < 0.7:  # or else the next fault meets a restore or a rebalance
+                    self.until_work_goes_on()
                 time.sleep(self.random.uniform(0, 2 * pause_s))
             for thaw in self.thaws:
                 thaw.join()
@@ -74,6 +76,10 @@ class FaultRun:
         for worker in self.running:
             assert worker.stop() == 0, worker.log
         self.check_trees()
+
+    def until_work_goes_on(self):
+        sent = self.counts.total()
+        self.cluster.until(lambda: self.cluster.offsets_committed("events") > sent)
 
     def start(self, state=None):
         self.running.append(self.cluster.start("--standbys", 1, state=state))
@@ -186,7 +192,7 @@ class FaultRun:
             assert ledger.read(keys.MODEL_CELL) == calm.to_bytes()
 
 
-def run_faults(faults, seed, folder, pause_s=3.0):
+def run_faults(faults, seed, folder, pause_s):
     """Returns the number of events."""
     with jar_broker() as broker, closing(Cluster(broker.address, "faults", folder)) as cluster:
         run = FaultRun(broker, cluster, seed)
@@ -198,7 +204,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--pause", type=float, default=3.0, help="mean seconds between faults")
+    parser.add_argument("--pause", type=float, default=1.0, help="mean seconds between faults")
     options = parser.parse_args()
     work = Path(tempfile.mkdtemp(prefix="sketchwood-faults-"))
     print(f"Seed {options.seed}. Workers' logs are in {work}.")

@@ -96,6 +96,10 @@ class Owner:
     def publish(self, topic, outputs):
         self.world.published[topic] += outputs
 
+    async def make_room(self):
+        if self.world.random.random() < 0.1:
+            await self.flush()
+
     @coroutine
     def flush(self):
         while self.puts or self.sends:

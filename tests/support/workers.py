@@ -65,7 +65,7 @@ class WorkerProcess:
 
     def crash_and_lose_disk(self):
         self.stop(signal.SIGKILL)
-        shutil.rmtree(self.state)
+        shutil.rmtree(self.state, ignore_errors=True)  # it may not have got as far as making one
 
 
 class Cluster:

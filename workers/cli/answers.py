@@ -1,7 +1,6 @@
 """Prints a query's answer for people or programs."""
 
 import csv
-import re
 import sys
 from typing import Any, Literal
 
@@ -9,9 +8,9 @@ import msgspec
 from rich.cells import cell_len
 
 from sketchwood.schemas.answers import Answer, Covers
+from sketchwood.schemas.text import printable
 
 _BAR_WIDTH = 30
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def print_answer(answer: Answer, output: Literal["table", "json", "csv"]) -> None:
@@ -31,11 +30,6 @@ def print_notes(answer: Answer) -> None:
     notes = [f"warning: {warning}" for warning in answer.warnings]
     for note in filter(None, [_coverage(answer.covers), *notes]):
         print(printable(note), file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Text from the data must not move the cursor or change colours."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def _coverage(covers: Covers) -> str:

@@ -16,8 +16,9 @@ from sketchwood.schemas.file_options import FileOptions
 from sketchwood.schemas.files import InputFile, read_file, split_by_partition
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.records import Decoder
-from sketchwood.schemas.records.rows import cause_of, printable
+from sketchwood.schemas.records.rows import cause_of
 from sketchwood.schemas.stream import Stream
+from sketchwood.schemas.text import printable
 from sketchwood.workers.cli.sampling import newest_records
 from sketchwood.workers.engine.state_size import state_size
 from sketchwood.workers.kafka.connection import Connection

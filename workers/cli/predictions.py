@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from sketchwood.schemas.records.rows import printable
+from sketchwood.schemas.text import printable
 from sketchwood.workers.client.models import Prediction
 
 _WIDEST = 30

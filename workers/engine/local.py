@@ -19,14 +19,17 @@ from sketchwood.workers.engine.ingest import Arrival, IngestTask, JoinTask, Sour
 from sketchwood.workers.engine.local_state import (
     MANIFEST_FORMAT,
     MANIFEST_KEY,
+    SAVING_KEY,
     FileRead,
     database_in,
+    drop_unsaved_cells,
     read_manifest,
 )
+from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.checkpoint import checkpoint
 from sketchwood.workers.engine.store.disk import Change, Disk, RocksDisk, open_database
-from sketchwood.workers.engine.store.journal import Output
-from sketchwood.workers.engine.store.pacer import Pacer
+from sketchwood.workers.engine.store.journal import BYTES_A_RECORD, UNFLUSHED_LIMIT, Output
+from sketchwood.workers.engine.store.pacer import UNSAVED_LIMIT, Pacer
 
 _CHECKPOINT_EVERY_S = 10
 
@@ -41,14 +44,17 @@ class Fingerprinted(Protocol):
 
 
 class LocalRun:
-    """Ingest, the aggregator and the list of files read are saved in one write, so they always agree."""
+    """The markers of ingest and the aggregator, and the list of files read, are saved in one write."""
 
     def __init__(self, pipeline: Pipeline, state: Path, partitions: int, clock: Callable[[], int]) -> None:
         self._pipeline = pipeline
         self._state = state
         self._clock = clock
         self._disk = RocksDisk(open_database(database_in(state)))
-        self._unsaved: list[Change] = []
+        drop_unsaved_cells(self._disk)
+        self._cells: list[Change] = []
+        self._cell_bytes = 0
+        self._unsaved: list[Change] = []  # markers and deletions
         self._manifest = read_manifest(self._disk)
         self._manifest.partitions = partitions = max(partitions, self._manifest.partitions)
         writer = os.urandom(8)
@@ -117,7 +123,8 @@ class LocalRun:
         now = self._clock()
         for tasks in (self._ingest_tasks(), list(self._joins.values()), list(self._aggregates.values())):
             asyncio.run(checkpoint(tasks, self, now, final=True))
-        self._disk.apply([*self._unsaved, (MANIFEST_KEY, MANIFEST_FORMAT.encode(self._manifest))])
+        manifest = MANIFEST_FORMAT.encode(self._manifest)
+        self._disk.apply([*self._unsaved, (MANIFEST_KEY, manifest), (SAVING_KEY, None)])
         self._unsaved = []
         self._pacer.record(now / SECOND, self._clock() / SECOND)
 
@@ -136,7 +143,11 @@ class LocalRun:
         return self._disk
 
     def put(self, slot: int, key: bytes, value: bytes | None) -> None:
-        self._unsaved.append((key, value))
+        if value is None or keys.cell_of(key) == keys.MARKER_CELL:
+            self._unsaved.append((key, value))
+        else:
+            self._cells.append((key, value))
+            self._cell_bytes += len(value) + BYTES_A_RECORD
 
     def send_to_aggregator(self, definition_id: bytes, record: bytes) -> None:
         aggregate = self._aggregates[definition_id]
@@ -152,5 +163,13 @@ class LocalRun:
         with (self._state / f"{topic}.jsonl").open("ab") as file:
             file.writelines(output.value + b"\n" for output in outputs if output.value)
 
+    async def make_room(self) -> None:
+        if self._cell_bytes >= UNFLUSHED_LIMIT:
+            await self.flush()
+            if full := [task for task in self._aggregates.values() if task.unsaved_bytes >= UNSAVED_LIMIT]:
+                await checkpoint(full, self, self._clock())
+
     async def flush(self) -> None:
-        """Nothing to wait for: `save` writes all the steps of a checkpoint at once."""
+        if self._cells:
+            self._disk.apply([(SAVING_KEY, b""), *self._cells])
+            self._cells, self._cell_bytes = [], 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -29,6 +30,7 @@ class Manifest(msgspec.Struct):
 
 
 MANIFEST_KEY = b"\0manifest"
+SAVING_KEY = b"\0saving"  # there while cells have been written and their markers have not
 MANIFEST_FORMAT = StoredFormat[Manifest]("list of files", 1, Manifest)
 
 
@@ -37,9 +39,20 @@ def database_in(state: Path) -> Path:
 
 
 def read_manifest(disk: Disk) -> Manifest:
-    for key in disk.keys(MANIFEST_KEY, keys.FORMAT):
+    for key in disk.keys(MANIFEST_KEY, SAVING_KEY):
         return MANIFEST_FORMAT.decode(disk.get(key))
     return Manifest()
+
+
+def drop_unsaved_cells(disk: RocksDisk) -> None:
+    """After a crash. Unlike a topic, the next run may have other rows at the same offsets."""
+    if not any(disk.keys(SAVING_KEY, keys.FORMAT)):
+        return
+    everything = disk.keys(keys.FORMAT, keys.PAST_THE_END)
+    for key, stored in groupby(everything, lambda key: key[: keys.LEDGER_SIZE]):
+        marker = Ledger(disk, key).marker
+        disk.apply((key, None) for key in stored if not marker or keys.version_of(key).offset > marker.offset)
+    disk.apply([(SAVING_KEY, None)])
 
 
 @contextmanager

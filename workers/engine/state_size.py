@@ -55,9 +55,7 @@ def _rollup_size(definition: RollupDefinition, partitions: Sequence[Batch]) -> S
 
 
 def _cell_sizes(definition: RollupDefinition, batch: Batch) -> list[int]:
-    every = definition.rollup.every
-    starts = batch.times // every * every if every else np.zeros_like(batch.times)
-    keys, cell_of_row = cells_of_rows(starts, [batch.columns[field] for field in definition.rollup.by])
+    keys, cell_of_row = cells_of_rows(definition.rollup, batch)
     cell_type = CellType(definition)
     cells = [cell_type.empty() for _ in keys]
     cell_type.update(cells, batch, cell_of_row)

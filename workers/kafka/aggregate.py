@@ -7,7 +7,6 @@ from sketchwood.schemas.errors import LostDataError
 from sketchwood.workers.engine.aggregate.restore import restore_aggregate
 from sketchwood.workers.engine.aggregate.task import AggregateTask
 from sketchwood.workers.engine.store.journal import Journal
-from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE
 from sketchwood.workers.kafka.job import Job
 from sketchwood.workers.kafka.layout import (
     CHANGELOG_SETTINGS,
@@ -23,7 +22,7 @@ log = logging.getLogger(__name__)
 
 class AggregateJob(Job[AggregateTask]):
     role = "aggregate"
-    records_at_once = RECORDS_AT_ONCE
+    records_at_once = 8  # each may hold thousands of cells
     share_of_interval = 0.25
 
     def prepare(self) -> Topic:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from confluent_kafka import Message
 
 from sketchwood.workers.engine.store.disk import Change, Disk
-from sketchwood.workers.engine.store.journal import Output
+from sketchwood.workers.engine.store.journal import BYTES_A_RECORD, UNFLUSHED_LIMIT, Output
 from sketchwood.workers.kafka.layout import merge_partition
 from sketchwood.workers.kafka.sender import Sender
 from sketchwood.workers.kafka.table import SlotStore
@@ -22,7 +22,7 @@ class KafkaJournal:
         self._merge_topic = merge_topic
         self._unflushed: defaultdict[int, list[Change]] = defaultdict(list)
         self._positions: dict[int, int] = {}
-        self.bytes_written = 0
+        self._unflushed_bytes = self.bytes_written = 0
 
     def disk(self, slot: int) -> Disk:
         return self._store.disk(slot)
@@ -31,7 +31,9 @@ class KafkaJournal:
         if slot not in self._positions:
             self._positions[slot] = self._store.position(slot)
         self._unflushed[slot].append((key, value))
-        self.bytes_written += len(key) + len(value or b"")
+        size = len(key) + len(value or b"")
+        self.bytes_written += size
+        self._unflushed_bytes += size + BYTES_A_RECORD
         self._sender.send(self._changelog, key, value, self._advance, partition=slot)
 
     def send_to_aggregator(self, definition_id: bytes, record: bytes) -> None:
@@ -45,11 +47,16 @@ class KafkaJournal:
         for key, value, headers in outputs:
             self._sender.send(topic, key, value, headers=list(headers))
 
+    async def make_room(self) -> None:
+        if self._unflushed_bytes >= UNFLUSHED_LIMIT:
+            await self.flush()
+
     async def flush(self) -> None:
         await self._sender.flush()
         for slot, changes in self._unflushed.items():
             self._store.apply(slot, changes, self._positions.pop(slot))
         self._unflushed.clear()
+        self._unflushed_bytes = 0
 
     def _advance(self, stored: Message) -> None:
         """Only to the very next record: past one that another writer put between, the disk would miss it."""

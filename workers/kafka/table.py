@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, cast
 
 import faust
@@ -65,7 +66,8 @@ class SlotStore(rocksdb.Store):
     def _close(self, slot: int) -> None:
         self._disks.pop(slot, None)
         if (database := self._dbs.pop(slot, None)) is not None:
-            database.close()
+            with suppress(Exception):  # a full disk fails here too. The changelog has what is not flushed
+                database.close()
 
     def _open_for_partition(self, partition: int) -> rocksdict.Rdict:
         """With our options: Faust's take over 2 GiB a partition."""

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
-from sketchwood.schemas.records.rows import printable
+from sketchwood.schemas.text import printable
 from sketchwood.workers.client.models import NoModelError
 from sketchwood.workers.kafka.query import NotReadyError
 from sketchwood.workers.kafka.worker import Worker

@@ -16,7 +16,8 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.records.columns import Raw, python_values
 from sketchwood.schemas.records.formats.base import Layout, Parse
 from sketchwood.schemas.records.registry import Registry, RegistryUnavailableError
-from sketchwood.schemas.records.rows import Problems, printable
+from sketchwood.schemas.records.rows import Problems
+from sketchwood.schemas.text import printable
 
 Compiled = TypeVar("Compiled")
 

@@ -7,8 +7,9 @@ import msgspec
 
 from sketchwood.schemas.records.formats.base import Layout, Parse, Write
 from sketchwood.schemas.records.map_all import map_all
-from sketchwood.schemas.records.rows import Problems, printable
+from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.records.shape import Shape, leaf_paths
+from sketchwood.schemas.text import printable
 
 
 class Msgpack:

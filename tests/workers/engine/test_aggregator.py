@@ -47,6 +47,8 @@ class Notebook:
     async def flush(self):
         pass
 
+    make_room = flush
+
 
 def three_checkpoints():
     """The merge records of each, for the amounts 0 to 29."""

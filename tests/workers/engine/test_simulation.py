@@ -9,6 +9,7 @@ from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.engine.cells import CellType
+from sketchwood.workers.engine.ingest import rollup
 from sketchwood.workers.engine.store import keys, ledger
 from sketchwood.workers.engine.store.checkpoint import checkpoint
 from tests.support.engine import batch_of
@@ -53,14 +54,14 @@ def recount(batches, offsets, start):
 
 def run_and_check(seed, pipeline, rows=200, protocol=checkpoint):
     batches = partitions(seed, rows)
-    rollup = pipeline.rollups_of("s")[0]
+    definition = pipeline.rollups_of("s")[0]
     everything = {0: rows, 1: rows}
 
     def counted(view):
         counts = Counter()
-        for cell in view.cells(rollup):
-            counts[cell.group[0]] += CellType(rollup).load(cell.data).rows
-        coverage = view.coverage(rollup)
+        for cell in view.cells(definition):
+            counts[cell.group[0]] += CellType(definition).load(cell.data).rows
+        coverage = view.coverage(definition)
         return counts, coverage.offsets, coverage.horizon or 0
 
     def check(view):
@@ -79,6 +80,7 @@ def run_and_check(seed, pipeline, rows=200, protocol=checkpoint):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(snapshots, "CHUNK_SIZE", 400)
+    monkeypatch.setattr(rollup, "_OPEN_BYTES", 5000)
 
 
 @pytest.mark.usefixtures("small_chunks")
@@ -107,7 +109,7 @@ def test_a_learner_ends_byte_for_byte_as_it_would_without_faults():
 
 async def marks_before_cells_are_acknowledged(tasks, journal, now, final):
     for task in tasks:
-        task.write_changes(now, final)
+        await task.write_changes(now, final)
         task.report(now)
         task.mark()
     await journal.flush()
@@ -118,7 +120,7 @@ async def marks_before_cells_are_acknowledged(tasks, journal, now, final):
 
 async def deletes_before_the_marker_is_acknowledged(tasks, journal, now, final):
     for task in tasks:
-        task.write_changes(now, final)
+        await task.write_changes(now, final)
         task.report(now)
     await journal.flush()
     for task in tasks:
@@ -128,7 +130,10 @@ async def deletes_before_the_marker_is_acknowledged(tasks, journal, now, final):
 
 
 async def reports_after_the_marker(tasks, journal, now, final):
-    for step in (lambda t: t.write_changes(now, final), lambda t: t.mark(), lambda t: t.report(now)):
+    for task in tasks:
+        await task.write_changes(now, final)
+    await journal.flush()
+    for step in (lambda task: task.mark(), lambda task: task.report(now)):
         for task in tasks:
             step(task)
         await journal.flush()

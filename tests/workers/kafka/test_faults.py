@@ -5,6 +5,5 @@ from tests.support.faults import run_faults
 
 @pytest.mark.usefixtures("can_start_brokers")
 def test_counts_sums_and_trees_are_exact_through_every_kind_of_fault(tmp_path):
-    # `grow` comes while the worker that `lose_all` started is still restoring.
     faults = ["kill", "freeze", "kill_and_lose_disk", "restart_broker", "stop", "lose_all", "grow", "shrink"]
-    assert run_faults(faults, seed=1, folder=tmp_path, pause_s=2.5) > 10_000
+    assert run_faults(faults, seed=1, folder=tmp_path, pause_s=1.0) > 10_000

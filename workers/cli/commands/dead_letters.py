@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sketchwood.schemas.text import printable
 from sketchwood.workers.cli.options import Broker, Json, PipelinePath
 
 if TYPE_CHECKING:
@@ -63,7 +64,6 @@ def dead_letters(
 
 
 def _paragraph(cause: str, count: int, example: "DeadLetter") -> str:
-    from sketchwood.schemas.records.rows import printable
 
     origin, value = example.origin, example.original.value or b""
     shown = value[:_SHOWN_BYTES].decode(errors="backslashreplace") + "..." * (len(value) > _SHOWN_BYTES)

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.text import printable
 from sketchwood.workers.cli.options import Json, PipelinePath
 from sketchwood.workers.cli.sources import FromBroker, FromState, FromUrl, connect
 
@@ -39,7 +40,6 @@ def model(
 def _show(description: dict[str, Any]) -> None:
     from rich.console import Console
 
-    from sketchwood.workers.cli.answers import printable
     from sketchwood.workers.cli.model_views import show_model
 
     if description["version"]:

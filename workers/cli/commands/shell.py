@@ -10,6 +10,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.text import printable
 
 app = typer.Typer()
 
@@ -47,7 +48,6 @@ def top(
 ) -> None:
     """Find the most frequent lines. Prints: estimate lower upper line."""
     from sketchwood.algorithms.sketches.frequent import FrequentItemsSketch
-    from sketchwood.workers.cli.answers import printable
     from sketchwood.workers.cli.lines import read_lines
 
     sketch = _sketch(FrequentItemsSketch, error)

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from sketchwood.schemas.text import printable
 from sketchwood.workers.cli.options import Broker, Json, PipelinePath
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ def status(pipeline: PipelinePath, broker: Broker, as_json: Json = False) -> Non
 
 
 def _show(found: "PipelineStatus") -> None:
-    from sketchwood.workers.cli.answers import printable
 
     places = [
         [

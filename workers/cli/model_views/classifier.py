@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sketchwood.schemas.records.rows import printable
+from sketchwood.schemas.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

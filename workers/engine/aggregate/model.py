@@ -25,8 +25,8 @@ class GlobalModel(AggregateTask):
         stored = self.ledger.version(keys.MODEL_CELL)
         self._newest = (stored.rows, self.ledger.data(keys.MODEL_CELL, stored)) if stored else (0, b"")
 
-    def write_changes(self, now: int, final: bool) -> None:
-        super().write_changes(now, final)
+    async def write_changes(self, now: int, final: bool) -> None:
+        await super().write_changes(now, final)
         version, data = self._newest
         if version > self._published and now >= self._quiet_until:
             definition = self._kind.definition

@@ -1,7 +1,8 @@
 """A rollup's global cells, at every time level."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+import heapq
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.workers.engine.aggregate.levels import spans_of
@@ -10,8 +11,7 @@ from sketchwood.workers.engine.cells import CellType
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.engine.store.keys import Version
-
-_Written = dict[bytes, tuple[int, bytes]]  # rows and data by cell: not readable from the ledger yet
+from sketchwood.workers.engine.store.ledger import newest_complete
 
 
 class GlobalRollup(AggregateTask):
@@ -19,47 +19,54 @@ class GlobalRollup(AggregateTask):
         super().__init__(definition, journal, slot, writer)
         self._type = CellType(definition)
         self._spans = spans_of(definition.rollup.every) if definition.rollup.every else []
-        self._written: _Written = {}
+        self._written: set[bytes] = set()
 
-    def write_changes(self, now: int, final: bool) -> None:
-        super().write_changes(now, final)
-        written, self._written = self._written, {}
+    async def write_changes(self, now: int, final: bool) -> None:
+        await super().write_changes(now, final)
+        written, self._written = self._written, set()
         if not written:
             return
         was_newest, latest = self.state.newest, keys.start_of(max(written))
         self.state.newest = newest = latest if was_newest is None else max(was_newest, latest)
         for level in range(1, len(self._spans)):
-            written = self._coarsen(level, written, was_newest, newest)
+            written = await self._coarsen(level, written, was_newest, newest)
 
     def _merge(self, cell: bytes, rows: int, parts: Mapping[int, bytes]) -> None:
-        self._written[cell] = self._write(cell, rows, list(parts.values()))
+        self.ledger.write(cell, self.offset, rows, self._type.merge(list(parts.values())))
+        self._written.add(cell)
 
-    def _write(self, cell: bytes, rows: int, pieces: list[bytes]) -> tuple[int, bytes]:
-        data = pieces[0] if len(pieces) == 1 else self._type.merge(pieces)
-        self.ledger.write(cell, self.offset, rows, data)
-        return rows, data
-
-    def _coarsen(self, level: int, finer: _Written, was_newest: int | None, newest: int) -> _Written:
-        """Build the cells of the spans that have just closed, and again those whose finer cells changed."""
+    async def _coarsen(
+        self, level: int, finer: set[bytes], was_newest: int | None, newest: int
+    ) -> set[bytes]:
+        """Build the cells of the span that has just closed, and again those whose finer cells changed."""
         space, span = keys.CELLS + level, self._spans[level]
-        changed_in: defaultdict[int, list[bytes]] = defaultdict(list)
-        for cell in finer:
-            changed_in[keys.start_of(cell) // span * span].append(cell)
-        was_open = None if was_newest is None else was_newest // span * span
-        written = {}
-        for start in sorted({*changed_in, *([] if was_open is None else [was_open])}):
-            if start + span > newest or (self.horizon is not None and start < self.horizon):
-                continue
-            children: defaultdict[bytes, dict[bytes, Version | None]] = defaultdict(dict)
-            for cell, version in self.ledger.live_between(space - 1, start, start + span):
-                children[keys.moved(cell, space, start)][cell] = version
-            for cell in changed_in[start]:
-                children[keys.moved(cell, space, start)][cell] = None
-            for cell, versions in children.items():
-                if start == was_open or None in versions.values():
-                    pieces = [
-                        (version.rows, self.ledger.data(child, version)) if version else finer[child]
-                        for child, version in versions.items()
-                    ]
-                    written[cell] = self._write(cell, sum(p[0] for p in pieces), [p[1] for p in pieces])
+        changed = {keys.moved(cell, space, keys.start_of(cell) // span * span) for cell in finer}
+        was_open = set() if was_newest is None else {was_newest // span * span}
+        oldest = keys.EARLIEST if self.horizon is None else self.horizon
+        starts = [
+            s for s in sorted({*map(keys.start_of, changed), *was_open}) if oldest <= s <= newest - span
+        ]
+        if starts:
+            await self.journal.flush()  # so that the finer cells can be read
+        written = set()
+        for start in starts:
+            for cell, children in self._children(level, start):
+                if start in was_open or cell in changed:
+                    data = self._type.merge([self.ledger.data(*child) for child in children])
+                    self.ledger.write(cell, self.offset, sum(version.rows for _, version in children), data)
+                    written.add(cell)
+                    await self.journal.make_room()
         return written
+
+    def _children(self, level: int, start: int) -> Iterator[tuple[bytes, list[tuple[bytes, Version]]]]:
+        """Each cell of a span with its finer ones as of this checkpoint, one group in memory at a time."""
+        space, step = keys.CELLS + level, self._spans[level - 1]
+        scans = [
+            self.ledger.stored(keys.span_key(space - 1, at), keys.span_key(space - 1, at + step))
+            for at in range(start, start + self._spans[level], step)
+        ]
+        by_group = heapq.merge(*scans, key=lambda child: keys.group_bytes(child[0]))
+        for cell, stored in groupby(by_group, lambda child: keys.moved(child[0], space, start)):
+            versions = ((child, newest_complete(chunks, self.offset)) for child, chunks in stored)
+            if children := [(child, version) for child, version in versions if version]:
+                yield cell, children

@@ -8,7 +8,7 @@ from sketchwood.schemas.definitions import Definition
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Chunk, Progress, Snapshot, Snapshots
 from sketchwood.workers.engine.aggregate.state import STATE_FORMAT, AggregateState
 from sketchwood.workers.engine.store import keys
-from sketchwood.workers.engine.store.checkpoint import Task
+from sketchwood.workers.engine.store.checkpoint import BYTES_A_CELL, Task
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.engine.store.writer import LedgerWriter
 
@@ -24,11 +24,6 @@ class AggregateTask(Task):
         self.horizon = marker.horizon if marker else None
         self.state = STATE_FORMAT.decode(marker.state) if marker else AggregateState()
         self._arrived: defaultdict[bytes, dict[int, Snapshot]] = defaultdict(dict)
-        self._arrived_bytes = 0
-
-    @property
-    def unsaved_bytes(self) -> int:
-        return self._arrived_bytes
 
     def receive(self, offset: int, record: bytes) -> None:
         if offset >= self.offset:
@@ -41,11 +36,13 @@ class AggregateTask(Task):
             self.state.forget_continuity()
             self.offset = first_offset
 
-    def write_changes(self, now: int, final: bool) -> None:
-        for cell, arrived in self._arrived.items():
+    async def write_changes(self, now: int, final: bool) -> None:
+        arrivals, self._arrived, self.unsaved_bytes = self._arrived, defaultdict(dict), 0
+        while arrivals:
+            cell, arrived = arrivals.popitem()
             if self.horizon is None or keys.start_of(cell) >= self.horizon:
                 self._store_parts(cell, arrived)
-        self._arrived, self._arrived_bytes = defaultdict(dict), 0
+                await self.journal.make_room()
 
     def mark(self) -> None:
         if self.offset > (self.ledger.marker.offset if self.ledger.marker else 0):
@@ -62,7 +59,7 @@ class AggregateTask(Task):
                     self._read(whole)
             case Snapshots() as snapshots if self.state.is_from_the_same_topic(snapshots.topic_id):
                 self._keep_newest(snapshots)
-                self._arrived_bytes += len(data)
+                self.unsaved_bytes += len(data) + BYTES_A_CELL * len(snapshots.cells)
             case Progress() as progress if self.state.is_from_the_same_topic(progress.topic_id):
                 self.state.hear(progress)
                 if progress.horizon is not None and (self.horizon is None or progress.horizon > self.horizon):

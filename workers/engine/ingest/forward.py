@@ -20,7 +20,7 @@ class ForwardTask(IngestTask):
         self._side = side
         self._announced: tuple[int, int] | None = None
 
-    def write_changes(self, now: int, final: bool) -> None:
+    async def write_changes(self, now: int, final: bool) -> None:
         source = self.source
         # The join's clock is its records' append times, so one sender keeps it going through silence.
         is_metronome = source.partition == 0 and not self._side.is_labels

@@ -1,15 +1,15 @@
 """Finds each row's cell."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.ledger import Ledger, Totals
-from sketchwood.workers.engine.view import OTHER_GROUPS
 
 
 class GroupLimit:
@@ -29,7 +29,7 @@ class GroupLimit:
             if start not in self._stored:
                 self._stored[start] = sum(1 for _ in self._ledger.live_between(keys.CELLS, start, start + 1))
             if self._stored[start] + new >= self._most:
-                return cell == keys.cell_key(keys.CELLS, start, OTHER_GROUPS)
+                return False
         self._new[start] += 1
         return True
 
@@ -40,11 +40,13 @@ class GroupLimit:
         self._new = Counter()
 
 
-def cells_of_rows(starts: NDArray[np.int64], by: Sequence[pa.Array]) -> tuple[list[bytes], NDArray[np.int64]]:
+def cells_of_rows(rollup: Rollup, batch: Batch) -> tuple[list[bytes], NDArray[np.int64]]:
     """The keys of the cells that these rows fall in, and each row's index into them.
 
     The cells are in the order of their first rows.
     """
+    starts = batch.times // rollup.every * rollup.every if rollup.every else np.zeros_like(batch.times)
+    by = [batch.columns[field] for field in rollup.by]
     cell_of_row, cells = _number(pa.array(starts))
     for column in by:
         value_of_row, values = _number(column)

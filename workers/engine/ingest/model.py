@@ -38,7 +38,7 @@ class ModelTask(IngestTask):
         self._stored_at: int | None = None
         self._storing = False
 
-    def write_changes(self, now: int, final: bool) -> None:
+    async def write_changes(self, now: int, final: bool) -> None:
         if self._rows > self._rows_sent:
             self._send([Snapshot(keys.MODEL_CELL, self._rows, self.learner.snapshot())], everything=True)
             self._rows_sent = self._rows

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import RollupDefinition, fields_of
@@ -12,16 +13,16 @@ from sketchwood.workers.engine.ingest.grouping import GroupLimit, cells_of_rows
 from sketchwood.workers.engine.ingest.horizon import horizons
 from sketchwood.workers.engine.ingest.task import IngestTask, Source
 from sketchwood.workers.engine.store import keys
+from sketchwood.workers.engine.store.checkpoint import BYTES_A_CELL
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.engine.view import OTHER_GROUPS
 
-_ROWS_TO_GATHER = 100_000  # an update costs time for each cell it touches, so fewer, larger ones are faster
-_BYTES_A_CELL = 2048  # of Python objects and empty sketches
-_BYTES_A_VALUE = 16
+_OPEN_BYTES = 16 * 2**20  # of cells at once
+_WORKING_BYTES_A_ROW = 64  # to sort it into its cell
 
 
 class RollupTask(IngestTask):
-    """Only the cells that changed since the last checkpoint are in memory."""
+    """Keeps rows until a checkpoint, which then opens each of their cells once, a lot at a time."""
 
     def __init__(
         self, definition: RollupDefinition, source: Source, journal: Journal, slot: int, writer: bytes
@@ -30,68 +31,73 @@ class RollupTask(IngestTask):
         self._rollup = definition.rollup
         self._fields = fields_of(definition.rollup)
         self._type = CellType(definition)
-        self._gathered: list[Batch] = []
-        self._changed: dict[bytes, Cell] = {}
         self._groups = GroupLimit(self.ledger, definition.rollup.max_groups)
-        self._changed_bytes = 0
+        self._gathered: list[Batch] = []
 
-    @property
-    def unsaved_bytes(self) -> int:
-        return self._changed_bytes + sum(map(len, self._gathered)) * _BYTES_A_VALUE * (len(self._fields) + 1)
-
-    def write_changes(self, now: int, final: bool) -> None:
-        self._update_cells(now)
-        self._send(self._store_changed())
-        self._changed, self._changed_bytes = {}, 0
+    async def write_changes(self, now: int, final: bool) -> None:
+        self._send([])
+        if not self._gathered:
+            return
+        batch = self._without_expired_rows(Batch.join(self._gathered), now)
+        self._gathered, self.unsaved_bytes = [], 0
+        if not len(batch):
+            return
+        keys_of_cells, cell_of_row = cells_of_rows(self._rollup, batch)
+        for cells, place_of_cell in self._lots(keys_of_cells):
+            place_of_row = place_of_cell[cell_of_row]
+            rows = np.flatnonzero(place_of_row >= 0)
+            share = batch if len(rows) == len(batch) else batch.take(rows)
+            self._type.update(list(cells.values()), share, place_of_row[rows])
+            self._send(self._store(key, cell) for key, cell in cells.items())
+            await self.journal.make_room()
         self._groups.checkpointed()
 
     def _add(self, batch: Batch, now: int) -> None:
-        self._gathered.append(Batch(batch.columns.select(self._fields), batch.times, batch.offsets))
-        if sum(map(len, self._gathered)) >= _ROWS_TO_GATHER:
-            self._update_cells(now)
+        columns = batch.columns.select(self._fields)
+        self._gathered.append(Batch(columns, batch.times, batch.offsets))
+        self.unsaved_bytes += columns.nbytes + len(batch) * _WORKING_BYTES_A_ROW
 
-    def _update_cells(self, now: int) -> None:
-        if not self._gathered:
-            return
-        batch = self._without_late_rows(Batch.join(self._gathered), now)
-        self._gathered = []
-        if not len(batch):
-            return
-        every = self._rollup.every
-        starts = batch.times // every * every if every else np.zeros_like(batch.times)
-        cells, cell_of_row = cells_of_rows(starts, [batch.columns[field] for field in self._rollup.by])
-        opened: dict[Cell, int] = {}  # groups past the limit share one
-        places = np.array([opened.setdefault(self._open(cell), len(opened)) for cell in cells])
-        self._type.update(
-            list(opened), batch, cell_of_row if len(opened) == len(cells) else places[cell_of_row]
-        )
-
-    def _without_late_rows(self, batch: Batch, now: int) -> Batch:
+    def _without_expired_rows(self, batch: Batch, now: int) -> Batch:
         every, keep = self._rollup.every, self._rollup.keep
+        met: NDArray[np.int64] | int = self.horizon or 0  # it stays when `keep` is removed
         if every and keep:
             met, self.state.recent_times, self.horizon = horizons(
                 batch.times, self.state.recent_times, self.horizon, every=every, keep=keep, now=now
             )
-            in_time = np.flatnonzero(batch.times >= met)
-        elif self.horizon is not None:  # left by a `keep` that has since been removed
-            in_time = np.flatnonzero(batch.times >= self.horizon)
-        else:
+        if self.horizon is None:
             return batch
-        self.state.tally.too_late += len(batch) - len(in_time)
-        return batch if len(in_time) == len(batch) else batch.take(in_time)
+        self.state.tally.too_late += int(np.count_nonzero(batch.times < met))
+        live = np.flatnonzero(batch.times >= self.horizon)
+        return batch if len(live) == len(batch) else batch.take(live)
 
-    def _open(self, key: bytes) -> Cell:
-        if (cell := self._changed.get(key)) is not None:
-            return cell
-        if (data := self.ledger.read(key)) is None and not self._groups.admit(key):
-            return self._open(keys.cell_key(keys.CELLS, keys.start_of(key), OTHER_GROUPS))
-        self._changed[key] = cell = self._type.empty() if data is None else self._type.load(data)
-        self._changed_bytes += len(data or b"") + _BYTES_A_CELL
-        return cell
+    def _lots(self, wanted: list[bytes]) -> Iterator[tuple[dict[bytes, Cell], NDArray[np.int64]]]:
+        """Cells that fit in memory together, and where among them each wanted one is, or -1."""
+        cells: dict[bytes, Cell] = {}
+        places, size = np.full(len(wanted), -1), 0
+        for key, indexes, data in self._stored(wanted):
+            places[indexes] = len(cells)
+            cells[key] = self._type.empty() if data is None else self._type.load(data)
+            size += len(data or b"") + BYTES_A_CELL
+            if size >= _OPEN_BYTES:
+                yield cells, places
+                cells, places, size = {}, np.full(len(wanted), -1), 0
+        if cells:
+            yield cells, places
 
-    def _store_changed(self) -> Iterator[Snapshot]:
-        for key, cell in self._changed.items():
-            if self.horizon is None or keys.start_of(key) >= self.horizon:
-                data = cell.to_bytes()
-                self.ledger.write(key, self.offset, cell.rows, data)
-                yield Snapshot(key, cell.rows, data)
+    def _stored(self, wanted: list[bytes]) -> Iterator[tuple[bytes, int | list[int], bytes | None]]:
+        """Each cell to write, with the wanted ones that it stands for: many, past the limit on groups."""
+        shared: dict[bytes, list[int]] = {}
+        for index, key in enumerate(wanted):
+            if (data := self.ledger.read(key)) is not None or self._groups.admit(key):
+                yield key, index, data
+            else:
+                shared.setdefault(keys.cell_key(keys.CELLS, keys.start_of(key), OTHER_GROUPS), []).append(
+                    index
+                )
+        for key, indexes in shared.items():
+            yield key, indexes, self.ledger.read(key)
+
+    def _store(self, key: bytes, cell: Cell) -> Snapshot:
+        data = cell.to_bytes()
+        self.ledger.write(key, self.offset, cell.rows, data)
+        return Snapshot(key, cell.rows, data)

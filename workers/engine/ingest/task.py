@@ -64,6 +64,7 @@ class IngestTask(Task):
             self.offset, self.horizon = source.first_offset, None
             self.state = IngestState(source.topic_id, Tally(first_offset=source.first_offset))
         self._unreported_since = self.offset if marker else 0
+        self._has_opened = False
         self.check_topic(source.topic_id)
 
     @property
@@ -111,7 +112,7 @@ class IngestTask(Task):
             end=max(self.offset, self.input_end),
         )
         self.journal.send_to_aggregator(self.definition.id, MERGE_FORMAT.encode(progress))
-        self._unreported_since = self.offset
+        self._unreported_since, self._has_opened = self.offset, False
 
     def mark(self) -> None:
         if not self._is_marked:
@@ -131,12 +132,13 @@ class IngestTask(Task):
     def _send(self, snapshots: Iterable[Snapshot], *, everything: bool = False) -> None:
         if everything:
             self._unreported_since = 0
+        opening, self._has_opened = self._unreported_since == 0 and not self._has_opened, True
         for record in encode_snapshots(
             snapshots,
             partition=self.source.partition,
             topic_id=self.state.topic_id,
             offset=self.offset,
             writer=self.ledger.writer,
-            opening=self._unreported_since == 0,
+            opening=opening,
         ):
             self.journal.send_to_aggregator(self.definition.id, record)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.engine.store.writer import LedgerWriter
 
+BYTES_A_CELL = 1000  # of Python objects, beside its data
+
 
 class Task(ABC):
     """One rollup or model reading one partition: of its stream, or of the merge topic."""
@@ -13,14 +15,10 @@ class Task(ABC):
     ledger: LedgerWriter
     offset: int  # the next to read
     input_end: int = 0  # of its partition, when last seen
-
-    @property
-    def unsaved_bytes(self) -> int:
-        """Roughly the memory that a checkpoint would free."""
-        return 0
+    unsaved_bytes: int = 0  # roughly the memory that a checkpoint would free
 
     @abstractmethod
-    def write_changes(self, now: int, final: bool) -> None:
+    async def write_changes(self, now: int, final: bool) -> None:
         """Write and send each changed cell. Unless `final`, what is costly to store may wait."""
 
     def report(self, now: int) -> None:  # noqa: B027 - only ingest has someone to tell
@@ -34,7 +32,7 @@ class Task(ABC):
 async def checkpoint(tasks: Sequence[Task], journal: Journal, now: int, *, final: bool = False) -> None:
     """Make everything before each task's offset durable. Safe to interrupt at any line."""
     for task in tasks:
-        task.write_changes(now, final)
+        await task.write_changes(now, final)
     await journal.flush()
     # Before the marker, so that the aggregator can trust a hole between two reports to be a real loss.
     for task in tasks:

@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol
 
 from sketchwood.workers.engine.store.disk import Disk
 
+UNFLUSHED_LIMIT = 32 * 2**20
+BYTES_A_RECORD = 1000  # that it takes in memory, beside its key and value
+
 
 class Output(NamedTuple):
     """A record for users' own consumers."""
@@ -27,5 +30,8 @@ class Journal(Protocol):
     def forward(self, join_topic: str, partition: int, record: bytes) -> None: ...
 
     def publish(self, topic: str, outputs: Iterable[Output]) -> None: ...
+
+    async def make_room(self) -> None:
+        """Flush if `UNFLUSHED_LIMIT` has been reached, so that a large checkpoint takes little memory."""
 
     async def flush(self) -> None: ...

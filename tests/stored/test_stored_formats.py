@@ -1,0 +1,77 @@
+"""What any release stored opens whole, and what a later one stores is refused clearly."""
+
+import json
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from sketchwood import algorithms
+from sketchwood.algorithms.storage import FormatError
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.joins import JOIN_FORMAT
+from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress
+from sketchwood.workers.client import Client
+from sketchwood.workers.engine.store import keys
+from sketchwood.workers.engine.store.disk import RocksDisk, open_database
+from tests.stored.make import FOLDER, ROWS, answers, write_inputs
+from tests.support.commands import invoke
+
+
+@pytest.fixture(autouse=True, params=sorted(FOLDER.glob("*.tar.xz")), ids=lambda path: path.name)
+def unpacked(request, tmp_path, monkeypatch):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def stored(name):
+    return msgspec.msgpack.decode(Path(f"{name}.msgpack").read_bytes())
+
+
+def as_newer(data):
+    kind, version, state = msgspec.msgpack.decode(data)
+    return msgspec.msgpack.encode([kind, version + 100, state])
+
+
+def test_a_state_folder_gives_the_answers_that_it_gave_then():
+    then = json.loads(Path("answers.json").read_text())
+    assert then["cvfdt"][0] == ROWS
+    assert answers("pipeline.toml", "state") == then
+
+
+def test_every_cell_and_learner_goes_on_from_a_state_folder():
+    invoke("run", "pipeline.toml", *write_inputs(Path(), 1), "--state", "state")
+    client = Client("pipeline.toml", state="state")
+    assert list(client.query("SELECT count(*), missing(n) FROM rows").rows[0]) == [2 * ROWS, []]
+    seen = {name: client.describe(name)["seen"] for name in client.pipeline.models}
+    assert seen.pop("late") == ROWS + ROWS // 2
+    assert set(seen.values()) == {2 * ROWS}
+
+
+def test_records_of_the_merge_and_join_topics_open():
+    merged = [MERGE_FORMAT.decode(record) for record in stored("records")["merge"]]
+    assert max(record.tally.accepted for record in merged if isinstance(record, Progress)) == ROWS + ROWS // 2
+    assert (
+        sum(len(JOIN_FORMAT.decode(record).ids) for record in stored("records")["join"]) == ROWS + ROWS // 2
+    )
+
+
+def test_every_class_opens_its_old_bytes_and_refuses_newer_ones():
+    objects = stored("objects")
+    assert len(objects) >= 19
+    for name, data in objects.items():
+        algorithm = getattr(algorithms, name)
+        assert algorithm.from_bytes(data).to_bytes() == data, name
+        with pytest.raises(FormatError, match="Upgrade Sketchwood"):
+            algorithm.from_bytes(as_newer(data))
+
+
+def test_a_checkpoint_of_a_newer_release_is_refused():
+    with closing(RocksDisk(open_database(Path("state/run.rocksdb")))) as disk:
+        markers = [key for key in disk.keys(keys.FORMAT, b"\x02") if keys.cell_of(key) == keys.MARKER_CELL]
+        disk.apply([(key, as_newer(disk.get(key))) for key in markers])
+    with pytest.raises(SketchwoodError, match="has format 101, and this release reads format 1"):
+        Client("pipeline.toml", state="state").query("SELECT count(*) FROM rows")

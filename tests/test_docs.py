@@ -1,0 +1,105 @@
+"""The manual's pipeline files, commands and Python run, on generated rows and a real worker."""
+
+import os
+import re
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sketchwood.schemas.pipeline import parse_pipeline
+from tests.support.workers import Cluster, sketchwood
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUN = ("sketchwood ", "curl ", "seq ")  # not make, docker, helm or the benchmarks
+ONLY_PARSED = ("sketchwood worker ", "sketchwood reset ")  # one stays up, the other needs it down
+ROWS = 500
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [text for language, text in found if language in languages]
+
+
+def commands(page):
+    typed = [
+        line[2:] for text in blocks(page, "console") for line in text.splitlines() if line.startswith("$ ")
+    ]
+    lines = [*typed, *(line for text in blocks(page, "sh") for line in text.splitlines())]
+    return [line for line in lines if line.startswith(RUN)]
+
+
+def write_rows(stream, path):
+    random = np.random.default_rng(0)
+    values = {
+        "text": lambda: random.choice(["Apps", "Books", "Music"], ROWS),
+        "number": lambda: (1 + random.random(ROWS)).round(3),
+        "integer": lambda: random.integers(1, 9, ROWS),
+        "boolean": lambda: random.random(ROWS) < 0.5,
+    }
+    columns = {field: values[kind]() for field, kind in stream.fields.items()}
+    if "user" in columns:
+        columns["user"] = [f"u{number}" for number in random.integers(0, 10**6, ROWS)]
+    pd.DataFrame(
+        {stream.time_column: pd.date_range("2026-03-01", periods=ROWS, freq="min"), **columns}
+    ).to_csv(path, index=False)
+
+
+@pytest.fixture(scope="module")
+def shop(broker, tmp_path_factory):
+    """The pipeline of pipeline.md, which most pages assume, with a worker that has counted some rows."""
+    with closing(Cluster(broker, f"docs{os.getpid()}", tmp_path_factory.mktemp("shop"))) as cluster:
+        cluster.define(blocks(ROOT / "docs" / "pipeline.md", "toml")[0].replace('"shop', '"{name}'))
+        rows = cluster.folder / "visits.csv"
+        write_rows(parse_pipeline(cluster.file.read_text()).stream("visits"), rows)
+        sketchwood("send", cluster.file, rows, "--broker", broker)
+        sketchwood("run", cluster.file, rows, "--state", cluster.folder / "state")
+        worker = cluster.start()
+        cluster.until_covered(worker, "visits", ROWS)
+        cluster.until(lambda: cluster.client(worker).describe("buyer")["seen"])
+        yield cluster
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if commands(p) or blocks(p, "python")], ids=lambda p: p.name
+)
+def test_a_page_runs(page, shop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    Path("shop.toml").write_text(shop.file.read_text())
+    for name in ("visits.csv", "new-visits.csv"):
+        Path(name).symlink_to(shop.folder / "visits.csv")
+    for text in blocks(page, "toml"):
+        if text.startswith("name = ") and (pipeline := parse_pipeline(text)).models:
+            Path(f"{pipeline.name}.toml").write_text(text)
+            for stream in pipeline.streams.values():
+                write_rows(stream, f"{stream.name}.csv")
+    if page.name == "sql.md":
+        Path("state").symlink_to(shop.folder / "state")
+
+    def here(text):
+        text = re.sub(
+            r"(localhost|127\.0\.0\.1|worker):6066", shop.workers[0].url.removeprefix("http://"), text
+        )
+        return re.sub(r"(localhost|kafka):9092|HOST:PORT", shop.broker, text)
+
+    for command in map(here, commands(page)):
+        if command.startswith(ONLY_PARSED):
+            command = re.split(" [&#]", command)[0] + " --help"
+        command = command.replace("curl ", "curl --silent --fail-with-body ")
+        done = subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True)
+        assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+        if command.startswith("sketchwood init"):  # the shared broker is not for a pipeline called "visits"
+            drafted = re.sub(r'(?m)^name = ".*?"', f'name = "{shop.name}"', Path("shop.toml").read_text())
+            drafted = re.sub(r"(?m)^topic = .*\n", "", drafted)
+            Path("shop.toml").write_text(
+                drafted.replace("[streams.visits]", f'[streams.visits]\ntopic = "{shop.name}.drafted"')
+            )
+    names = {}
+    for code in map(here, blocks(page, "python")):
+        exec(code, names)
