@@ -58,11 +58,11 @@ def until_counted(cluster, job, events, meanwhile=lambda: time.sleep(0.05)):
         if cluster.offsets_committed("events") < events:
             return False
         if job.sketches:
-            answer = client.query("SELECT count(*) FROM events")
-            # With `keep`, old events have left the count, but not the offsets that it covers.
-            covered = sum(answer.covers.offsets.get("events", {}).values())
-            if covered < events or not (job.keep or answer.rows[0][0] == events):
+            no_cells = client.query("SELECT count(*) FROM events WHERE 1 = 0")
+            if sum(no_cells.covers.offsets.get("events", {}).values()) < events:
                 return False
+            counted = client.query("SELECT count(*) FROM events").rows[0][0]
+            assert counted == events or job.keep, counted  # with `keep`, old events have left the count
         return not job.model or client.describe("tree")["seen"] == events
 
     cluster.until(is_done, timeout=3600)

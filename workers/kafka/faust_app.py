@@ -58,7 +58,7 @@ class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: aiokafka.Transport) -> Any:
         """Each step of a recovery queues behind an idle fetch, which Faust makes wait 1.5 s."""
         consumer = super()._create_worker_consumer(transport)
-        consumer._fetch_max_wait_ms = 250
+        consumer._fetch_max_wait_ms = 500
         return consumer
 
     def close(self) -> None:

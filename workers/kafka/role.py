@@ -105,7 +105,7 @@ class Role(Generic[T]):
             # Faust waits for ever for a last offset that has no record. We read the rest ourselves.
             if time.monotonic() - max(self.progressed_at, self._assigned_at) > _RECOVERY_STALL_S:
                 await self._on_recovered()
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(1)
 
     def _partitions(self) -> list[PartitionStatus]:
         partitions = []
