@@ -43,9 +43,9 @@ def test_a_layer_imports_none_above_it(folder, forbidden):
 def test_only_the_kafka_folder_imports_kafka_clients_and_nothing_imports_pickle():
     found = [entry for folder in ("algorithms", "schemas", "workers") for entry in imports_in(folder)]
     clients = {
-        path.parent
+        path.relative_to(ROOT).parts[:2]
         for path, name in found
         if name.split(".")[0] in ("faust", "aiokafka", "confluent_kafka") and "schema_registry" not in name
     }
-    assert clients == {ROOT / "workers" / "kafka"}
+    assert clients == {("workers", "kafka")}
     assert [path for path, name in found if name.split(".")[0] == "pickle"] == []

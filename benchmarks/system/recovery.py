@@ -6,10 +6,10 @@ import time
 from benchmarks.reference.job import Job
 from benchmarks.reference.tables import print_header, print_row
 from benchmarks.system.rig import ALL_ROLES, rig_for
+from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import Layout
 from sketchwood.workers.kafka.topic_reader import read_topic
-from sketchwood.workers.kafka.watermarks import watermarks
 
 
 def takeover(options, broker):

@@ -48,7 +48,17 @@ label = "label"
 PARTITIONS, MOST_WORKERS = 4, 4
 FROZEN_S = 9  # past the session timeout of 6
 EAGER_COMPACTION = {"segment.ms": "2000", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "2000"}
-FAULTS = ("kill", "kill_and_lose_disk", "freeze", "stop", "grow", "shrink", "lose_all", "restart_broker")
+FAULTS = {  # with how often each comes
+    "kill": 4,
+    "kill_and_lose_disk": 4,
+    "freeze": 4,
+    "stop": 3,
+    "grow": 1,
+    "shrink": 2,
+    "lose_all": 1,
+    "grow_during_restore": 1,
+    "restart_broker": 1,
+}
 
 
 class FaultRun:
@@ -121,6 +131,11 @@ class FaultRun:
         while self.running:
             self.victim().crash_and_lose_disk()
         self.start()
+
+    def grow_during_restore(self):
+        self.lose_all()
+        self.cluster.until(lambda: "Listening" in self.running[0].log)
+        self.grow()
 
     def restart_broker(self):
         self.broker.stop(self.random.choice([signal.SIGTERM, signal.SIGKILL]))
@@ -208,6 +223,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     work = Path(tempfile.mkdtemp(prefix="sketchwood-faults-"))
     print(f"Seed {options.seed}. Workers' logs are in {work}.")
-    chosen = random.Random(options.seed).choices(FAULTS, [4, 4, 4, 3, 1, 2, 1, 1], k=options.faults)
+    chosen = random.Random(options.seed).choices(list(FAULTS), FAULTS.values(), k=options.faults)
     events = run_faults(chosen, options.seed, work, options.pause)
     print(f"{events:,} events through {options.faults} faults: counts, sums and trees are exact.")

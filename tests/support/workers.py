@@ -14,8 +14,8 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import load_pipeline
 from sketchwood.workers.client import Client
+from sketchwood.workers.kafka.admin.groups import Groups
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.groups import Groups
 from sketchwood.workers.kafka.layout import Layout
 from sketchwood.workers.kafka.reader import Place
 from sketchwood.workers.kafka.topics import Topics

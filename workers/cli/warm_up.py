@@ -1,6 +1,6 @@
 """Runs every kind of sketch and model through the engine, so that Numba compiles the signatures it needs."""
 
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -76,7 +76,7 @@ def warm_up() -> None:
 
 
 def _command(*arguments: object) -> None:
-    with redirect_stdout(StringIO()):
+    with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         build_app()(list(map(str, arguments)), standalone_mode=False)
 
 

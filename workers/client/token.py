@@ -3,7 +3,7 @@
 import re
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.kafka.environment import secret
+from sketchwood.workers.kafka.security.environment import secret
 
 
 def bearer_token(given: str | None = None) -> str | None:

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any, Self
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.kafka.environment import secret, setting
-from sketchwood.workers.kafka.first_contact import check_welcome
-from sketchwood.workers.kafka.oauth import OAuth
-from sketchwood.workers.kafka.sasl import Login, login_from_environment
-from sketchwood.workers.kafka.tls import Tls
+from sketchwood.workers.kafka.security.environment import secret, setting
+from sketchwood.workers.kafka.security.first_contact import check_welcome
+from sketchwood.workers.kafka.security.oauth import OAuth
+from sketchwood.workers.kafka.security.sasl import Login, login_from_environment
+from sketchwood.workers.kafka.security.tls import Tls
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
 _PAUSE_S = 3.0
+_LAST_CHECKPOINT_S = 45
 _RECOVERY_STALL_S = 3.0
 
 
@@ -77,7 +78,12 @@ class Role(Generic[T]):
         try:
             await asyncio.wait([self._failure, stopping], return_when=asyncio.FIRST_COMPLETED)
             if not self._failure.done():
-                await self._on_revoked()
+                try:
+                    await asyncio.wait_for(self._on_revoked(), _LAST_CHECKPOINT_S)
+                except TimeoutError:
+                    log.warning(
+                        "Stopping without a last checkpoint. The next owner reads those records again."
+                    )
             if self._failure.done():
                 self._failure.result()
         finally:

@@ -61,8 +61,9 @@ class Bank:
         return {"seen": described["seen"]} | {name: n for name, n in described["late_labels"].items() if n}
 
 
-def test_a_label_may_come_after_its_row_or_before_it_or_twice_or_never(tmp_path):
-    bank = Bank(tmp_path)
+@pytest.mark.parametrize("kind", ["cvfdt", "linear"])
+def test_a_label_may_come_after_its_row_or_before_it_or_twice_or_never(tmp_path, kind):
+    bank = Bank(tmp_path, PIPELINE.replace("cvfdt", kind).replace('output = "scores"', ""))
     bank.judge(1, 9)
     bank.pay(1, 2, 3, None)
     assert bank.counts() == {"seen": 1, "waiting_rows": 2, "waiting_labels": 1, "rows_without_id": 1}

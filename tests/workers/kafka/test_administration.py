@@ -11,11 +11,11 @@ from sketchwood.schemas.pipeline import load_pipeline
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Chunk, Progress
 from sketchwood.workers.engine.aggregate.state import AggregateState
 from sketchwood.workers.engine.store import keys
+from sketchwood.workers.kafka.admin.pipeline_status import pipeline_status
+from sketchwood.workers.kafka.admin.resend import Resend
+from sketchwood.workers.kafka.admin.reset import Reset
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import MERGE_PARTITIONS, Layout, own_topics
-from sketchwood.workers.kafka.pipeline_status import pipeline_status
-from sketchwood.workers.kafka.resend import Resend
-from sketchwood.workers.kafka.reset import Reset
 from tests.support.workers import sketchwood
 
 VISITS = """

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.kafka import oauth
 from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.security import oauth
 from tests.support.certificates import Authority
 from tests.support.token_endpoint import TokenEndpoint
 

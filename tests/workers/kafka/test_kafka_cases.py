@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import closing
+from urllib.request import urlopen
 
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
@@ -155,3 +156,27 @@ def test_a_rolling_edit_keeps_the_old_rollup_and_backfills_the_new_from_what_is_
     backfilled = cluster.until(lambda: ask("SELECT sum(spent) FROM visits"))
     assert backfilled.rows[0][0] == 220
     assert "the topic no longer had earlier records" in backfilled.warnings[0]
+
+
+def test_a_standby_has_the_state_before_it_takes_over(cluster):
+    cluster.define(PIPELINE)
+    topic = cluster.topics.ensure(f"{cluster.name}.visits", 1).name
+    workers = [cluster.start("--standbys", 1) for _ in range(2)]
+
+    def ingest_status(worker):
+        with urlopen(f"{worker.url}/status") as response:
+            return next(role for role in json.load(response)["roles"] if role["role"] == "ingest")
+
+    cluster.until(lambda: all(worker.is_ready() for worker in workers))
+    cluster.until(lambda: sorted(len(ingest_status(worker)["slots"]) for worker in workers) == [0, 1])
+    standby, owner = sorted(workers, key=lambda worker: ingest_status(worker)["slots"])
+    for start in range(0, 100, 10):
+        cluster.produce(topic, visits(start, start + 10))
+        cluster.until(lambda: cluster.offsets_committed("visits") == start + 10)  # noqa: B023
+    cluster.until(lambda: ingest_status(standby)["records_restored"] >= 30)
+    assert ingest_status(standby)["slots"] == []
+
+    owner.stop()
+    cluster.produce(topic, visits(100, 110))
+    assert cluster.until_covered(standby, "visits", 110) == 110
+    assert "Rebuilding" not in standby.log

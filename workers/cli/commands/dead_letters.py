@@ -32,8 +32,8 @@ def dead_letters(
     """List the records that could not be read, by reason, or send them again after a fix."""
     from sketchwood.schemas.pipeline import load_pipeline
     from sketchwood.schemas.records.rows import cause_of
+    from sketchwood.workers.kafka.admin.dead_letters import DeadLetters
     from sketchwood.workers.kafka.connection import Connection
-    from sketchwood.workers.kafka.dead_letters import DeadLetters
 
     letters = DeadLetters(load_pipeline(pipeline_path), Connection.from_environment(broker))
     counts: Counter[tuple[str, str]] = Counter()

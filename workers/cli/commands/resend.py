@@ -11,8 +11,8 @@ app = typer.Typer()
 def resend(pipeline: PipelinePath, broker: Broker) -> None:
     """Send the aggregator every cell again, after it has missed some. Safe while workers run."""
     from sketchwood.schemas.pipeline import load_pipeline
+    from sketchwood.workers.kafka.admin.resend import Resend
     from sketchwood.workers.kafka.connection import Connection
-    from sketchwood.workers.kafka.resend import Resend
 
     loaded = load_pipeline(pipeline)
     job = Resend(loaded, Connection.from_environment(broker))

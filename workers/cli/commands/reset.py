@@ -17,8 +17,8 @@ def reset(
 ) -> None:
     """Delete a pipeline's state, so that workers start over. Input and output topics stay."""
     from sketchwood.schemas.pipeline import load_pipeline
+    from sketchwood.workers.kafka.admin.reset import Reset
     from sketchwood.workers.kafka.connection import Connection
-    from sketchwood.workers.kafka.reset import Reset
 
     loaded = load_pipeline(pipeline)
     plan = Reset(loaded, Connection.from_environment(broker))

@@ -7,7 +7,7 @@ from sketchwood.schemas.text import printable
 from sketchwood.workers.cli.options import Broker, Json, PipelinePath
 
 if TYPE_CHECKING:
-    from sketchwood.workers.kafka.pipeline_status import PipelineStatus
+    from sketchwood.workers.kafka.admin.pipeline_status import PipelineStatus
 
 app = typer.Typer()
 
@@ -20,8 +20,8 @@ def status(pipeline: PipelinePath, broker: Broker, as_json: Json = False) -> Non
     import msgspec
 
     from sketchwood.schemas.pipeline import load_pipeline
+    from sketchwood.workers.kafka.admin.pipeline_status import pipeline_status
     from sketchwood.workers.kafka.connection import Connection
-    from sketchwood.workers.kafka.pipeline_status import pipeline_status
 
     found = pipeline_status(load_pipeline(pipeline), Connection.from_environment(broker))
     if as_json:

@@ -11,13 +11,13 @@ from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
 from sketchwood.workers.engine.global_view import GlobalView
+from sketchwood.workers.kafka.admin.groups import Groups
+from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.follower import changelog_view
-from sketchwood.workers.kafka.groups import Groups
 from sketchwood.workers.kafka.layout import Layout, merge_partition, own_topics
 from sketchwood.workers.kafka.reader import Place
 from sketchwood.workers.kafka.topics import Topics
-from sketchwood.workers.kafka.watermarks import watermarks
 
 
 class PartitionLag(msgspec.Struct):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.kafka import oauth
-from sketchwood.workers.kafka.environment import PREFIX, required, secret, setting, variables_set
+from sketchwood.workers.kafka.security import oauth
+from sketchwood.workers.kafka.security.environment import PREFIX, required, secret, setting, variables_set
 
 if TYPE_CHECKING:
     from faust.auth import Credentials

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.kafka.environment import PREFIX, required, secret, setting, switch, variables_set
+from sketchwood.workers.kafka.security.environment import (
+    PREFIX,
+    required,
+    secret,
+    setting,
+    switch,
+    variables_set,
+)
 
 _VARIABLES = ("CA", "CERT", "KEY", "KEY_PASSWORD", "KEY_PASSWORD_FILE", "VERIFY_HOST")
 

@@ -8,11 +8,11 @@ from confluent_kafka import KafkaError, KafkaException
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.kafka.admin.groups import Groups
+from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.groups import Groups
 from sketchwood.workers.kafka.layout import Layout, own_topics
 from sketchwood.workers.kafka.topics import TIMEOUT_S, BrokerError, Topics
-from sketchwood.workers.kafka.watermarks import watermarks
 
 _ROLES = ("ingest", "aggregate")
 

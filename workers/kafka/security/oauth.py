@@ -18,8 +18,8 @@ from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 import msgspec
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.kafka.environment import PREFIX, required, secret, setting
-from sketchwood.workers.kafka.tls import trusting
+from sketchwood.workers.kafka.security.environment import PREFIX, required, secret, setting
+from sketchwood.workers.kafka.security.tls import trusting
 
 if TYPE_CHECKING:
     from faust.auth import Credentials

@@ -18,13 +18,13 @@ from sketchwood.workers.engine.models import kind_of
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.disk import RocksDisk, open_database
 from sketchwood.workers.engine.store.ledger import Ledger
+from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE, changes_in
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import Layout, merge_partition
 from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
 from sketchwood.workers.kafka.sender import Sender
 from sketchwood.workers.kafka.topics import Topic, Topics
-from sketchwood.workers.kafka.watermarks import watermarks
 
 # A running worker's progress record makes the aggregator drop the chunks of lower offsets that still wait
 # for their fellows. Ours are older and may be interleaved with it, so they claim the highest.

@@ -1,0 +1,1 @@
+"""TLS, SASL and OAuth, from the environment to both Kafka clients."""
