@@ -140,6 +140,11 @@ class FaultRun:
     def restart_broker(self):
         self.broker.stop(self.random.choice([signal.SIGTERM, signal.SIGKILL]))
         self.broker.start()
+        for worker in [worker for worker in self.running if worker.log.count("role is running") < 3]:
+            # A worker that finds no broker as it starts gives up, and its supervisor starts it again.
+            self.running.remove(worker)
+            worker.stop(signal.SIGKILL)
+            self.start(worker.state)
 
     def compact_eagerly(self):
         entries = [

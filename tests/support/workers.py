@@ -142,7 +142,7 @@ class Cluster:
             except SketchwoodError as error:
                 last = error
             time.sleep(0.1)
-        logs = "\n".join(f"--- {worker.log_file.name}\n{worker.log[-3000:]}" for worker in self.workers)
+        logs = "\n".join(f"--- {worker.log_file.name}\n{worker.log[-3000:]}" for worker in self.workers[-4:])
         raise AssertionError(f"still {last!r} after {timeout} s\n{logs}")
 
     def _has_failed_unexpectedly(self):

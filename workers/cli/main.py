@@ -26,6 +26,8 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # Idle BLAS threads spin, and a result's last bits would depend on their number.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # With an allocator of its own, Arrow keeps freed memory that NumPy and RocksDB could have used.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         build_app()(prog_name="sketchwood")
     except SketchwoodError as error:

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import gc
+import logging
 import signal
 import time
 from collections.abc import Collection, Iterator
@@ -21,6 +22,9 @@ from sketchwood.workers.kafka.query import QueryRole
 from sketchwood.workers.kafka.role import Role
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.status import RoleStatus, WorkerStatus
+from sketchwood.workers.kafka.topics import BrokerError
+
+log = logging.getLogger(__name__)
 
 STUCK_AFTER_S = 180  # longer than a rebalance may take
 
@@ -75,12 +79,17 @@ class Worker:
                 raise outcome
 
     async def _run_job(self, job: Job[Any], stop: asyncio.Event) -> None:
-        while not stop.is_set():
-            if changelog := await asyncio.to_thread(job.prepare):
-                self.roles[job.role] = Role(job, changelog)
-                await self.roles[job.role].run(stop)
+        changelog = await asyncio.to_thread(job.prepare)  # a wrong address fails here, and at once
+        while changelog is None:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), 1)
+                return
+            try:
+                changelog = await asyncio.to_thread(job.prepare)
+            except BrokerError as error:
+                log.warning("%s. Trying again.", error)
+        self.roles[job.role] = Role(job, changelog)
+        await self.roles[job.role].run(stop)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ Change = tuple[bytes, bytes | None]  # None deletes
 _MIB = 2**20
 # These two are shared by all the databases of a process.
 BLOCK_CACHE_SIZE = 32 * _MIB
-MEMTABLES_SIZE = 128 * _MIB
+MEMTABLES_SIZE = 64 * _MIB
 # Reading a cell steps over its deleted versions until they are compacted, which a quiet stream would put off.
 _WRITES_BETWEEN_FLUSHES = 500
 _KEYS_AT_ONCE = 32  # a key comes with its value, which should still be in the cache when it is asked for
@@ -117,7 +117,7 @@ def _options() -> rocksdict.Options:
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_compression_type(rocksdict.DBCompressionType.none())  # sketches are mostly hashes
-    options.set_write_buffer_size(32 * _MIB)
+    options.set_write_buffer_size(16 * _MIB)
     options.set_write_buffer_manager(_memtables())
     options.set_max_write_buffer_number(2)
     options.set_max_open_files(256)

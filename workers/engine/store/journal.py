@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from sketchwood.workers.engine.store.disk import Disk
 
-UNFLUSHED_LIMIT = 32 * 2**20
+UNFLUSHED_LIMIT = 16 * 2**20
 BYTES_A_RECORD = 1000  # that it takes in memory, beside its key and value
 
 
