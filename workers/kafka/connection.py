@@ -1,6 +1,5 @@
 """How to reach the cluster, set once for every client. docs/security.md lists the variables."""
 
-import logging
 import os
 import socket
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.kafka.client_log import CLIENT_LOG
 from sketchwood.workers.kafka.security.environment import secret, setting
 from sketchwood.workers.kafka.security.first_contact import check_welcome
 from sketchwood.workers.kafka.security.oauth import OAuth
@@ -69,7 +69,7 @@ class Connection:
             "client.id": "sketchwood",
             "allow.auto.create.topics": False,
             "enable.metrics.push": False,
-            "logger": logging.getLogger("librdkafka"),
+            "logger": CLIENT_LOG,
             "security.protocol": ("SASL_" if self.login else "") + ("SSL" if self.tls else "PLAINTEXT"),
             **(self.tls.client_config() if self.tls else {}),
             **(self.login.client_config() if self.login else {}),

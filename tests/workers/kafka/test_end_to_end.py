@@ -7,6 +7,7 @@ import pytest
 
 from sketchwood.schemas.dead_letters import dead_letter_topic, from_dead_letter
 from tests.support.data import shared_file
+from tests.support.ports import free_port
 from tests.support.workers import sketchwood
 
 RETAIL = """
@@ -157,3 +158,13 @@ def test_a_query_needs_exactly_one_source(tmp_path, source, monkeypatch):
     done = sketchwood("query", tmp_path / "p.toml", "SELECT count(*) FROM visits", *source, check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr == "error: give exactly one of --state DIR, --url URL and --broker HOST:PORT.\n"
+
+
+def test_a_broker_that_is_not_there_is_one_message(tmp_path):
+    (tmp_path / "p.toml").write_text(VISITS.replace("{name}", "p"))
+    broker = f"127.0.0.1:{free_port()}"
+    done = sketchwood("query", tmp_path / "p.toml", "SHOW TABLES", "--broker", broker, check=False)
+    (message,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert message.startswith("error: cannot look up topic")
+    assert "Connection refused" in message
