@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
@@ -71,8 +73,10 @@ class Worker:
             running = [asyncio.ensure_future(self._run_job(job, stop)) for job in self.jobs]
             if self.query:
                 running.append(asyncio.ensure_future(self.query.run(stop)))
+            tidying = asyncio.ensure_future(_give_memory_back())
             first, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
             stop.set()
+            tidying.cancel()
             outcomes = await asyncio.gather(*first, *running, return_exceptions=True)
         for outcome in outcomes:
             if outcome is not None:
@@ -90,6 +94,13 @@ class Worker:
                 log.warning("%s. Trying again.", error)
         self.roles[job.role] = Role(job, changelog)
         await self.roles[job.role].run(stop)
+
+
+async def _give_memory_back() -> None:
+    """malloc keeps what is freed between blocks still in use, so a busy process would grow for hours."""
+    while True:
+        await asyncio.sleep(5)
+        pa.system_memory_pool().release_unused()
 
 
 @contextmanager
