@@ -21,6 +21,7 @@ from sketchwood.workers.kafka.topics import BrokerError, Topics
 
 PATIENCE_S = 20  # for a marker that matches, and for a broker that has gone quiet
 _LOOK_EVERY_S = 3
+_SKIP_MARKERS_S = 5
 
 
 class Follower:
@@ -67,6 +68,9 @@ class Follower:
         if self._unread:
             self._verified_at = now
             return
+        backlog = sum(self._reader.ends[fetched.place] - fetched.end for fetched in lot)
+        if self.ready and backlog > 4 * RECORDS_AT_ONCE and now - self._verified_at < _SKIP_MARKERS_S:
+            return  # checking markers that later ones have outdone would only put us further behind
         self._replica.publish()
         if not (unverified := self._replica.unverified):
             self.ready, self._verified_at = True, now
