@@ -99,7 +99,9 @@ class Worker:
 async def _give_memory_back() -> None:
     """malloc keeps what is freed between blocks still in use, so a busy process would grow for hours."""
     while True:
-        await asyncio.sleep(5)
+        since = time.process_time()
+        while time.process_time() - since < 3:  # by work done, so that an idle worker stays idle
+            await asyncio.sleep(2)
         pa.system_memory_pool().release_unused()
 
 
