@@ -1,7 +1,7 @@
 """Picks values out of nested objects by path, with msgspec doing the walking."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import reduce
 from operator import iadd
@@ -53,7 +53,11 @@ class Shape:
                 structs.append(self.blank)
         return structs
 
-    def columns(self, structs: list[Any]) -> dict[str, list[Any]]:
+    def columns(self, structs: list[Any], rejected: Collection[int] = ()) -> dict[str, list[Any]]:
+        """A rejected row gets another's values. They go unused, and nulls would slow every column."""
+        stand_in = next((struct for struct in structs if struct is not self.blank), self.blank)
+        for position in rejected:
+            structs[position] = stand_in
         flat: list[Any] = reduce(iadd, map(msgspec.structs.astuple, structs), [])
         width = len(self._leaves) + len(self._branches)
         columns = {path: flat[index::width] for index, path in enumerate(self._leaves)}

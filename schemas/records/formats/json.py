@@ -46,7 +46,7 @@ def _parse(
         problems[position] = _reason(error)
         return shape.blank
 
-    return shape.columns(map_all(decode, _without_common_frame(payloads), recover))
+    return shape.columns(map_all(decode, _without_common_frame(payloads), recover), problems)
 
 
 def _standard(payload: bytes) -> bytes:

@@ -22,7 +22,7 @@ class Msgpack:
                 problems[position] = printable(f"not a msgpack map: {error}")
                 return shape.blank
 
-            return shape.columns(map_all(decode, payloads, reject))
+            return shape.columns(map_all(decode, payloads, reject), problems)
 
         return parse
 
