@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Decoded, Record, Rejected
 from sketchwood.schemas.dead_letters import COPY_HEADER, lineages_in
-from sketchwood.schemas.records.columns import Raw
+from sketchwood.schemas.records.columns import Raw, python_values
 from sketchwood.schemas.records.formats import format_named
 from sketchwood.schemas.records.formats.base import WHOLE
 from sketchwood.schemas.records.registry import Registry
@@ -94,7 +94,10 @@ class Decoder:
         columns: dict[str, Raw] = {KEY: keys}
         key_problems: Problems = {}
         if self._parse_keys:
-            columns |= {f"{KEY}.{path}": raw for path, raw in self._parse_keys(keys, key_problems).items()}
+            for path, raw in self._parse_keys(keys, key_problems).items():
+                # A record without a key is not rejected, so it must not keep a stand-in's values.
+                values = zip(keys, python_values(raw), strict=True)
+                columns[f"{KEY}.{path}"] = [value if key else None for key, value in values]
         elif self._parse_whole_keys:  # an Avro string or number, unless it is plain text
             framed = [key if key[:1] in (b"\0", b"\1") else b"" for key in keys]
             parsed = self._parse_whole_keys(framed, key_problems)[WHOLE]
