@@ -90,8 +90,9 @@ def test_counts_are_exact_through_any_schedule_of_faults(keep):
         run_and_check(seed, parse_pipeline(STREAM + ROLLUP + keep))
 
 
-def test_a_last_owner_leaves_one_version_of_each_live_cell_and_no_expired_one():
-    world, _ = run_and_check(1, parse_pipeline(STREAM + ROLLUP + 'keep = "12m"'))
+@pytest.mark.parametrize("seed", range(15))
+def test_a_last_owner_leaves_one_version_of_each_live_cell_and_no_expired_one(seed):
+    world, _ = run_and_check(seed, parse_pipeline(STREAM + ROLLUP + 'keep = "12m"'))
     horizon = world.view().coverage(world.pipeline.definitions[0]).horizon
     cells = Counter(keys.cell_of(key) for key in world.changelogs["merge"].live())
     del cells[keys.MARKER_CELL]

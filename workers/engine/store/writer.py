@@ -8,7 +8,7 @@ from sketchwood.schemas.snapshots import chunks_of
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.engine.store.keys import Version
-from sketchwood.workers.engine.store.ledger import MARKER_FORMAT, Ledger, Marker, Totals
+from sketchwood.workers.engine.store.ledger import MARKER_FORMAT, Ledger, Marker, Totals, newest_complete
 
 
 class BrokenCheckpointError(LostDataError):
@@ -27,7 +27,8 @@ class LedgerWriter(Ledger):
         self._slot = slot
         self._totals = defaultdict(Totals, self.marker.totals if self.marker else {})
         self._next_marker: Marker | None = None
-        self._outdone = self._left_by_earlier_owners()
+        self._outdone: set[bytes] = set()
+        self._leftovers = self._left_by_earlier_owners()
 
     def write(self, cell: bytes, offset: int, rows: int, data: bytes) -> None:
         """At most once for a cell in each checkpoint."""
@@ -41,6 +42,7 @@ class LedgerWriter(Ledger):
         """Only once every `write` has been flushed."""
         if horizon is not None and horizon > self.horizon:
             self._expire(horizon)
+        self._clear_leftovers(offset)
         totals = {space: copy(total) for space, total in self._totals.items()}
         self._next_marker = Marker(offset, horizon, totals, state)
         encoded = MARKER_FORMAT.encode(self._next_marker)
@@ -51,7 +53,7 @@ class LedgerWriter(Ledger):
         if self._next_marker is None:
             return
         self.marker, self._next_marker = self._next_marker, None
-        for key in self._outdone:
+        for key in sorted(self._outdone):
             self._journal.put(self._slot, key, None)
         self._outdone = set()
 
@@ -72,11 +74,23 @@ class LedgerWriter(Ledger):
                     total.add(cell, counted.rows, -1)
                 self._outdone.update(chunks)
 
-    def _left_by_earlier_owners(self) -> set[bytes]:
-        left: set[bytes] = set()
-        for cell, chunks in self.all_stored():
+    def _left_by_earlier_owners(self) -> list[bytes]:
+        """The cells that have more than their live version."""
+        return [
+            cell
+            for cell, chunks in self.all_stored()
+            if not (live := self.live_version(cell, chunks)) or len(chunks) > live.chunks
+        ]
+
+    def _clear_leftovers(self, offset: int) -> None:
+        """A version from above the restored marker outdoes others only when a marker passes it."""
+        cells, self._leftovers = self._leftovers, []
+        for cell in cells:
+            chunks = self.chunks(cell)
             if keys.start_of(cell) < self.horizon:
-                left.update(chunks)
-            elif len(chunks) > 1 and (kept := self.live_version(cell, chunks)):
-                left.update(key for key in chunks if keys.version_of(key) < kept)
-        return left
+                self._outdone.update(chunks)
+            elif chunks:
+                if kept := newest_complete(chunks, offset):
+                    self._outdone.update(key for key in chunks if keys.version_of(key) < kept)
+                if keys.version_of(chunks[-1]).offset > offset:
+                    self._leftovers.append(cell)
