@@ -43,6 +43,24 @@ class IngestState(msgspec.Struct):
     tally: Tally
     recent_times: list[int] = []  # those not yet used to move the horizon
 
+    def progress(
+        self, source: Source, *, since: int, offset: int, horizon: int | None, sent_at: int, end: int = 0
+    ) -> bytes:
+        """The merge record that vouches for the snapshots of the offsets from `since` up to `offset`."""
+        return MERGE_FORMAT.encode(
+            Progress(
+                partition=source.partition,
+                topic_id=self.topic_id,
+                since=since,
+                offset=offset,
+                horizon=horizon,
+                partitions=source.partitions,
+                tally=self.tally,
+                sent_at=sent_at,
+                end=max(offset, end),
+            )
+        )
+
 
 STATE_FORMAT = StoredFormat[IngestState]("ingest state", 1, IngestState)
 
@@ -100,18 +118,15 @@ class IngestTask(Task):
             self.offset = first_offset
 
     def report(self, now: int) -> None:
-        progress = Progress(
-            partition=self.source.partition,
-            topic_id=self.state.topic_id,
+        progress = self.state.progress(
+            self.source,
             since=self._unreported_since,
             offset=self.offset,
             horizon=self.horizon,
-            partitions=self.source.partitions,
-            tally=self.state.tally,
             sent_at=now,
-            end=max(self.offset, self.input_end),
+            end=self.input_end,
         )
-        self.journal.send_to_aggregator(self.definition.id, MERGE_FORMAT.encode(progress))
+        self.journal.send_to_aggregator(self.definition.id, progress)
         self._unreported_since, self._has_opened = self.offset, False
 
     def mark(self) -> None:

@@ -12,8 +12,8 @@ from sketchwood.schemas.definitions import Definition, ModelDefinition
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
-from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshot, encode_snapshots
-from sketchwood.workers.engine.ingest.task import STATE_FORMAT
+from sketchwood.schemas.snapshots import Snapshot, encode_snapshots
+from sketchwood.workers.engine.ingest.task import STATE_FORMAT, Source
 from sketchwood.workers.engine.models import kind_of
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.disk import RocksDisk, open_database
@@ -80,11 +80,11 @@ class Resend:
         if any(first > end for (_, end), (first, _) in zip(merge_before, merge_now, strict=True)):
             raise LostDataError(f'topic "{self._merge.name}" is still dropping new records. Try again.')
         for definition, progress in reports:
-            self._send(definition, MERGE_FORMAT.encode(progress))
+            self._send(definition, progress)
         asyncio.run(self._sender.flush())
         return [f"{definition}, partition {partition}" for definition, partition in broken]
 
-    def _send_cells(self, definition: Definition, partition: int, ledger: Ledger, marked_at: int) -> Progress:
+    def _send_cells(self, definition: Definition, partition: int, ledger: Ledger, marked_at: int) -> bytes:
         """Returns the report that may follow once Kafka has them."""
         assert ledger.marker is not None
         state = STATE_FORMAT.decode(ledger.marker.state)
@@ -97,16 +97,12 @@ class Resend:
             opening=True,
         ):
             self._send(definition, record)
-        return Progress(
-            partition=partition,
-            topic_id=state.topic_id,
+        return state.progress(
+            Source(partition, partitions=partition + 1),  # at least: the aggregator keeps the highest
             since=0,
             offset=ledger.marker.offset,
             horizon=None if isinstance(definition, ModelDefinition) else ledger.marker.horizon,
-            partitions=partition + 1,  # at least: the aggregator keeps the highest that it has heard
-            tally=state.tally,
             sent_at=marked_at,  # not now: answers are as old as the checkpoint
-            end=ledger.marker.offset,
         )
 
     def _snapshots(self, definition: Definition, ledger: Ledger) -> Iterator[Snapshot]:
