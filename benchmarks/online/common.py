@@ -1,3 +1,5 @@
+"""The data sets, timer and tables that these benchmarks share."""
+
 import math
 import time
 from functools import cache
@@ -5,6 +7,8 @@ from functools import cache
 import numpy as np
 from river import datasets
 from sklearn.datasets import load_digits
+
+from benchmarks.reference.tables import print_header, print_row
 
 
 @cache
@@ -31,6 +35,7 @@ def feed(learn, rows, size):
 
 
 def print_table(title, header, lines):
-    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    print(f"\n{title}")
+    print_header(*header)
     for line in lines:
-        print(f"| {' | '.join(map(str, line))} |", flush=True)
+        print_row(*line)
