@@ -4,6 +4,7 @@ import re
 from typing import Self
 
 SECOND = 1_000_000
+DURATION_PATTERN = r"([1-9]\d{0,5}) ?([smhdw])"
 _UNITS = {"w": 604_800 * SECOND, "d": 86_400 * SECOND, "h": 3_600 * SECOND, "m": 60 * SECOND, "s": SECOND}
 
 
@@ -12,7 +13,7 @@ class Duration(int):
 
     @classmethod
     def parse(cls, text: object) -> Self:
-        match = re.fullmatch(r"([1-9]\d{0,5}) ?([smhdw])", text) if isinstance(text, str) else None
+        match = re.fullmatch(DURATION_PATTERN, text) if isinstance(text, str) else None
         if match is None:
             raise ValueError(f'{text!r} is not a length of time. Write it as "30s", "5m", "1h", "7d" or "2w"')
         return cls(int(match[1]) * _UNITS[match[2]])

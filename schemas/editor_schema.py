@@ -6,17 +6,16 @@ from typing import Any, Union, get_args, get_origin
 
 import msgspec
 
-from sketchwood.schemas.duration import Duration
+from sketchwood.schemas.duration import DURATION_PATTERN, Duration
 from sketchwood.schemas.model import Model
 from sketchwood.schemas.rollup import Share
-from sketchwood.schemas.settings import Settings
+from sketchwood.schemas.settings import NOT_KEYS, Settings
 from sketchwood.schemas.stream import Stream
 
 _WRITTEN_AS: dict[type, dict[str, Any]] = {
-    Duration: {"type": "string", "pattern": r"^[1-9]\d{0,5} ?[smhdw]$", "examples": ["1m", "1h", "7d"]},
+    Duration: {"type": "string", "pattern": f"^{DURATION_PATTERN}$", "examples": ["1m", "1h", "7d"]},
     Share: {"type": ["string", "number"], "examples": ["1%", 0.01]},
 }
-_NOT_KEYS = ("name", "parameters")
 
 
 def editor_schema() -> dict[str, Any]:
@@ -44,6 +43,6 @@ def _as_written(kind: Any) -> Any:
     for field in msgspec.structs.fields(kind):
         default = str(field.default) if type(field.default) in _WRITTEN_AS else field.default
         given = msgspec.field(default=default, default_factory=field.default_factory)  # type: ignore[call-overload]
-        if field.name not in _NOT_KEYS:
+        if field.name not in NOT_KEYS:
             fields.append((field.name, _as_written(field.type), given))
     return msgspec.defstruct(kind.__name__, fields, kw_only=True, forbid_unknown_fields=True)

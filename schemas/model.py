@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from sketchwood.schemas.duration import Duration
-from sketchwood.schemas.settings import FieldUse, Settings
+from sketchwood.schemas.settings import NOT_KEYS, FieldUse, Settings
 
 
 class LateLabels(Settings, frozen=True, kw_only=True):
@@ -41,3 +41,6 @@ class Model(Settings, frozen=True, kw_only=True):
         for setting, field in (("label", self.label), ("key", self.key), ("id", self.id)):
             if field is not None:
                 yield FieldUse(setting, field)
+
+
+MODEL_KEYS = tuple(key for key in Model.__struct_fields__ if key not in NOT_KEYS)

@@ -19,7 +19,7 @@ from sketchwood.schemas.definitions import (
     users_for,
 )
 from sketchwood.schemas.errors import SketchwoodError, unknown
-from sketchwood.schemas.model import LateLabels, Model
+from sketchwood.schemas.model import MODEL_KEYS, LateLabels, Model
 from sketchwood.schemas.settings import FieldUse, Settings
 from sketchwood.schemas.stream import Stream
 
@@ -99,6 +99,8 @@ def parse_pipeline(text: str) -> Pipeline:
 def _read_stream(name: str, table: dict[str, Any]) -> Stream:
     where = f"streams.{name}"
     _check_name(name, where)
+    if "name" in table:
+        raise _error(where, 'no key "name". A stream is named by its table. Did you mean "topic"?')
     stream = _read({"topic": name, **table, "name": name}, Stream, where)
     _check_topic(stream.topic, f"{where}.topic")
     for index, rollup in enumerate(stream.rollups):
@@ -109,17 +111,19 @@ def _read_stream(name: str, table: dict[str, Any]) -> Stream:
 def _read_model(name: str, table: dict[str, Any], streams: Mapping[str, Stream]) -> Model:
     where = f"models.{name}"
     _check_name(name, where)
-    own_keys = set(Model.__struct_fields__) - {"name", "parameters"}
-    own = {key: value for key, value in table.items() if key in own_keys}
-    parameters = {key: value for key, value in table.items() if key not in own_keys}
+    own = {key: value for key, value in table.items() if key in MODEL_KEYS}
+    parameters = {key: value for key, value in table.items() if key not in MODEL_KEYS}
     model = _read({**own, "name": name, "parameters": parameters}, Model, where)
     if model.stream not in streams:
         raise SketchwoodError(f"{where}.stream: {unknown('stream', model.stream, streams)}")
-    if model.output is not None:
-        _check_topic(model.output, f"{where}.output")
     if model.labels is not None:
         _check_labels(model, model.labels, streams, where)
     _check_uses(model.uses(), _define(model, streams, "").stream, where)
+    if model.output is not None:
+        _check_topic(model.output, f"{where}.output")
+        if model.output == streams[model.stream].topic:
+            problem = f'the model reads "{model.output}", and would decide on its own decisions for ever.'
+            raise _error(f"{where}.output", f"{problem} Name another topic.")
     return model
 
 

@@ -7,6 +7,7 @@ import msgspec
 FieldType = Literal["text", "number", "integer", "boolean"]
 ANY_TYPE: tuple[FieldType, ...] = ("text", "number", "integer", "boolean")
 NUMERIC: tuple[FieldType, ...] = ("number", "integer")
+NOT_KEYS = ("name", "parameters")  # of streams and models: filled in as the file is read
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

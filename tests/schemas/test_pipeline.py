@@ -39,6 +39,8 @@ def ids(text):
         ('every = "1m"', "", "`keep` needs time buckets"),
         ('stream = "visits"', 'stream = "visit"', 'models.buyer.stream: no stream "visit". Did you mean'),
         ('"shop"', '"my shop"', 'name: "my shop" cannot be a name'),
+        ('time = "ts"', 'name = "web.visits"', 'streams.visits: no key "name"'),
+        ('label = "bought"', 'label = "bought"\noutput = "visits"', "models.buyer.output: the model reads"),
         ('name = "shop"', "", "missing key `name`"),
         ("[models.buyer]", "[models.buyer", "not valid TOML"),
     ],
