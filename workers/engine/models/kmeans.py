@@ -9,14 +9,13 @@ import pyarrow as pa
 
 from sketchwood.algorithms.online.kmeans import OnlineKMeans
 from sketchwood.algorithms.online.kmeans_kernels import nearest_centers
-from sketchwood.algorithms.online.rows import RowReader
 from sketchwood.algorithms.online.weighted_kmeans import weighted_kmeans
 from sketchwood.algorithms.storage import pack, unpack
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.models.kind import Kind, Learner
-from sketchwood.workers.engine.models.numeric import NumericFeatures, pooled_reader
+from sketchwood.workers.engine.models.numeric import ScaledFeatures, pooled_reader
 
 _MOST_K = 500  # the aggregator clusters again at every snapshot
 _LEARNER, _SNAPSHOT, _GLOBAL = ("kmeans learner", 1), ("kmeans snapshot", 1), ("kmeans model", 1)
@@ -24,7 +23,7 @@ _LEARNER, _SNAPSHOT, _GLOBAL = ("kmeans learner", 1), ("kmeans snapshot", 1), ("
 
 @dataclass
 class KMeansLearner(Learner):
-    features: NumericFeatures
+    features: ScaledFeatures
     model: OnlineKMeans
     out_of_range: int = 0
 
@@ -47,13 +46,13 @@ class KMeansLearner(Learner):
 class KMeansKind(Kind):
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
-        self._features = NumericFeatures(definition)
-        self._blank = self._features.build_scaled(OnlineKMeans)
+        self._features = ScaledFeatures(definition)
+        self._blank = self._features.build(OnlineKMeans)
         if self._blank.k > _MOST_K:
             raise SketchwoodError(f"{definition}.k: at most {_MOST_K} in a pipeline, not {self._blank.k}.")
 
     def start(self) -> Learner:
-        return KMeansLearner(self._features, self._features.build_scaled(OnlineKMeans))
+        return KMeansLearner(self._features, self._features.build(OnlineKMeans))
 
     def restore(self, state: bytes) -> Learner:
         stored = unpack(*_LEARNER, state)
@@ -102,8 +101,6 @@ class KMeansKind(Kind):
 
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
         state = unpack(*_GLOBAL, model)
-        if not len(state["centers"]):
-            raise SketchwoodError(f"{self.definition}: it has seen no rows yet.")
-        rows = RowReader(**state["reader"]).read(self._features.read(columns)[0])
+        rows = self._features.read_to_score(columns, state["reader"])
         centers, costs = nearest_centers(state["centers"], rows)
         return pa.record_batch({"prediction": centers, "distance": np.sqrt(costs)})

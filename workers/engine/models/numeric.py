@@ -1,7 +1,6 @@
 """What the kinds share whose features are all numbers and that have no label."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from sketchwood.algorithms.online.checks import LARGEST
-from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, RowReader
+from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, RowReader
 from sketchwood.algorithms.tables import read_table
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError, unknown
@@ -33,7 +32,6 @@ class NumericFeatures:
     ) -> None:
         model = definition.model
         self.names = list(model.features)
-        self.scale: Floats = np.ones(len(self.names))
         self._definition, self._low, self._high = definition, low, high
         for setting in ("label",) if keyed else ("label", "key"):
             if getattr(model, setting) is not None:
@@ -51,28 +49,9 @@ class NumericFeatures:
                     f'{definition}.features: "{name}" is text, and a number is needed here.'
                 )
 
-    def build_scaled(self, algorithm: Callable[..., T]) -> T:
-        """Build the algorithm from the parameters other than `scale`, which is a divisor by feature."""
-        definition = self._definition
-        parameters = dict(definition.model.parameters)
-        try:
-            scale = msgspec.convert(parameters.pop("scale", {}), dict[str, float])
-        except msgspec.ValidationError as error:
-            raise SketchwoodError(f"{definition}.scale: {error}") from error
-        for name, divisor in scale.items():
-            if name not in self.names:
-                raise SketchwoodError(f"{definition}.scale: {unknown('feature', name, self.names)}")
-            if not 0 < divisor < LARGEST:
-                raise SketchwoodError(f"{definition}.scale.{name}: must be above 0, not {divisor}.")
-            self.scale[self.names.index(name)] = divisor
-        rest = msgspec.structs.replace(definition.model, parameters=parameters)
-        return build(algorithm, replace(definition, model=rest))
-
     def read(self, columns: pa.RecordBatch) -> tuple[Floats, int]:
         """The rows, with NaN for missing, and how many values were out of range."""
-        rows = read_table(columns.select(self.names)).numbers
-        with np.errstate(over="ignore"):
-            rows /= self.scale
+        rows = self._numbers(columns)
         wrong = (rows < self._low) | (rows > self._high)
         rows[wrong] = np.nan
         return rows, int(np.count_nonzero(wrong))
@@ -80,6 +59,41 @@ class NumericFeatures:
     def warnings(self, out_of_range: int) -> list[str]:
         span = f"{self._low:g} to {self._high:g}"
         return [f"{out_of_range:,} values outside {span} were treated as missing."] * bool(out_of_range)
+
+    def _numbers(self, columns: pa.RecordBatch) -> Floats:
+        return read_table(columns.select(self.names)).numbers
+
+
+class ScaledFeatures(NumericFeatures):
+    """For the kinds that measure distances. Their `scale` key is a divisor by feature."""
+
+    def __init__(self, definition: ModelDefinition) -> None:
+        super().__init__(definition)
+        try:
+            divisors = msgspec.convert(definition.model.parameters.get("scale", {}), dict[str, float])
+        except msgspec.ValidationError as error:
+            raise SketchwoodError(f"{definition}.scale: {error}") from error
+        for name, divisor in divisors.items():
+            if name not in self.names:
+                raise SketchwoodError(f"{definition}.scale: {unknown('feature', name, self.names)}")
+            if not 0 < divisor < LARGEST:
+                raise SketchwoodError(f"{definition}.scale.{name}: must be above 0, not {divisor}.")
+        self.scale: Floats = np.array([divisors.get(name, 1.0) for name in self.names])
+
+    def build(self, algorithm: Callable[..., T]) -> T:
+        return build(algorithm, self._definition, read_elsewhere=("scale",))
+
+    def read_to_score(self, columns: pa.RecordBatch, reader: Mapping[str, Any]) -> Floats:
+        """The rows, with missing values filled in by a global model's `pooled_reader`."""
+        if not reader["names"]:
+            raise SketchwoodError(f"{self._definition}: it has seen no rows yet.")
+        return RowReader(**reader).read(self.read(columns)[0])
+
+    def _numbers(self, columns: pa.RecordBatch) -> Floats:
+        rows = super()._numbers(columns)
+        with np.errstate(over="ignore"):
+            rows /= self.scale
+        return rows
 
 
 def pooled_reader(readers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
@@ -91,7 +105,7 @@ def pooled_reader(readers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return RowReader(used[0]["names"], sums, counts).state()
 
 
-def list_column(rows: Floats, lengths: Any = None) -> pa.Array:
+def list_column(rows: Floats, lengths: Integers | None = None) -> pa.Array:
     """A list for each row: all of it, or its first `lengths[row]` values."""
     if lengths is None:
         lengths = np.full(len(rows), rows.shape[1])

@@ -1,19 +1,25 @@
 """Passes a model table's extra keys to the algorithm."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import msgspec
 
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError, unknown
-from sketchwood.schemas.model import Model
+from sketchwood.schemas.model import MODEL_KEYS
 
 T = TypeVar("T")
 
 
-def build(algorithm: Callable[..., T], definition: ModelDefinition, **fixed: Any) -> T:
+def build(
+    algorithm: Callable[..., T],
+    definition: ModelDefinition,
+    *,
+    read_elsewhere: Collection[str] = (),
+    **fixed: Any,
+) -> T:
     """Call `algorithm` with the table's parameters, checked against its signature, and with `fixed`."""
     accepted = {
         name: parameter
@@ -22,9 +28,11 @@ def build(algorithm: Callable[..., T], definition: ModelDefinition, **fixed: Any
     }
     arguments = {}
     for name, value in definition.model.parameters.items():
+        if name in read_elsewhere:
+            continue
         if name not in accepted:
-            own_keys = [key for key in Model.__struct_fields__ if key not in ("name", "parameters")]
-            raise SketchwoodError(f"{definition}: {unknown('key', name, [*accepted, *own_keys])}")
+            known = [*accepted, *read_elsewhere, *MODEL_KEYS]
+            raise SketchwoodError(f"{definition}: {unknown('key', name, known)}")
         try:
             arguments[name] = msgspec.convert(value, accepted[name].annotation)
         except msgspec.ValidationError as error:

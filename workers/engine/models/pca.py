@@ -10,20 +10,18 @@ import pyarrow as pa
 from sketchwood.algorithms.online.frequent_directions import Sketch, merge
 from sketchwood.algorithms.online.pca import OnlinePCA
 from sketchwood.algorithms.online.pca_kernels import project
-from sketchwood.algorithms.online.rows import RowReader
 from sketchwood.algorithms.storage import pack, unpack
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.models.kind import Kind, Learner
-from sketchwood.workers.engine.models.numeric import NumericFeatures, list_column, pooled_reader
+from sketchwood.workers.engine.models.numeric import ScaledFeatures, list_column, pooled_reader
 
 _LEARNER, _SNAPSHOT, _GLOBAL = ("pca learner", 1), ("pca snapshot", 1), ("pca model", 1)
 
 
 @dataclass
 class PcaLearner(Learner):
-    features: NumericFeatures
+    features: ScaledFeatures
     has_output: bool
     model: OnlinePCA
     out_of_range: int = 0
@@ -58,12 +56,12 @@ class PcaLearner(Learner):
 class PcaKind(Kind):
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
-        self._features = NumericFeatures(definition)
-        self._blank = self._features.build_scaled(OnlinePCA)
+        self._features = ScaledFeatures(definition)
+        self._blank = self._features.build(OnlinePCA)
         self._has_output = definition.model.output is not None
 
     def start(self) -> Learner:
-        return PcaLearner(self._features, self._has_output, self._features.build_scaled(OnlinePCA))
+        return PcaLearner(self._features, self._has_output, self._features.build(OnlinePCA))
 
     def restore(self, state: bytes) -> Learner:
         stored = unpack(*_LEARNER, state)
@@ -105,8 +103,6 @@ class PcaKind(Kind):
 
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
         state = unpack(*_GLOBAL, model)
-        if not state["reader"]["names"]:
-            raise SketchwoodError(f"{self.definition}: it has seen no rows yet.")
-        rows = RowReader(**state["reader"]).read(self._features.read(columns)[0])
+        rows = self._features.read_to_score(columns, state["reader"])
         coordinates, squares = project(rows, state["components"])
         return pa.record_batch({"coordinates": list_column(coordinates), "anomaly": np.sqrt(squares)})

@@ -80,6 +80,7 @@ def test_a_snapshot_holds_no_raw_values(name):
         ('kind = "kmeans"\nfeatures = ["a"]\nk = 501', "at most 500"),
         ('kind = "kmeans"\nfeatures = ["a"]\nscale = { b = 2 }', 'models.m.scale: no feature "b"'),
         ('kind = "pca"\nfeatures = ["a"]\nk = 1\nscale = { a = 0 }', "models.m.scale.a: must be above 0"),
+        ('kind = "pca"\nfeatures = ["a"]\nk = 1\nscales = { a = 2 }', 'Did you mean "scale"'),
         ('kind = "pca"\nfeatures = ["a"]', "give either delta"),
         ('kind = "pca"\nk = 1', "takes from 1 to 2,000"),
         ('kind = "ski_rental"\nfeatures = ["a"]', "missing key `price`"),
@@ -140,6 +141,13 @@ def test_global_components_score_rows():
     kind = kind_for(columns, 'kind = "pca"\nfeatures = ["x0", "x1"]\nk = 1')
     scored = kind.predict(global_model(kind, columns, [0, 1]), columns_of(np.array([[3.0, 4]])))
     assert scored.to_pylist() == [{"coordinates": [3], "anomaly": 4}]
+
+
+@pytest.mark.parametrize("name", ["kmeans", "pca"])
+def test_a_model_that_has_seen_no_rows_scores_none(name):
+    kind = kind_for(mixed_rows(1), SETTINGS[name])
+    with pytest.raises(SketchwoodError, match="has seen no rows yet"):
+        kind.predict(kind.combine({0: kind.start().snapshot()}), mixed_rows(1))
 
 
 def test_ski_rental_over_partitions_equals_the_library_on_all_rows():
