@@ -116,12 +116,13 @@ class _Draft:
         ]
         if not features:
             raise SketchwoodError("--label: no other field is a number or a category, to predict it from.")
+        name = self._names[label]
         return [
             "",
-            f"[models.{self._names[label][:100]}]",
+            f"[models.{name[:100] if name.isascii() else 'classifier'}]",
             _setting("stream", self._name),
             _setting("kind", "cvfdt", "a decision tree that follows drift"),
-            _setting("label", self._names[label]),
+            _setting("label", name),
             _setting("features", self._names_of(features), "remove any that is unknown when you predict"),
         ]
 

@@ -87,6 +87,13 @@ def test_a_label_adds_a_model_without_ids_among_its_features(tmp_path):
             invoke("init", tmp_path / "a.csv", "--label", label)
 
 
+@pytest.mark.parametrize("label", ["größe", "購入"])
+def test_a_label_in_any_script_gives_a_valid_model(tmp_path, label):
+    (tmp_path / "a.csv").write_text(f"spent,{label}\n1.5,yes\n2.5,no\n", encoding="utf-8")
+    (model,) = parse_pipeline(invoke("init", tmp_path / "a.csv", "--label", label).stdout).models.values()
+    assert model.label == label
+
+
 @pytest.mark.parametrize(("text", "said"), [("", "no rows"), ("1,2.5\n3,4\n", "Add a header")])
 def test_a_file_with_nothing_to_go_by_is_explained(draft, text, said):
     with pytest.raises(SketchwoodError, match=said):
