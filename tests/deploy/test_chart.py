@@ -134,7 +134,12 @@ def test_the_service_leads_to_the_query_role_alone(split):
 
 
 def test_keda_owns_the_ingest_replicas_and_watches_the_workers_own_offsets():
-    pipeline = 'name = "shop"\n[streams.visits]\ntopic = "web.visits"\n[streams.orders]\n'
+    pipeline = """
+        name = "shop"
+        streams = { visits = { topic = "web.visits", rollups = [{}] }, orders = {}, paid = {}, unread = {} }
+        models.buyer = { stream = "orders", labels = { stream = "paid" } }
+        models.sizes = { stream = "orders" }
+    """
     objects = render(EVERYTHING | {"split": True, "pipeline": pipeline})
     (scaled,) = [each["spec"] for each in of_kind(objects, "ScaledObject")]
     unset = [
@@ -146,6 +151,7 @@ def test_keda_owns_the_ingest_replicas_and_watches_the_workers_own_offsets():
     assert {(each["consumerGroup"], each["topic"]) for each in triggers} == {
         (group, "web.visits"),
         (group, "orders"),
+        (group, "paid"),
     }
 
 

@@ -1,6 +1,8 @@
 {{- if .Values.keda.enabled }}
 {{- $pipeline := fromToml .Values.pipeline }}
 {{- if not $pipeline.streams }}{{ fail (printf "Cannot read the pipeline's streams. %s" ($pipeline.Error | default "")) }}{{ end }}
+{{- $modelled := list }}
+{{- range $pipeline.models }}{{ $modelled = concat $modelled (list .stream (dig "labels" "stream" "" .)) }}{{ end }}
 {{- $target := printf "%s-%s" (include "sketchwood.name" .) (include "sketchwood.groupOf" (list . "ingest")) }}
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -22,6 +24,8 @@ spec:
   # A trigger for each topic, because KEDA holds each to its own number of partitions and takes the highest.
   triggers:
     {{- range $stream, $settings := $pipeline.streams }}
+    {{- /* No one reads a stream that nothing uses, so all of its topic would count as lag. */}}
+    {{- if or $settings.rollups (has $stream $modelled) }}
     - type: kafka
       metadata:
         bootstrapServers: {{ quote $.Values.broker }}
@@ -33,5 +37,6 @@ spec:
       {{- with $.Values.keda.authenticationRef }}
       authenticationRef: {name: {{ quote . }}}
       {{- end }}
+    {{- end }}
     {{- end }}
 {{- end }}
