@@ -47,7 +47,7 @@ class InputFile:
 
     def fingerprint(self, first_bytes: int | None = None) -> bytes:
         """A hash of the content, or of its start, which tells whether a known file has only grown."""
-        self.make_rereadable()
+        self._make_rereadable()
         digest = hashlib.sha256()
         remaining = sys.maxsize if first_bytes is None else first_bytes
         with self._stored() as stored:
@@ -56,7 +56,7 @@ class InputFile:
                 remaining -= len(block)
         return digest.digest()
 
-    def make_rereadable(self) -> None:
+    def _make_rereadable(self) -> None:
         """Copy a pipe to a temporary file, which lasts as long as this object."""
         if self.size is None:
             copy = tempfile.NamedTemporaryFile(prefix="sketchwood-")  # noqa: SIM115

@@ -1,4 +1,4 @@
-"""Which partition each row of a file goes to, the same for `run` and `send`."""
+"""Which partition each row goes to: the same for `run` and `send`, and for a row and its late label."""
 
 from collections.abc import Iterator
 from zlib import crc32

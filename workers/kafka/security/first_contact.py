@@ -37,10 +37,6 @@ _REFUSALS = {
 }
 
 
-class RefusedError(SketchwoodError):
-    """The broker is there, and trying again with the same settings will not help."""
-
-
 def check_welcome(config: Mapping[str, Any]) -> None:
     """A broker that is down or slow is no error here: the caller's own request waits for it."""
     errors: list[KafkaError] = []
@@ -54,11 +50,11 @@ def check_welcome(config: Mapping[str, Any]) -> None:
                 return
         admin.poll(0)
         if refusal := next(filter(None, map(_refusal, errors)), None):
-            raise RefusedError(f"{failure}: {refusal}")
+            raise SketchwoodError(f"{failure}: {refusal}")
         if any(map(_is_summary, errors)) and any(map(_is_unreachable, errors)):
             return
     if any(map(_is_summary, errors)):
-        raise RefusedError(f"{failure}: it closed the connection. {_what_is_missing(config)}")
+        raise SketchwoodError(f"{failure}: it closed the connection. {_what_is_missing(config)}")
 
 
 def _refusal(error: KafkaError) -> str | None:
