@@ -1,6 +1,6 @@
 import base64
 import json
-import os
+from random import Random
 
 from confluent_kafka import Producer
 
@@ -33,7 +33,7 @@ def test_after_a_fix_each_record_counts_once_in_every_rollup(cluster):
     cluster.produce(
         topic, [{"site": "a", "code": n if n % 10 else f"C{n}"} for n in range(100)], partitions=3
     )
-    largest = os.urandom(LIMIT - 72)
+    largest = Random(0).randbytes(LIMIT - 72)
     producer = Producer({"bootstrap.servers": cluster.broker, "message.max.bytes": 2 * LIMIT})
     producer.produce(topic, largest)
     producer.flush()
@@ -70,7 +70,7 @@ def test_repeats_are_sent_once_and_a_record_too_large_holds_up_no_other(cluster)
     cluster.topics.ensure(stream.topic, 1, {"max.message.bytes": "2000"})
     cluster.topics.ensure(f"{cluster.name}.dead-letters", 1)
     producer = Producer({"bootstrap.servers": cluster.broker})
-    for offset, code in [(0, "a"), (1, os.urandom(5000).hex()), (0, "a"), (2, "\x1b[2J")]:
+    for offset, code in [(0, "a"), (1, Random(0).randbytes(5000).hex()), (0, "a"), (2, "\x1b[2J")]:
         key, value, headers = to_dead_letter(stream, 0, record({"code": code}, offset), "\x1b[2J", [b"x"])
         producer.produce(f"{cluster.name}.dead-letters", value, key, headers=headers)
     producer.flush()
