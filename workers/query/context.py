@@ -12,7 +12,7 @@ from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.engine.view import Coverage, View
 from sketchwood.workers.query.expressions import Expression
 from sketchwood.workers.query.syntax import Node
-from sketchwood.workers.query.times import format_time
+from sketchwood.workers.query.times import LAST_TIME, format_time
 
 MAX_SECONDS = 30
 MAX_ROWS = 200_000  # before LIMIT
@@ -73,7 +73,7 @@ class Context(ABC):
         ages = [coverage.age_s for _, coverage in self._read if coverage.age_s is not None]
         return Covers(
             start=format_time(min(start for start, _ in self._spans)) if self._spans else None,
-            end=format_time(max(end for _, end in self._spans)) if self._spans else None,
+            end=format_time(min(max(end for _, end in self._spans), LAST_TIME)) if self._spans else None,
             offsets=offsets,
             missing=[f"{stream}:{partition}" for stream, partition in missing],
             age_s=max(ages, default=None),

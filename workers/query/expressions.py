@@ -106,7 +106,8 @@ class Compiler:
             case exp.Coalesce():
                 choices = self.comparable([only(node, "this", "expressions").this, *node.expressions])
                 kinds = [choice.type for choice in choices if choice.type != "null"] or ["null"]
-                return _derive("number" if "number" in kinds else kinds[0], _coalesce, *choices)
+                widest = next((kind for kind in ("number", "time") if kind in kinds), kinds[0])
+                return _derive(widest, _coalesce, *choices)
         test = self._test(node)
         return _derive("boolean", bounded.negate, test) if test and node.args.get("negate") else test
 

@@ -53,7 +53,7 @@ def keys_of(context: Context, query: Node) -> Keys:
         return _combine(context, query)
     if has_columns(query):
         table = table_of(context, query)
-        if len(table.types) != 1:
+        if list(table.types) != [table.name]:
             raise unsupported(query, "Here, a subquery selects one column: the key.")
         hashes = table.sample.hashes[table.chosen & (table.sample.hashes != 0)]
         return Keys(

@@ -15,7 +15,11 @@ from sketchwood.workers.query.syntax import Node, bare, only, unsupported
 DAY = 86_400 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_MONDAY = 10_959 * DAY  # 2000-01-03, which DuckDB counts buckets from
+LAST_TIME = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+_OUT_OF_RANGE = "a time in the query is outside the years 1 to 9999."
+# DuckDB counts buckets of months from the first of these, and shorter ones from the second.
+_JANUARY_2000 = 10_957 * DAY
+_MONDAY = _JANUARY_2000 + 2 * DAY
 
 
 class Interval(NamedTuple):
@@ -52,7 +56,7 @@ class Buckets(NamedTuple):
             return time - (time - _MONDAY) % microseconds
         moment = _datetime(time)
         month = (moment.year - 2000) * 12 + moment.month - 1
-        return shift(_MONDAY - 2 * DAY, Interval(month - month % months, 0))
+        return shift(_JANUARY_2000, Interval(month - month % months, 0))
 
     def after(self, time: int) -> int:
         return shift(self.floor(time), self.width)
@@ -99,7 +103,7 @@ def shift(time: int, interval: Interval, sign: int = 1) -> int:
         moment = _datetime(time)
         year, month = divmod(moment.year * 12 + moment.month - 1 + sign * interval.months, 12)
         if not 1 <= year <= 9999:
-            raise SketchwoodError("a time in the query is outside the years 1 to 9999.")
+            raise SketchwoodError(_OUT_OF_RANGE)
         day = min(moment.day, calendar.monthrange(year, month + 1)[1])
         time = (moment.replace(year, month + 1, day) - _EPOCH) // _MICROSECOND
     return time + sign * interval.microseconds
@@ -121,7 +125,7 @@ def _datetime(time: int) -> datetime:
     try:
         return _EPOCH + time * _MICROSECOND
     except OverflowError:
-        raise SketchwoodError("a time in the query is outside the years 1 to 9999.") from None
+        raise SketchwoodError(_OUT_OF_RANGE) from None
 
 
 def _unit(name: str, node: Node) -> Interval:

@@ -1,7 +1,6 @@
 import base64
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
 
 import datasketches
 import numpy as np
@@ -48,6 +47,8 @@ def test_two_small_streams_give_these_exact_values(small, sql, rows):
         "SELECT count(*) FROM visits WHERE ts >= TIMESTAMPTZ '2026-03-01 11:00:00+01' "
         "- INTERVAL '1 hour 1 minute'",
         "SELECT count(*) FROM visits WHERE ts < DATE '2026-01-31' + INTERVAL 1 MONTH OR site ILIKE 'a_p%'",
+        "SELECT count(*) FROM visits WHERE ts < '9999-12-31 23:59:59'",
+        "SELECT coalesce(nullif(max(ts)::DATE, '2026-03-01'), max(ts)) FROM visits",
         "SELECT sum(spent) AS spent FROM visits GROUP BY site HAVING sum(spent) > 0 ORDER BY spent",
         "SELECT count(*) AS n, n * 2 + 1, -n / 8, abs(1 - n), nullif(n, 4), n::DOUBLE FROM visits",
         "SELECT coalesce(sum(spent) FILTER (site = 'x'), 0), mean(spent), min(ts), max(site) FROM visits",
@@ -86,18 +87,13 @@ def test_an_answer_covers_every_stream_that_it_read(small):
     assert covers.offsets == {"visits": {0: 2, 1: 2}, "purchases": {0: 2, 1: 2}}
 
 
-def test_the_rollup_that_still_has_the_range_and_fits_it_best_is_chosen(stream):
-    now = datetime.now(UTC).replace(tzinfo=None)
-    times = [
-        now - timedelta(minutes=minutes, seconds=-30) for minutes in range(3000, 0, -1) for _ in range(3)
-    ]
+def test_the_rollup_that_still_has_the_range_and_fits_it_best_is_chosen(stream, monkeypatch):
+    now = np.datetime64("2026-03-01T12:00", "us")
+    times = np.repeat(now - np.arange(3000, 0, -1).astype("timedelta64[m]"), 3)
     with stream('every = "1d" --- every = "1m"\nkeep = "3h"', ts=times, x=[1] * len(times)) as t:
+        monkeypatch.setattr(t.view, "now", lambda: int(now.astype(np.int64)))
         assert t.agree("SELECT count(*) FROM t").warnings == []
-        assert t.ask("SELECT count(*) FROM t WHERE ts > now() - INTERVAL 1 HOUR").rows[0][0] in (
-            177,
-            180,
-            183,
-        )
+        assert t.ask("SELECT count(*) FROM t WHERE ts >= now() - INTERVAL 1 HOUR").rows == [[180]]
         by_hour = t.ask("SELECT date_trunc('hour', ts) FROM t WHERE ts >= '2000-01-01' GROUP BY 1")
     assert by_hour.warnings == [f"Rows of t before {by_hour.covers.start} are not kept."]
 
@@ -118,6 +114,21 @@ def test_a_hundred_users_inside_a_million_get_bounds_and_a_warning(stream):
     [[(low, high)]] = answer.bounds
     assert low < high == 100
     assert "go by the bounds" in answer.warnings[0]
+
+
+@pytest.mark.parametrize("buyers", [5, 25, 100])
+def test_bounds_on_a_joined_sum_hold_when_few_keys_are_sampled_and_all_are_heavy(stream, buyers):
+    shops, users = 60, np.arange(60 * 2000)
+    shop, buys = users // 2000, users % 2000 < buyers
+    spent = np.random.default_rng(0).lognormal(0, 1.5, len(users)) * np.where(buys, 1000, 1)
+    rollup = 'by = ["shop", "buys"]\nper = { user = ["spent"] }\ndistinct_error = "35%"'  # keeps 64 keys
+    with stream(rollup, user=users, shop=shop, buys=buys, spent=spent) as t:
+        for number in range(shops):
+            rows = f"FROM t WHERE shop = {number}"
+            joined = f"{rows} AND user IN (SELECT user {rows} AND buys)"
+            t.check(f"SELECT sum(spent) {joined}")
+            t.check(f"SELECT sum(total) FROM (SELECT user, sum(spent) AS total {joined} GROUP BY user)")
+    assert t.tally["held"] >= 0.95 * 2 * shops
 
 
 def test_the_top_of_data_with_no_heavy_hitters_has_honest_bounds_and_a_warning(stream):

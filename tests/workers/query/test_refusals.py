@@ -81,6 +81,7 @@ USERS = "SELECT user FROM purchases"
         (f"SELECT count(*) FROM visits WHERE user IN ({USERS}) OR site = 'a'", "joined by AND"),
         (f"SELECT count(*) FROM visits WHERE user IN ({USERS}) AND user <> 'a'", "only be tested"),
         (f"SELECT count(*) FROM visits WHERE user IN ({USERS} WHERE site = visits.site)", "no column"),
+        ("SELECT count(*) FROM visits WHERE user IN (SELECT count(*) FROM visits GROUP BY user)", "the key"),
         (f"SELECT count(*) FROM visits WHERE EXISTS ({USERS})", "not supported"),
         (
             "SELECT count(*) FROM (SELECT user, max(spent) FROM visits GROUP BY user)",
