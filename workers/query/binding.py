@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.stream import Stream
+from sketchwood.workers.query import limits
 from sketchwood.workers.query.calls import has_aggregate, is_aggregate
-from sketchwood.workers.query.context import Context, match_name
+from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.syntax import (
     Node,
     bare,
@@ -20,8 +21,6 @@ from sketchwood.workers.query.syntax import (
     unsupported,
     whole_number,
 )
-
-_MAX_NODES = 20_000  # in a SELECT once aliases are written out, which could otherwise double it at each step
 
 
 class SortKey(NamedTuple):
@@ -62,14 +61,12 @@ def source_of(node: Node) -> Node | None:
 
 
 def stream_of(context: Context, table: Node) -> Stream:
+    if table is None:
+        raise SketchwoodError("FROM is missing.")
     if not (isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier)):
-        raise (
-            unsupported(table, "Here, FROM must name a stream.")
-            if table
-            else SketchwoodError("FROM is missing.")
-        )
+        raise unsupported(table, "Here, FROM must name a stream.")
     name = ".".join(part.name for part in only(table, "this", "db", "catalog", "alias").parts)
-    return context.pipeline.streams[match_name("stream", name, context.pipeline.streams)]
+    return context.pipeline.streams[_match_name("stream", name, context.pipeline.streams)]
 
 
 def types_of(stream: Stream) -> Mapping[str, str]:
@@ -155,9 +152,9 @@ class _Binder:
         for column in [below for below in found if isinstance(below, exp.Column)]:
             column.replace(meaning := self._meaning(column, after_grouping).copy())
             self._size += sum(1 for _ in meaning.walk())
-            if self._size > _MAX_NODES:
+            if self._size > limits.MAX_TERMS:
                 raise SketchwoodError(
-                    f"with its aliases written out, the query has over {_MAX_NODES:,} terms."
+                    f"with its aliases written out, the query has over {limits.MAX_TERMS:,} terms."
                 )
         while isinstance(holder, exp.Paren):
             holder = holder.this
@@ -176,8 +173,17 @@ class _Binder:
             )
             if not is_column or (after_grouping and not is_key and not _inside_aggregate(column)):
                 return exp.Paren(this=alias.copy())
-        return exp.column(match_name("column", name, self._columns))
+        return exp.column(_match_name("column", name, self._columns))
 
 
 def _inside_aggregate(node: Node) -> bool:
     return node.parent is not None and (is_aggregate(node.parent) or _inside_aggregate(node.parent))
+
+
+def _match_name(what: str, name: str, known: Iterable[str]) -> str:
+    """SQL names ignore case."""
+    known = list(known)
+    matches = [name] if name in known else [other for other in known if other.lower() == name.lower()]
+    if len(matches) != 1:
+        raise SketchwoodError(unknown(what, name, known))
+    return matches[0]

@@ -3,6 +3,7 @@
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.query.binding import types_of
+from sketchwood.workers.query.bounded import Value
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.results import Table
 
@@ -29,11 +30,11 @@ def show_tables(context: Context) -> Table:
 
 def describe_stream(stream: Stream) -> Table:
     """A row for each column and rollup that keeps it, since one SELECT reads one rollup."""
-    rows: list[list[object]] = []
+    rows: list[list[Value]] = []
     for column, kind in types_of(stream).items():
         uses = [(index, _answers(rollup, column, kind)) for index, rollup in enumerate(stream.rollups)]
-        kept = [(index, answers) for index, answers in uses if answers] or [(None, None)]  # type: ignore[list-item]
-        rows += [[column, kind, index, answers] for index, answers in kept]
+        kept = [[column, kind, index, answers] for index, answers in uses if answers]
+        rows += kept or [[column, kind, None, None]]
     return Table(
         ["column_name", "column_type", "rollup", "answers"], ["text", "text", "integer", "text"], rows
     )

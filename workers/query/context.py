@@ -1,30 +1,25 @@
-"""What one query has read so far, and its limits."""
+"""What one query has read so far, and what it must warn of."""
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 
 from sketchwood.algorithms.sketches.theta import ThetaSketch
 from sketchwood.schemas.answers import Covers
 from sketchwood.schemas.definitions import RollupDefinition
-from sketchwood.schemas.errors import SketchwoodError, unknown
+from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.engine.view import Coverage, View
+from sketchwood.workers.query import limits
 from sketchwood.workers.query.expressions import Expression
 from sketchwood.workers.query.syntax import Node
 from sketchwood.workers.query.times import LAST_TIME, format_time
-
-MAX_SECONDS = 30
-MAX_ROWS = 200_000  # before LIMIT
-MAX_ANSWER_BYTES = 64 << 20
-MAX_HELD_BYTES = 512 << 20  # of sketches waiting to be read
 
 
 class Context(ABC):
     def __init__(self, pipeline: Pipeline, view: View) -> None:
         self.pipeline, self.view, self.now = pipeline, view, view.now()
         self.warnings: dict[str, None] = {}  # in order, each once
-        self._deadline = time.monotonic() + MAX_SECONDS
+        self._deadline = time.monotonic() + limits.MAX_SECONDS
         self._coverages: dict[bytes, Coverage] = {}
         self._read: list[tuple[str, Coverage]] = []
         self._spans: list[tuple[int, int]] = []
@@ -42,13 +37,15 @@ class Context(ABC):
 
     def check_time(self) -> None:
         if time.monotonic() > self._deadline:
-            raise SketchwoodError(f"the query ran past the limit of {MAX_SECONDS} seconds. Narrow its WHERE.")
+            raise SketchwoodError(
+                f"the query ran past the limit of {limits.MAX_SECONDS} seconds. Narrow its WHERE."
+            )
 
     def check_rows(self, rows: int) -> None:
         self.check_time()
-        if rows > MAX_ROWS:
+        if rows > limits.MAX_ROWS:
             raise SketchwoodError(
-                f"the query has more than {MAX_ROWS:,} groups, the limit. Narrow its WHERE."
+                f"the query has more than {limits.MAX_ROWS:,} groups, the limit. Narrow its WHERE."
             )
 
     def coverage(self, definition: RollupDefinition) -> Coverage:
@@ -78,12 +75,3 @@ class Context(ABC):
             missing=[f"{stream}:{partition}" for stream, partition in missing],
             age_s=max(ages, default=None),
         )
-
-
-def match_name(what: str, name: str, known: Iterable[str]) -> str:
-    """SQL names ignore case."""
-    known = list(known)
-    matches = [name] if name in known else [other for other in known if other.lower() == name.lower()]
-    if len(matches) != 1:
-        raise SketchwoodError(unknown(what, name, known))
-    return matches[0]

@@ -8,12 +8,11 @@ from sqlglot import exp
 
 from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.query import limits
 from sketchwood.workers.query.bounded import EXACT_INTEGERS, Value, bounds_of, settled, whole
 from sketchwood.workers.query.calls import Call
 from sketchwood.workers.query.expressions import NUMBERS, Compiler, Expression
 from sketchwood.workers.query.syntax import Node, bare, text_of, unsupported
-
-_MAX_POINTS = 1000
 
 
 class Distribution(Protocol):
@@ -29,8 +28,10 @@ def describe(call: Call, kind: str, distribution: Callable[[Any], Distribution])
     argument = bare(call.argument)
     listed = isinstance(argument, exp.Array)
     points = [_number(node) for node in (argument.expressions if listed else [argument])]
-    if len(points) > _MAX_POINTS:
-        raise SketchwoodError(f"the list has {len(points):,} numbers, and the limit is {_MAX_POINTS:,}.")
+    if len(points) > limits.MAX_POINTS:
+        raise SketchwoodError(
+            f"the list has {len(points):,} numbers, and the limit is {limits.MAX_POINTS:,}."
+        )
     if call.function == "histogram":
         if not listed or (kind == "integer" and any(point % 1 for point in points)):
             raise unsupported(argument, f"List the bins' upper ends, each of them {kind} like {call.field}.")

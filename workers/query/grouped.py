@@ -13,6 +13,7 @@ from sketchwood.workers.query import items
 from sketchwood.workers.query.binding import Select
 from sketchwood.workers.query.bounded import Value, bounds_of
 from sketchwood.workers.query.calls import Call, call_of, is_aggregate
+from sketchwood.workers.query.conditions import Restriction
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import Expression
 from sketchwood.workers.query.measures import check_type, measure
@@ -60,14 +61,14 @@ class _Groups:
     def plan_size(self) -> Expression | None:
         """What shows whether a group has any row that WHERE chooses, if having cells does not."""
         restriction = self.restriction
-        if restriction is None:
+        if restriction is None or not self.keys:
             return None
         by_keys = restriction.joins and not self.source.keeps(PerKey, restriction.field)
         call = Call("distinct", restriction.field) if by_keys else Call("count")
-        return measure(self.source, call, self.selection, restriction) if self.keys else None
+        return measure(self.source, call, self.selection, restriction)
 
     def run(self) -> Table:
-        rows = sorted(scan(self.source, self.keys), key=lambda row: [(k is None, k) for k in row.key])
+        rows = scan(self.source, self.keys)
         if size := self.size:
             rows = [row for row in rows if self.may_exist(size.run(row))]
         return self.results.table(self.results.choose(rows), done=_forget)
@@ -129,7 +130,7 @@ class _Items(_Groups):
 
     def run(self) -> Table:
         rows: list[Row] = []
-        for group in sorted(scan(self.source, self.keys), key=lambda row: [(k is None, k) for k in row.key]):
+        for group in scan(self.source, self.keys):
             rows += (group._replace(item=item) for item in self._candidates(group))
             self.source.context.check_rows(len(rows))
         rows.sort(key=lambda row: row.item is items.UNLISTED)
@@ -143,7 +144,7 @@ class _Items(_Groups):
             )
         return self.results.table(shown)
 
-    def _on_item(self, restriction: Any) -> Any:
+    def _on_item(self, restriction: Restriction | None) -> Restriction | None:
         if restriction and (restriction.field != self._item or restriction.joins):
             self.source.cannot_apply(restriction)
             return None

@@ -14,15 +14,14 @@ from sketchwood.algorithms.sketches.key_sample import FEW_KEYS, Column, KeySampl
 from sketchwood.algorithms.sketches.theta import ALL, ThetaSketch
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.cells.distinct import PerKey, Theta
+from sketchwood.workers.query import limits
 from sketchwood.workers.query.bounded import Value, settled, whole
 from sketchwood.workers.query.calls import Call
 from sketchwood.workers.query.conditions import Restriction
 from sketchwood.workers.query.context import Context
-from sketchwood.workers.query.expressions import Compiler, Expression
+from sketchwood.workers.query.expressions import NUMBERS, Compiler, Expression
 from sketchwood.workers.query.source import Row, Selection, Source
 from sketchwood.workers.query.syntax import Node, only, unsupported
-
-_MAX_SUBQUERIES = 32
 
 
 class Membership:
@@ -36,8 +35,8 @@ class Membership:
             raise unsupported(
                 restriction.nodes[0], "A key can only be tested with IN (SELECT ...) and IS NULL."
             )
-        if len(self._queries) > _MAX_SUBQUERIES:
-            raise SketchwoodError(f"a condition has more than {_MAX_SUBQUERIES} subqueries, the limit.")
+        if len(self._queries) > limits.MAX_SUBQUERIES:
+            raise SketchwoodError(f"a condition has more than {limits.MAX_SUBQUERIES} subqueries, the limit.")
 
     @property
     def theta(self) -> int:
@@ -134,7 +133,7 @@ def measure(source: Source, call: Call, selection: Selection, restriction: Restr
 
 
 def is_additive(call: Call, source: Source) -> bool:
-    numeric = call.field is None or source.types[call.field] in ("integer", "number")
+    numeric = call.field is None or source.types[call.field] in NUMBERS
     return numeric and call.function in ("count", "sum", "avg")
 
 

@@ -1,7 +1,7 @@
 """Works out each aggregate of a stream from the summary that can answer it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
@@ -39,8 +39,8 @@ def measure(source: Source, call: Call, selection: Selection, restriction: Restr
     return _of_cells(source, call, selection)
 
 
-def check_type(call: Call, types: Any) -> None:
-    kind = types.get(call.field)
+def check_type(call: Call, types: Mapping[str, str]) -> None:
+    kind = types[call.field] if call.field else None
     if kind not in _NEEDS.get(call.function, (kind,)):
         raise SketchwoodError(
             f"{call.function} needs {_NEEDS[call.function][-1]}, and {call.field} is {kind}."
@@ -58,10 +58,8 @@ def _only_drops_nulls(call: Call, restriction: Restriction) -> bool:
 def _restricted(
     source: Source, call: Call, selection: Selection, restriction: Restriction
 ) -> Expression | None:
-    field, counts_rows = (
-        restriction.field,
-        call.function == "count" and call.field in (None, restriction.field),
-    )
+    field = restriction.field
+    counts_rows = call.function == "count" and call.field in (None, field)
     if restriction.by_identity and not restriction.joins and counts_rows:
         chooses = restriction.compile().run
         present = source.feed(selection, Present, field)

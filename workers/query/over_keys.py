@@ -43,8 +43,8 @@ def select_over_keys(context: Context, node: Node, subquery: Node) -> Table:
 
 def _of_set(context: Context, select: Select, node: Node, keys: Keys) -> Expression:
     call = call_of(node)
-    for condition in (*select.where, *call.conditions):
-        raise unsupported(condition, "Put conditions inside the subquery.")
+    if conditions := [*select.where, *call.conditions]:
+        raise unsupported(conditions[0], "Put conditions inside the subquery.")
     if call.function == "theta_sketch":
         return joins.exported(lambda _: keys.sketch)
     if call.function == "distinct" or (call.function == "count" and keys.unique):

@@ -11,7 +11,7 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.engine.view import OTHER_GROUPS, Group
-from sketchwood.workers.query import context as limits
+from sketchwood.workers.query import limits
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import Expression
 from sketchwood.workers.query.source import Gathered, Place, Row, Source
@@ -32,11 +32,11 @@ def choose(context: Context, stream: Stream, plan: Callable[[Source], Plan]) -> 
             planned.append((source, plan(source)))
         except SketchwoodError as refusal:
             refusals.append(refusal)
-    if definitions and (able := [pair for pair in planned if not pair[0].lacking]):
+    if definitions and (able := [pair for pair in planned if not pair[0].needs.lacking]):
         return able[0] if len(able) == 1 else min(able, key=lambda pair: _drawbacks(pair[0]))
     if not planned:
         raise refusals[0]
-    nearest = min((source for source, _ in planned), key=lambda source: len(source.lacking))
+    nearest = min((source.needs for source, _ in planned), key=lambda needs: len(needs.lacking))
     reason = f"The nearest lacks {' and '.join(nearest.lacking)}" if definitions else "It has none"
     raise SketchwoodError(
         f'no rollup of "{stream.name}" can answer this. {reason}. '
@@ -45,7 +45,7 @@ def choose(context: Context, stream: Stream, plan: Callable[[Source], Plan]) -> 
 
 
 def scan(source: Source, keys: Sequence[Expression] = ()) -> list[Row]:
-    """A row for each value of the keys. With no keys there is one row, even if no cell is chosen."""
+    """A row for each value of the keys, in order. With no keys there is one, even if no cell is chosen."""
     gatherer = _Gatherer(source, keys)
     stretches, horizon = _stretches(source), _horizon(source)
     live = [
@@ -59,7 +59,7 @@ def scan(source: Source, keys: Sequence[Expression] = ()) -> list[Row]:
             f"{gatherer.rows_left_out:,} rows are left out: their groups came after a bucket of "
             f"{source.definition} had reached max_groups = {source.rollup.max_groups:,}."
         )
-    return list(gatherer.rows.values())
+    return sorted(gatherer.rows.values(), key=lambda row: [(value is None, value) for value in row.key])
 
 
 class _Stretch:
@@ -127,7 +127,7 @@ class _Gatherer:
         self._source, self._keys = source, keys
         self.rows: dict[tuple[Any, ...], Row] = {}
         self._held = self.rows_left_out = 0
-        self._unusable = OTHER_GROUPS if source.reads_groups else None
+        self._unusable = OTHER_GROUPS if source.needs.groups else None
         if not keys:
             self._row(())
 
@@ -139,7 +139,7 @@ class _Gatherer:
             source.definition,
             start,
             stretch.end,
-            step=source.step or None,
+            step=source.needs.step or None,
             wanted=lambda group: group == self._unusable or bool(stretch.choosers(group)),
         )
         for time, group, data in cells:

@@ -1,7 +1,5 @@
-"""A stream as one of its rollups sees it: what a query needs from the cells, and what they lack."""
+"""A stream as one of its rollups sees it: the cells that a query chooses, and the summaries it reads."""
 
-import json
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlglot import exp
 
 from sketchwood.schemas.definitions import RollupDefinition
-from sketchwood.schemas.duration import SECOND, Duration
+from sketchwood.schemas.duration import SECOND
 from sketchwood.workers.engine.cells import CellType
 from sketchwood.workers.engine.cells.exact import Present, Totals
 from sketchwood.workers.engine.cells.summary import Part, SketchSummary, Summary
@@ -20,6 +18,7 @@ from sketchwood.workers.query.calls import has_aggregate
 from sketchwood.workers.query.conditions import Restriction, rounded, time_cuts
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import NUMBERS, Compiler, Expression
+from sketchwood.workers.query.needs import Needs
 from sketchwood.workers.query.syntax import Node, columns_in, has_subquery, unsupported
 
 _cell_type = lru_cache(maxsize=256)(CellType)
@@ -66,12 +65,9 @@ class Source:
         self.cell_type = _cell_type(definition)
         self.types, self.time_column = types_of(definition.stream), definition.stream.time_column
         self.selections: list[Selection] = []
-        self.step = 0  # that no cell may cross a multiple of
+        self.needs = Needs(definition)
         self.sketches = 0  # how many the query reads: with fewer, more of it is exact
-        self.lacking: dict[str, None] = {}
-        self._needs: dict[str, dict[str, dict[str, None]]] = defaultdict(dict)
         self._by_conditions: dict[tuple[Node, ...], Selection] = {}
-        self._timed = False
 
     def select(self, conditions: Sequence[Node]) -> tuple[Selection, Restriction | None]:
         """Split conditions into those on cells, and those on the rows inside them."""
@@ -94,7 +90,7 @@ class Source:
         for restriction in restrictions[:-1]:
             self.cannot_apply(restriction)
         if (key := tuple(on_cells)) not in self._by_conditions:
-            chooses = Compiler(self.context.now, self.resolve_on_cells).all_of(on_cells)
+            chooses = Compiler(self.context.now, self._resolve_on_cells).all_of(on_cells)
             cuts = time_cuts(self.context.now, on_cells, self.time_column)
             self._by_conditions[key] = Selection(len(self.selections), chooses, cuts)
             self.selections.append(self._by_conditions[key])
@@ -108,32 +104,24 @@ class Source:
                     raise unsupported(
                         node, f"Group by time_bucket(INTERVAL '1 hour', {column.name}) or the like."
                     )
-                self.step = math.gcd(self.step, buckets.step)
-        if self.step % SECOND:
-            raise unsupported(node, "A bucket is a whole number of seconds.")
-        if self.rollup.every and self.step % self.rollup.every:
-            self.lacking[f'every = "{Duration(self.step)}" or a part of it'] = None
-        return Compiler(self.context.now, self.resolve_on_cells).compile(node)
+                if buckets.step % SECOND:
+                    raise unsupported(node, "A bucket is a whole number of seconds.")
+                self.needs.add_step(buckets.step)
+        return Compiler(self.context.now, self._resolve_on_cells).compile(node)
 
-    def resolve_on_cells(self, node: Node) -> Expression | None:
+    def _resolve_on_cells(self, node: Node) -> Expression | None:
         if not isinstance(node, exp.Column):
             return None
         if node.name == self.time_column:
-            self._timed = True
-            if not self.rollup.every:
-                self.lacking["time buckets (every)"] = None
+            self.needs.add_time()
             return Expression("time", lambda place: place.time)
         index = self.by(node.name)
         return Expression(self.types[node.name], lambda place: place.group[index])
 
     def by(self, field: str) -> int:
         """The field's position in a cell's group."""
-        self._need("by", (field,), met=field in self.rollup.by)
+        self.needs.add("by", (field,), met=field in self.rollup.by)
         return self.rollup.by.index(field) if field in self.rollup.by else 0
-
-    @property
-    def reads_groups(self) -> bool:
-        return bool(self._needs.get("by"))
 
     def cannot_apply(self, restriction: Restriction) -> None:
         if restriction.joins:
@@ -168,31 +156,4 @@ class Source:
     def need(self, kind: type[Summary], *fields: str, met: bool) -> None:
         if fields:
             counts_numbers = kind is Present and self.types[fields[0]] in NUMBERS  # which totals do for less
-            self._need(Totals.setting if counts_numbers else kind.setting, fields, met)
-
-    def suggestion(self) -> str:
-        """A rollup that has all that was needed, as lines of the pipeline file."""
-        lines = [f"[[streams.{_toml_key(self.definition.stream.name)}.rollups]]"]
-        if self._timed:
-            every = math.gcd(self.step, self.rollup.every or 60 * SECOND)
-            lines.append(f'every = "{Duration(self.step if self.step and not self.rollup.every else every)}"')
-        for setting, needs in sorted(self._needs.items()):
-            if setting in ("per", "weighted", "turnstile"):
-                pairs = (f"{_toml_key(key)} = {_toml(list(fields))}" for key, fields in needs.items())
-                lines.append(f"{setting} = {{ {', '.join(pairs)} }}")
-            elif fields := [f for f in needs if setting != "frequent" or f not in self._needs.get("by", ())]:
-                lines.append(f"{setting} = {_toml(fields)}")
-        return "\n".join(lines)
-
-    def _need(self, setting: str, fields: tuple[str, ...], met: bool) -> None:
-        self._needs[setting].setdefault(fields[0], {}).update(dict.fromkeys(fields[1:]))
-        if not met:
-            self.lacking[f"{' with '.join(map(_toml, fields))} in `{setting}`"] = None
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _toml_key(name: str) -> str:
-    return name if name.isascii() and name.replace("-", "_").isidentifier() else _toml(name)
+            self.needs.add(Totals.setting if counts_numbers else kind.setting, fields, met)

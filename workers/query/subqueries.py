@@ -139,10 +139,8 @@ def _aggregate(sample: KeySample, function: str, index: int) -> Column:
     if function == "count":
         return sample.column(index)
     counts, sums = sample.column(index).values, sample.column(index + 1)
-    counts = np.where(counts > 0, counts, np.nan)
-    return (
-        Column(sums.values / counts) if function == "avg" else Column(sums.values + 0 * counts, sums.buckets)
-    )
+    totals = np.where(counts > 0, sums.values, np.nan)  # the sum of no values is NULL
+    return Column(totals / np.maximum(counts, 1)) if function == "avg" else Column(totals, sums.buckets)
 
 
 def _key_of(query: Node, select: Select, nodes: Sequence[Node], time_column: str) -> str:
@@ -169,9 +167,8 @@ def _combine(context: Context, query: Node) -> Keys:
     """sqlglot nests set operations from left to right, but INTERSECT binds tighter than the others."""
     chain = []
     while isinstance(query, exp.SetOperation):
-        if not (
-            only(query, "this", "expression", "distinct").args.get("distinct") or isinstance(query, exp.Union)
-        ):
+        only(query, "this", "expression", "distinct")
+        if not (query.args.get("distinct") or isinstance(query, exp.Union)):
             raise SketchwoodError(f"{query.key.upper()} ALL is not supported: a sketch holds each key once.")
         chain.append(query)
         query = query.this

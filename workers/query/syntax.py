@@ -8,9 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from sketchwood.schemas.errors import SketchwoodError
-
-MAX_LENGTH = 20_000  # characters
-MAX_DEPTH = 100  # levels of the parsed query
+from sketchwood.workers.query import limits
 
 Node = Any  # a node of sqlglot's tree, whose children are untyped
 
@@ -29,16 +27,17 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
 def parse(sql: str) -> Node:
-    if len(sql) > MAX_LENGTH:
-        raise SketchwoodError(f"the query has {len(sql):,} characters, and the limit is {MAX_LENGTH:,}.")
-    too_deep = SketchwoodError(f"the query is nested too deeply. The limit is {MAX_DEPTH} levels.")
+    if len(sql) > limits.MAX_LENGTH:
+        raise SketchwoodError(
+            f"the query has {len(sql):,} characters, and the limit is {limits.MAX_LENGTH:,}."
+        )
     try:
         statements = [s for s in sqlglot.parse(sql, read="duckdb") if s and not isinstance(s, exp.Semicolon)]
     except RecursionError:
-        raise too_deep from None
+        raise too_deep() from None
     except sqlglot.ParseError as error:
         if isinstance(error.__cause__, RecursionError):
-            raise too_deep from None
+            raise too_deep() from None
         where = error.errors[0] if error.errors else {}
         near = f" near {where['highlight']!r} (line {where['line']}, column {where['col']})" if where else ""
         raise SketchwoodError(f"this is not valid SQL{near}.") from error
@@ -47,11 +46,15 @@ def parse(sql: str) -> Node:
     if len(statements) != 1:
         raise SketchwoodError(f"expected one SQL statement, and found {len(statements)}.")
     level: list[Node] = statements
-    for _ in range(MAX_DEPTH):
+    for _ in range(limits.MAX_DEPTH):
         level = [child for node in level for child in node.iter_expressions()]
     if level:
-        raise too_deep
+        raise too_deep()
     return statements[0]
+
+
+def too_deep() -> SketchwoodError:
+    return SketchwoodError(f"the query is nested too deeply. The limit is {limits.MAX_DEPTH} levels.")
 
 
 def text_of(node: Node) -> str:

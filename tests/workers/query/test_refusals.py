@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.query import context
+from sketchwood.workers.query import limits
 
 USERS = "SELECT user FROM purchases"
 
@@ -130,13 +130,13 @@ def test_keys_of_different_types_are_not_matched(stream):
 
 @pytest.mark.parametrize("limit", ["MAX_SECONDS", "MAX_ROWS", "MAX_ANSWER_BYTES", "MAX_HELD_BYTES"])
 def test_each_limit_stops_a_query(large, monkeypatch, limit):
-    monkeypatch.setattr(context, limit, 0)
+    monkeypatch.setattr(limits, limit, 0)
     with pytest.raises(SketchwoodError, match="limit"):
         large.ask("SELECT site, median(spent) FROM visits GROUP BY site")
 
 
 def test_sketches_are_merged_on_the_way_when_memory_is_short(stream, monkeypatch):
-    monkeypatch.setattr(context, "MAX_HELD_BYTES", 20_000)
+    monkeypatch.setattr(limits, "MAX_HELD_BYTES", 20_000)
     with stream(
         'by = ["g"]\ndistinct = ["x"]\ntotals = ["x"]', g=np.arange(9000) // 90, x=np.arange(9000) % 700
     ) as t:

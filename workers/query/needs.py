@@ -1,0 +1,58 @@
+"""What a query needs of a rollup: which of it the rollup lacks, and the lines of one that has it all."""
+
+import json
+import math
+from collections import defaultdict
+
+from sketchwood.schemas.definitions import RollupDefinition
+from sketchwood.schemas.duration import SECOND, Duration
+
+
+class Needs:
+    def __init__(self, definition: RollupDefinition) -> None:
+        self._stream, self._every = definition.stream.name, definition.rollup.every
+        self.step = 0  # that no cell may cross a multiple of
+        self.lacking: dict[str, None] = {}  # in order, each once
+        self._timed = False
+        self._settings: dict[str, dict[str, dict[str, None]]] = defaultdict(dict)
+
+    @property
+    def groups(self) -> bool:
+        return bool(self._settings.get("by"))
+
+    def add(self, setting: str, fields: tuple[str, ...], met: bool) -> None:
+        self._settings[setting].setdefault(fields[0], {}).update(dict.fromkeys(fields[1:]))
+        if not met:
+            self.lacking[f"{' with '.join(map(_toml, fields))} in `{setting}`"] = None
+
+    def add_time(self) -> None:
+        self._timed = True
+        if not self._every:
+            self.lacking["time buckets (every)"] = None
+
+    def add_step(self, step: int) -> None:
+        self.step = math.gcd(self.step, step)
+        if self._every and self.step % self._every:
+            self.lacking[f'every = "{Duration(self.step)}" or a part of it'] = None
+
+    def suggestion(self) -> str:
+        """A rollup that has all that was needed, as lines of the pipeline file."""
+        lines = [f"[[streams.{_toml_key(self._stream)}.rollups]]"]
+        if self._timed:
+            lines.append(f'every = "{Duration(math.gcd(self.step, self._every or 0) or 60 * SECOND)}"')
+        by = self._settings.get("by", ())
+        for setting, needs in sorted(self._settings.items()):
+            if setting in ("per", "weighted", "turnstile"):
+                pairs = (f"{_toml_key(key)} = {_toml(list(fields))}" for key, fields in needs.items())
+                lines.append(f"{setting} = {{ {', '.join(pairs)} }}")
+            elif fields := [field for field in needs if setting != "frequent" or field not in by]:
+                lines.append(f"{setting} = {_toml(fields)}")
+        return "\n".join(lines)
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _toml_key(name: str) -> str:
+    return name if name.isascii() and name.replace("-", "_").isidentifier() else _toml(name)
