@@ -7,7 +7,8 @@ import pytest
 from tests.support.workers import SKETCHWOOD
 
 
-def test_the_demo_shows_a_dip_and_a_recovery_and_right_answers_and_leaves_nothing_running():
+def test_the_demo_shows_a_dip_and_a_recovery_and_right_answers_and_leaves_nothing_running(monkeypatch):
+    monkeypatch.setenv("SKETCHWOOD_LOG_FORMAT", "json")  # meant for the user's own workers
     with subprocess.Popen(
         [*SKETCHWOOD, "demo"], stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as demo:

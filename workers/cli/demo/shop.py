@@ -45,7 +45,7 @@ _LABEL_NOISE = 0.05
 
 class Shop:
     def __init__(self) -> None:
-        self._random = np.random.default_rng()
+        self._random = np.random.default_rng(0)
 
     def visits(self, count: int, *, changed: bool) -> pa.Table:
         random = self._random

@@ -12,6 +12,7 @@ from rich.table import Table
 
 from sketchwood.workers.cli.demo.cluster import Cluster
 from sketchwood.workers.cli.demo.shop import Shop, as_records, questions
+from sketchwood.workers.kafka.demo_broker import PARTITIONS
 
 # Small at first, while the tree is learning. The largest must fit in the embedded broker.
 _ROUNDS = (200, 400, 800, 1_600, 7_000, 30_000, 30_000, 30_000)
@@ -24,7 +25,8 @@ def run_demo(broker: str | None, watch: bool) -> None:
         with status.status(f"Starting {'' if broker else 'an embedded broker and '}two workers"):
             cluster = Cluster(stack, broker)
         out.print(
-            f"Two workers are reading a shop's visits from 4 partitions. They answer at {cluster.url}\n"
+            f"Two workers are reading a shop's visits from {PARTITIONS} partitions. "
+            f"They answer at {cluster.url}\n"
         )
         if watch:
             webbrowser.open(cluster.url)
