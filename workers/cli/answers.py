@@ -2,13 +2,14 @@
 
 import csv
 import sys
+from itertools import zip_longest
 from typing import Any, Literal
 
 import msgspec
-from rich.cells import cell_len
 
 from sketchwood.schemas.answers import Answer, Covers
 from sketchwood.schemas.text import printable
+from sketchwood.workers.cli.tables import table_lines
 
 _BAR_WIDTH = 30
 
@@ -47,22 +48,12 @@ def _coverage(covers: Covers) -> str:
 
 
 def _print_table(answer: Answer) -> None:
-    """Laid out by hand, because rich takes a second for every few thousand rows."""
-    rows = [
-        [_lines(*pair) for pair in zip(*row, strict=True)]
-        for row in zip(answer.rows, answer.bounds, strict=True)
-    ]
-    header = [[printable(name)] for name in answer.columns]
-    columns = range(len(header))
-    widths = [max(cell_len(line) for row in (header, *rows) for line in row[i]) for i in columns]
-    numeric = [any(type(row[i]) in (int, float) for row in answer.rows) for i in columns]
-    for row in (header, [["─" * width] for width in widths], *rows):
-        for depth in range(max(map(len, row))):
-            texts = [lines[depth] if depth < len(lines) else "" for lines in row]
-            gaps = [" " * (width - cell_len(text)) for text, width in zip(texts, widths, strict=True)]
-            print(
-                "  ".join(gaps[i] + texts[i] if numeric[i] else texts[i] + gaps[i] for i in columns).rstrip()
-            )
+    rows: list[tuple[str, ...]] = []
+    for values, bounds in zip(answer.rows, answer.bounds, strict=True):
+        rows += zip_longest(*map(_lines, values, bounds), fillvalue="")  # a histogram takes a line a bin
+    numeric = [any(type(row[i]) in (int, float) for row in answer.rows) for i in range(len(answer.columns))]
+    for line in table_lines(list(map(printable, answer.columns)), rows, numeric):
+        print(line)
 
 
 def _lines(value: Any, bounds: Any) -> list[str]:
@@ -76,7 +67,7 @@ def _lines(value: Any, bounds: Any) -> list[str]:
     return [f"{label:>{width}} {bar:<{_BAR_WIDTH}} {count}" for label, bar, count in lines]
 
 
-def _shown(value: Any, bounds: Any = None) -> str:
+def _shown(value: Any, bounds: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_shown, value, bounds or [None] * len(value)))}]"
     if bounds:

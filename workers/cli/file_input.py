@@ -1,12 +1,9 @@
-"""What the commands that read files share: arguments, options, progress and the account of rejected rows."""
+"""The arguments and options of the commands that read files."""
 
 import glob
 import inspect
-import json
-import sys
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -15,9 +12,10 @@ import typer
 
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.file_options import FileFormat, FileOptions
+from sketchwood.workers.cli.file_reader import REJECTS_FILE, FileReader
 
 if TYPE_CHECKING:
-    from sketchwood.schemas.files import FileChunk, InputFile, RejectedRow
+    from sketchwood.schemas.files import InputFile
     from sketchwood.schemas.pipeline import Pipeline
     from sketchwood.schemas.stream import Stream
 
@@ -32,97 +30,6 @@ KeyOption = Annotated[
     str | None, typer.Option(metavar="FIELD", help="Choose each row's partition by this field, not in turn.")
 ]
 
-_REJECTS_FILE = "rejected.jsonl"
-_CAUSES_SHOWN = 5
-_HOPELESS = 100  # rejected rows, with none accepted
-
-
-@dataclass(frozen=True)
-class FileReader:
-    """Reads files for a command, and tells the user on standard error how that goes."""
-
-    options: FileOptions
-    rejects: Path | None = None
-
-    def read(
-        self, stream: "Stream", file: "InputFile", *, start_row: int = 0, folder: Path = Path()
-    ) -> Iterator["FileChunk"]:
-        """Rejected rows are first added to a file, which is in `folder` unless the user named one."""
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-        from sketchwood.schemas.files import read_file
-
-        rejects = _Rejects(self.rejects or folder / _REJECTS_FILE, file.name)
-        warnings: list[str] = []
-        console = Console(stderr=True)
-        label = TextColumn("{task.description}", markup=False)
-        columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-        bar = Progress(
-            *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-        )
-        accepted = 0
-        with bar:
-            task = bar.add_task(file.name, total=file.size)
-            for chunk in read_file(file, stream, self.options, start_row=start_row, warn=warnings.append):
-                rejects.keep(chunk.rejected)
-                accepted += len(chunk.batch)
-                if not accepted and not start_row:
-                    rejects.stop_if_at_least(_HOPELESS)
-                yield chunk
-                bar.update(task, completed=chunk.bytes_read, description=f"{file.name}: {accepted:,} rows")
-        if not accepted and not start_row:
-            rejects.stop_if_at_least(1)
-        report = [
-            f"{file.name}: read {accepted:,} rows{rejects.summary()}",
-            *(f"warning: {w}" for w in warnings),
-        ]
-        print(*report, sep="\n", file=sys.stderr)
-
-
-class _Rejects:
-    def __init__(self, path: Path, file_name: str) -> None:
-        self._path = path
-        self._file_name = file_name
-        self._counts: Counter[str] = Counter()
-        self._examples: dict[str, RejectedRow] = {}
-
-    def keep(self, rows: Sequence["RejectedRow"]) -> None:
-        from sketchwood.schemas.records.rows import cause_of
-
-        if not rows:
-            return
-        try:
-            with self._path.open("a", encoding="utf-8") as kept:
-                for row in rows:
-                    entry = {
-                        "file": self._file_name,
-                        "line": row.line,
-                        "reason": row.reason,
-                        "text": row.text,
-                    }
-                    kept.write(f"{json.dumps(entry)}\n")
-                    cause = cause_of(row.reason)
-                    self._counts[cause] += 1
-                    self._examples.setdefault(cause, row)
-        except OSError as error:
-            raise SketchwoodError(
-                f"{self._path}: {error.strerror}. Name another file for rejected rows with --rejects."
-            ) from error
-
-    def stop_if_at_least(self, rows: int) -> None:
-        if self._counts.total() >= rows:
-            raise SketchwoodError(f"{self._file_name}: stopped, having accepted no row{self.summary()}")
-
-    def summary(self) -> str:
-        if not self._counts:
-            return "."
-        lines = [f" and rejected {self._counts.total():,}, which are kept in {self._path}:"]
-        for cause, count in self._counts.most_common(_CAUSES_SHOWN):
-            example = self._examples[cause]
-            lines.append(f"{count:>9,} like line {example.line}: {example.reason}")
-        return "\n".join(lines)
-
 
 def _option(help: str, metavar: str | None = None) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel="Reading files", show_default=False)
@@ -134,9 +41,7 @@ def _reader_from_options(
     decimal: Annotated[Literal[".", ","] | None, _option("A CSV file's decimal mark.")] = None,
     encoding: Annotated[str | None, _option("Such as cp1252. Default: UTF-8.", "NAME")] = None,
     absent: Annotated[list[str] | None, _option("A field that the files are known to lack.", "FIELD")] = None,
-    rejects: Annotated[
-        Path | None, _option(f"Keeps rejected rows. Default: {_REJECTS_FILE}.", "FILE")
-    ] = None,
+    rejects: Annotated[Path | None, _option(f"Keeps rejected rows. Default: {REJECTS_FILE}.", "FILE")] = None,
 ) -> FileReader:
     separator = "\t" if separator in ("tab", "\\t") else separator
     return FileReader(FileOptions(file_format, separator, decimal, encoding, tuple(absent or ())), rejects)
@@ -163,8 +68,9 @@ def input_files(pattern: str) -> list["InputFile"]:
 
     if pattern == "-":
         return [InputFile(pattern)]
-    path = Path(pattern).expanduser()  # after STREAM=, not every shell expands ~
-    if path.exists() or not glob.has_magic(pattern):
+    # After STREAM=, not every shell expands ~. Unlike pathlib, os.path does not raise for an unknown user.
+    path = Path(os.path.expanduser(pattern))  # noqa: PTH111
+    if not glob.has_magic(pattern) or path.exists():
         return [InputFile(path)]
     matches = sorted(Path(match) for match in glob.iglob(str(path), recursive=True))  # noqa: PTH207
     if files := [InputFile(match) for match in matches if not match.is_dir()]:

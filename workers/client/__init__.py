@@ -34,6 +34,10 @@ class Client:
         self.backend = _backend(self.pipeline, state, url, broker, token)
 
     def query(self, sql: str) -> Answer:
+        try:
+            sql.encode()
+        except UnicodeEncodeError as error:  # it would match nothing, and give a count of 0
+            raise SketchwoodError("the query is not valid UTF-8. Check the terminal's encoding.") from error
         return self.backend.query(sql)
 
     def frame(self, sql: str) -> Any:

@@ -78,10 +78,9 @@ class GlobalModel:
         """Values are read as those of Kafka records are."""
         stored, reader = self._stored, RowReader(self.stream)
         problems: Problems = {}
-        if hasattr(rows, "__arrow_c_stream__"):
-            count, raw = len(table := pa.table(rows)), self._from_table(table)
-        else:
-            count, raw = len(records := list(rows)), self._from_records(records, problems)
+        rows = _table_or_records(rows)
+        raw = self._from_records(rows, problems) if isinstance(rows, list) else self._from_table(rows)
+        count = len(rows)
         try:
             batch = reader.read([raw], np.arange(count), problems, times=np.zeros(count, np.int64))
         except UnicodeError as error:
@@ -137,6 +136,15 @@ class GlobalModel:
                 raise SketchwoodError(f'{self.definition}: the table has no column "{field}".')
             raw[field] = table[name].combine_chunks()
         return raw
+
+
+def _table_or_records(rows: Any) -> Any:
+    if not hasattr(rows, "__arrow_c_stream__"):
+        return list(rows)
+    try:
+        return pa.table(rows)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # a pandas column may mix types, and Arrow's may not
+        return rows.to_dict("records")
 
 
 def with_errors(predictions: list[Prediction], problems: Mapping[int, str]) -> list[Prediction]:

@@ -18,7 +18,7 @@ _TIMEOUT_S = 120
 
 
 class Remote:
-    def __init__(self, pipeline: Pipeline, url: str, token: str | None = None) -> None:
+    def __init__(self, pipeline: Pipeline, url: str, token: str | None) -> None:
         self._pipeline = pipeline
         self._token = bearer_token(token)
         self._url = url.rstrip("/") if "://" in url else f"http://{url.rstrip('/')}"

@@ -52,6 +52,14 @@ def test_a_file_that_has_grown_adds_only_its_new_rows(folder):
     assert totals() == [5, 10]
 
 
+def test_a_query_typed_in_another_encoding_is_refused_and_not_answered_with_nothing(folder):
+    (folder / "a.csv").write_text(table([1]))
+    run("a.csv")
+    typed = "SELECT 'Bücher'".encode("latin-1").decode(errors="surrogateescape")
+    with pytest.raises(SketchwoodError, match="not valid UTF-8"):
+        invoke("query", "shop.toml", typed, "--state", "state", "--json")
+
+
 def test_standard_input_is_read_and_not_counted_twice():
     for _ in range(2):
         sketchwood("run", "shop.toml", "visits=-", "--state", "state", input=table([1, 2]))
@@ -102,6 +110,7 @@ def test_a_file_with_no_good_row_fails_and_can_be_run_again(folder):
     [
         (["visit=shop.toml"], 'Did you mean "visits"'),
         (["visits=nothing.csv"], "nothing.csv: no such file"),
+        (["visits=~visits.csv"], "~visits.csv: no such file"),
         (["visits=*.csv"], "no file matches"),
         (["visits=."], "directory"),
         (["shop.toml", "--key", "usr"], 'Did you mean "user"'),

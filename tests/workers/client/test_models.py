@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -33,6 +34,14 @@ def test_dicts_and_every_kind_of_frame_get_the_same_predictions(client):
         predictions = model.predict_many(rows)
         assert [each["prediction"] for each in predictions] == [each["prediction"] for each in expected]
         assert predictions[-1]["probabilities"] == pytest.approx(expected[-1]["probabilities"])
+
+
+def test_a_frame_whose_column_mixes_types_is_read_value_by_value(client):
+    model = client.model("buyer")
+    rows = [{"site": "it's", "spent": spent, "items": 2} for spent in (70, "a lot", "12.5", None)]
+    predictions = model.predict_many(pd.DataFrame(rows))
+    assert predictions == model.predict_many(rows)
+    assert ["error" in each for each in predictions] == [False, True, False, False]
 
 
 def test_numpys_scalars_are_numbers(client):

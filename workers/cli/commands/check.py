@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from sketchwood.workers.cli.file_input import FileReader, reads_files, stream_files
+from sketchwood.workers.cli.file_input import reads_files, stream_files
+from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.cli.options import Json, OptionalBroker, PipelinePath
 
 app = typer.Typer()

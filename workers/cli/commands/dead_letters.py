@@ -64,7 +64,6 @@ def dead_letters(
 
 
 def _paragraph(cause: str, count: int, example: "DeadLetter") -> str:
-
     origin, value = example.origin, example.original.value or b""
     shown = value[:_SHOWN_BYTES].decode(errors="backslashreplace") + "..." * (len(value) > _SHOWN_BYTES)
     lines = [

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 import typer
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.cli.file_input import FileReader, input_files, reads_files
+from sketchwood.workers.cli.file_input import input_files, reads_files
+from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.cli.options import OptionalBroker
 
 app = typer.Typer()

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from sketchwood.workers.cli.file_input import FileReader, input_files, reads_files
+from sketchwood.workers.cli.file_input import input_files, reads_files
+from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.cli.options import PipelinePath
 from sketchwood.workers.cli.sources import FromBroker, FromState, FromUrl, connect
 

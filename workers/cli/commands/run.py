@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.cli.file_input import FileReader, FilesArgument, KeyOption, reads_files, stream_files
+from sketchwood.workers.cli.file_input import FilesArgument, KeyOption, reads_files, stream_files
+from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.cli.options import PipelinePath
 
 app = typer.Typer()

@@ -3,7 +3,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from sketchwood.workers.cli.file_input import FileReader, FilesArgument, KeyOption, reads_files, stream_files
+from sketchwood.workers.cli.file_input import FilesArgument, KeyOption, reads_files, stream_files
+from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.cli.options import Broker, PipelinePath
 
 app = typer.Typer()

@@ -31,7 +31,6 @@ def status(pipeline: PipelinePath, broker: Broker, as_json: Json = False) -> Non
 
 
 def _show(found: "PipelineStatus") -> None:
-
     places = [
         [
             *(slot.role, str(slot.slot), slot.owner or "-", ", ".join(slot.standbys)),
@@ -64,9 +63,10 @@ def _show(found: "PipelineStatus") -> None:
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     """Without the columns that are empty."""
-    columns = []
-    for title, *cells in zip(header, *rows, strict=True):
-        if any(cells):
-            width, align = max(map(len, [title, *cells])), str.rjust if title in _NUMBERS else str.ljust
-            columns.append([align(text, width) for text in (title, "─" * width, *cells)])
-    return [*("  ".join(row).rstrip() for row in zip(*columns, strict=True)), ""] if rows else []
+    from sketchwood.workers.cli.tables import table_lines
+
+    if not rows:
+        return []
+    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    titles, *cells = zip(*columns, strict=True)
+    return [*table_lines(titles, cells, [title in _NUMBERS for title in titles]), ""]

@@ -1,30 +1,18 @@
 """A classifier's scores, in tables and as accuracy over time."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
-from sketchwood.schemas.text import printable
+from sketchwood.workers.cli.model_views.parts import percent, print_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SHOWN_CLASSES = 20
 _BASELINES = {"majority": "always the commonest class", "repeat_last_label": "repeat the last label"}
 _EVENTS = {"replace": ("subtree replaced", "C3", "v"), "window": ("window shrank", "C1", "|")}
-
-
-def literal(value: object) -> Text:
-    """A value from the data, which must not act as markup or as a terminal's control code."""
-    return Text(printable(str(value)))
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
 
 
 def show(description: dict[str, Any], console: Console) -> None:
@@ -40,23 +28,11 @@ def show(description: dict[str, Any], console: Console) -> None:
     scores.add_row("kappa", "-" if description["kappa"] is None else f"{description['kappa']:.3f}")
     console.print(scores)
 
-    classes = Table("class", "rows", "precision", "recall", box=box.SIMPLE_HEAD)
-    for column in classes.columns[1:]:
-        column.justify = "right"
-    for each in sorted(description["classes"], key=lambda each: -each["rows"])[:_SHOWN_CLASSES]:
-        shares = percent(each["precision"]), percent(each["recall"])
-        classes.add_row(literal(each["class"]), f"{each['rows']:,}", *shares)
-    if (more := len(description["classes"]) - _SHOWN_CLASSES) > 0:
-        classes.caption = f"{more} more in --json"
-    console.print(classes)
-
-
-def plot(description: dict[str, Any], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(10, 4.5), layout="constrained")
-    draw_accuracy(description, figure.subplots())
-    figure.savefig(path, dpi=130)
+    classes = [
+        (str(each["class"]), f"{each['rows']:,}", percent(each["precision"]), percent(each["recall"]))
+        for each in sorted(description["classes"], key=lambda each: -each["rows"])
+    ]
+    print_table(console, ["class", "rows", "precision", "recall"], classes, numeric=True)
 
 
 def draw_accuracy(description: dict[str, Any], axes: "Axes") -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from rich.console import Console
 
 from sketchwood.workers.cli.model_views import classifier
-from sketchwood.workers.cli.model_views.online import (
+from sketchwood.workers.cli.model_views.parts import (
     SHOWN,
     caption,
     drawing,

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from sketchwood.workers.cli.model_views.classifier import percent
-from sketchwood.workers.cli.model_views.online import (
+from sketchwood.workers.cli.model_views.parts import (
     caption,
     drawing,
     largest,
     listing,
+    percent,
     print_table,
     print_title,
 )

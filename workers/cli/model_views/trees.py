@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.tree import Tree
 
 from sketchwood.workers.cli.model_views import classifier
-from sketchwood.workers.cli.model_views.classifier import literal, percent
+from sketchwood.workers.cli.model_views.parts import literal, percent, print_table, saved_figure
 
 _SHOWN_EVENTS = 5
 
@@ -23,26 +21,21 @@ def show(description: dict[str, Any], console: Console) -> None:
     _add_children(outline, root)
     console.print(outline)
     if events := description["drift_events"][-_SHOWN_EVENTS:]:
-        table = Table("partition", "row", "latest drift events", box=box.SIMPLE_HEAD)
-        for event in events:
-            table.add_row(str(event["partition"]), f"{event['row']:,}", literal(_sentence(event)))
-        console.print(table)
+        rows = [(event["partition"], f"{event['row']:,}", _sentence(event)) for event in events]
+        print_table(console, ["partition", "row", "latest drift events"], rows)
 
 
 def plot(description: dict[str, Any], path: Path) -> None:
-    from matplotlib.figure import Figure
-
     from sketchwood.algorithms.trees.picture import draw_tree
 
-    figure = Figure(figsize=(13, 11), layout="constrained")
-    grid = figure.add_gridspec(2, height_ratios=(1, 2))
-    above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
-    classifier.draw_accuracy(description, above.subplots())
-    if description["seen"]:
-        title, root = _busiest_tree(description)
-        below.suptitle(title)
-        draw_tree(root, below.subplots())
-    figure.savefig(path, dpi=130)
+    with saved_figure(path, 13, 11) as figure:
+        grid = figure.add_gridspec(2, height_ratios=(1, 2))
+        above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+        classifier.draw_accuracy(description, above.subplots())
+        if description["seen"]:
+            title, root = _busiest_tree(description)
+            below.suptitle(title)
+            draw_tree(root, below.subplots())
 
 
 def _busiest_tree(description: dict[str, Any]) -> tuple[str, dict[str, Any]]:

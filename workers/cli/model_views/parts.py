@@ -1,4 +1,4 @@
-"""What the views of the online kinds share."""
+"""The text, tables and figures that the views are made of."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,10 +8,20 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
-from sketchwood.workers.cli.model_views.classifier import literal
+from sketchwood.schemas.text import printable
 
 SHOWN = 20
+
+
+def literal(value: object) -> Text:
+    """A value from the data, which must not act as markup or as a terminal's control code."""
+    return Text(printable(str(value)))
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
 
 
 def number(value: float) -> str:
@@ -30,9 +40,13 @@ def key_name(key: object) -> str:
     return "(all rows)" if key is None else str(key)
 
 
-def print_table(console: Console, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    columns = (Column(literal(header), overflow="fold") for header in headers)
-    table = Table(*columns, box=box.SIMPLE_HEAD)
+def print_table(
+    console: Console, headers: Sequence[str], rows: Sequence[Sequence[object]], *, numeric: bool = False
+) -> None:
+    """If `numeric`, the columns after the first are aligned to the right."""
+    table = Table(*(Column(literal(header), overflow="fold") for header in headers), box=box.SIMPLE_HEAD)
+    for column in table.columns[1:]:
+        column.justify = "right" if numeric else "left"
     for row in rows[:SHOWN]:
         table.add_row(*(literal(number(cell) if isinstance(cell, float) else cell) for cell in row))
     if len(rows) > SHOWN:
@@ -52,9 +66,15 @@ def caption(value: object) -> str:
 
 
 @contextmanager
-def drawing(path: Path, panels: int = 1) -> Iterator[Any]:
+def saved_figure(path: Path, width: float, height: float) -> Iterator[Any]:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(6 + 4 * panels, 5), layout="constrained")
-    yield figure.subplots(1, panels)
+    figure = Figure(figsize=(width, height), layout="constrained")
+    yield figure
     figure.savefig(path, dpi=130)
+
+
+@contextmanager
+def drawing(path: Path, panels: int = 1) -> Iterator[Any]:
+    with saved_figure(path, 6 + 4 * panels, 5) as figure:
+        yield figure.subplots(1, panels)
