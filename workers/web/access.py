@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.web.api import route_of
+from sketchwood.workers.web.routing import route_of
 
 # They tell nothing of the pipeline, and the page must load before it can ask for the token.
 OPEN_ROUTES = frozenset({"/healthz", "/readyz", "/", "/static/{file}", "/openapi.yaml"})

@@ -12,9 +12,10 @@ from sketchwood.schemas.text import printable
 from sketchwood.workers.client.models import NoModelError
 from sketchwood.workers.kafka.query import NotReadyError
 from sketchwood.workers.kafka.worker import Worker
-from sketchwood.workers.web import api, metrics, page, predict, status
+from sketchwood.workers.web import api, metrics, page, predict, probes, status
 from sketchwood.workers.web.access import Access, add_browser_rules
 from sketchwood.workers.web.limits import LARGEST_REQUEST, Limits
+from sketchwood.workers.web.routing import WORKER, reply, route_of
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +24,9 @@ def build_api(worker: Worker, access: Access) -> web.Application:
     measures = metrics.Metrics(worker)
     middlewares = [measures.time_request, _errors_as_json, access.check, Limits().admit]
     app = web.Application(middlewares=middlewares, client_max_size=LARGEST_REQUEST)
-    app[api.WORKER], app[metrics.METRICS], app[predict.MODELS] = worker, measures, {}
-    app[api.HAS_BEEN_READY] = asyncio.Event()
-    for module in (api, metrics, page, predict, status):
+    app[WORKER], app[metrics.METRICS], app[predict.MODELS] = worker, measures, {}
+    app[probes.HAS_BEEN_READY] = asyncio.Event()
+    for module in (api, metrics, page, predict, probes, status):
         app.add_routes(module.routes)
     app.on_response_prepare.append(add_browser_rules)
     return app
@@ -48,10 +49,10 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     except ConnectionError:
         return _error("the request was cut short.", 400)
     except Exception:
-        log.exception("Failed to answer %s", api.route_of(request))
+        log.exception("Failed to answer %s", route_of(request))
         return _error("the worker failed to answer. Its log says why.", 500)
 
 
 def _error(message: str, code: int) -> web.Response:
     """Messages quote what was sent, and clients print them."""
-    return api.reply({"error": "\n".join(map(printable, message.split("\n")))}, code)
+    return reply({"error": "\n".join(map(printable, message.split("\n")))}, code)

@@ -6,7 +6,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sketchwood.workers.web.access import OPEN_ROUTES
-from sketchwood.workers.web.api import route_of
+from sketchwood.workers.web.routing import route_of
 
 LARGEST_REQUEST = 4 * 2**20
 SENDING_TIME_S = 30

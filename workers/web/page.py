@@ -6,7 +6,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from sketchwood.workers.web.api import backend, reply
+from sketchwood.workers.web.routing import backend, reply
 
 _STATIC = Path(__file__).with_name("static")
 _FILES = {path.name: path for path in _STATIC.iterdir()}

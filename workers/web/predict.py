@@ -10,8 +10,8 @@ from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.client.direct import Direct
 from sketchwood.workers.client.models import GlobalModel
-from sketchwood.workers.web.api import backend, model_named, reply
 from sketchwood.workers.web.limits import too_large
+from sketchwood.workers.web.routing import backend, model_named, reply
 
 MOST_ROWS = 10_000
 MOST_ROWS_WITH_REASONS = 1_000

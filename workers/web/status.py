@@ -15,7 +15,7 @@ from sketchwood.schemas.snapshots import Progress
 from sketchwood.workers.engine.global_view import GlobalView
 from sketchwood.workers.kafka.query import NotReadyError
 from sketchwood.workers.kafka.worker import Worker
-from sketchwood.workers.web.api import WORKER, reply
+from sketchwood.workers.web.routing import WORKER, reply
 
 routes = web.RouteTableDef()
 

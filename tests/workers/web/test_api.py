@@ -119,8 +119,8 @@ def test_a_wrong_query_is_the_callers_fault(url, body):
 
 
 def test_queries_past_the_limit_are_refused_while_all_else_goes_on(url, monkeypatch):
-    release, running = threading.Event(), []
-    monkeypatch.setattr(Direct, "query", lambda *_: running.append(1) or release.wait(60))
+    release, started = threading.Event(), threading.Semaphore(0)
+    monkeypatch.setattr(Direct, "query", lambda *_: started.release() or release.wait(60))
     with ThreadPoolExecutor(RUNNING + WAITING + 1) as pool:
         calls = [pool.submit(call, url, "/query", COUNT) for _ in range(RUNNING + WAITING + 1)]
         try:
@@ -130,9 +130,10 @@ def test_queries_past_the_limit_are_refused_while_all_else_goes_on(url, monkeypa
                 call(url, "/metrics"),
                 call(url, "/healthz"),
             ]
-            at_once = len(running)
+            assert all(started.acquire(timeout=60) for _ in range(RUNNING))
+            assert not started.acquire(blocking=False)
         finally:
             release.set()
-    assert (refused.status, refused.headers["Retry-After"], at_once) == (429, "1", RUNNING)
+    assert (refused.status, refused.headers["Retry-After"]) == (429, "1")
     assert [reply.status for reply in others] == [200] * 3
     assert sum(each.result().status == 200 for each in calls) == RUNNING + WAITING
