@@ -1,4 +1,4 @@
-"""The manual's pipeline files, commands and Python run, on generated rows and a real worker."""
+"""The manual's pipeline files, SQL, commands and Python run, on generated rows and a real worker."""
 
 import os
 import re
@@ -6,12 +6,15 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from sketchwood.schemas.pipeline import parse_pipeline
+from tests.support import queries
+from tests.support.oracle import both
 from tests.support.workers import Cluster, sketchwood
 
 ROOT = Path(__file__).parents[1]
@@ -53,7 +56,7 @@ def write_rows(stream, path):
 @pytest.fixture(scope="module")
 def shop(broker, tmp_path_factory):
     """The pipeline of pipeline.md, which most pages assume, with a worker that has counted some rows."""
-    with closing(Cluster(broker, f"docs{os.getpid()}", tmp_path_factory.mktemp("shop"))) as cluster:
+    with closing(Cluster(broker, f"docs{uuid4().hex[:10]}", tmp_path_factory.mktemp("shop"))) as cluster:
         cluster.define(blocks(ROOT / "docs" / "pipeline.md", "toml")[0].replace('"shop', '"{name}'))
         rows = cluster.folder / "visits.csv"
         write_rows(parse_pipeline(cluster.file.read_text()).stream("visits"), rows)
@@ -103,3 +106,12 @@ def test_a_page_runs(page, shop, tmp_path, monkeypatch):
     names = {}
     for code in map(here, blocks(page, "python")):
         exec(code, names)
+
+
+def test_the_sql_examples_have_answers(tmp_path):
+    [pipeline], tables = blocks(ROOT / "docs" / "rollups.md", "toml"), queries.shop(300, seed=0)
+    tables["visits"]["seq"] = range(300)
+    *statements, _ = re.sub("--.*", "", "".join(blocks(ROOT / "docs" / "sql.md", "sql"))).split(";")
+    with both(pipeline, tables, tmp_path / "state") as oracle:
+        assert all(oracle.ask(sql).rows for sql in statements)
+    assert len(statements) > 15
