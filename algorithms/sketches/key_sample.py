@@ -79,6 +79,8 @@ class KeySample:
         if sums.buckets is not None and counts.buckets is not None:
             buckets = sums.buckets - ratio * counts.buckets
         slack = self._slack(Column(above - ratio * below, buckets), chosen) / count
+        # The count is an estimate too, and one that is too high would shrink what missed keys can add.
+        slack *= 1 + _DEVIATIONS * math.sqrt((1 - self._chance) / np.count_nonzero(below[chosen]))
         return _around(ratio, slack)
 
     def mean(self, column: Column, chosen: Mask) -> Estimate:

@@ -131,6 +131,18 @@ def test_bounds_on_a_joined_sum_hold_when_few_keys_are_sampled_and_all_are_heavy
     assert t.tally["held"] >= 0.95 * 2 * shops
 
 
+def test_bounds_on_a_joined_mean_hold_when_the_sample_misses_its_few_heavy_keys(stream):
+    shops, users = 80, np.arange(80 * 4000)
+    shop, rank = np.divmod(users, 4000)
+    spent = np.random.default_rng(0).lognormal(0, 1, len(users)) * np.where(rank < 8, 100_000, 1)
+    rollup = 'by = ["shop", "buys"]\nper = { user = ["spent"] }\ndistinct_error = "20%"'  # keeps 256 keys
+    with stream(rollup, user=users, shop=shop, buys=rank < 800, spent=spent) as t:
+        for number in range(shops):
+            rows = f"FROM t WHERE shop = {number}"
+            t.check(f"SELECT avg(spent) {rows} AND user IN (SELECT user {rows} AND buys)")
+    assert t.tally["held"] >= 0.95 * shops
+
+
 def test_the_top_of_data_with_no_heavy_hitters_has_honest_bounds_and_a_warning(stream):
     with stream('frequent = ["page"]', 4, page=np.arange(30_000) // 3) as t:
         answer = t.check("SELECT page, count(*) AS n FROM t GROUP BY page ORDER BY n DESC LIMIT 10", keys=1)
