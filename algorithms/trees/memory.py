@@ -2,7 +2,8 @@
 
 from dataclasses import fields
 from math import prod
-from typing import NamedTuple
+from mmap import ACCESS_COPY, mmap
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,7 @@ _MIN_WINDOW = 64
 _MAX_NODES = np.iinfo(np.int16).max
 _LARGEST_NODE = NODE.itemsize + 2 * MAX_BINS + 8 * MAX_CLASSES + 4 * len(EXPERTS) + 4
 _COUNT_LIMIT = 2**30
+_MAPPED_FROM = 2**18  # bytes
 _DTYPES = {field.name: field.metadata["dtype"] for field in fields(Tree)}
 
 
@@ -52,9 +54,9 @@ def plan(settings: Settings, binning: Binning, classes: int) -> Capacity:
 
 
 def allocate(settings: Settings, binning: Binning, classes: int, capacity: Capacity) -> Tree:
-    """A tree of one empty leaf. Pages that are never touched take no real memory."""
+    """A tree of one empty leaf."""
     arrays = {
-        name: np.zeros(shape, _DTYPES[name]) for name, shape in _shapes(binning, classes, capacity).items()
+        name: _zeros(shape, _DTYPES[name]) for name, shape in _shapes(binning, classes, capacity).items()
     }
     first_cell = np.cumsum([1, *binning.widths()], dtype=np.uint32)
     tree = Tree(
@@ -98,6 +100,13 @@ def reassign_slots(tree: Tree) -> None:
     tree.counts[free] = tree.leaf_weights[free] = tree.dropped[free] = 0
     tree.nodes["counted_since"][gaining] = tree.state["seen"][0]
     tree.nodes["unchecked"][gaining] = 0
+
+
+def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Pages that are never touched take no memory and no time. `np.zeros` often writes to them all."""
+    if (size := prod(shape) * dtype.itemsize) < _MAPPED_FROM:
+        return np.zeros(shape, dtype)
+    return np.ndarray(shape, dtype, mmap(-1, size, access=ACCESS_COPY))
 
 
 def _shapes(binning: Binning, classes: int, capacity: Capacity) -> dict[str, tuple[int, ...]]:
