@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from sketchwood.schemas.drafting.sample import Sample
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.files.spellings import date_order, has_open_dates, numeric_date_format
-from sketchwood.schemas.records.columns import Raw, read_column
+from sketchwood.schemas.records.columns import read_column
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import show
 from sketchwood.schemas.records.times import time_rule
 from sketchwood.schemas.records.values import RULES

@@ -11,9 +11,9 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.file_options import FileOptions
 from sketchwood.schemas.files import InputFile
 from sketchwood.schemas.files.tables import raw_blocks
-from sketchwood.schemas.records.columns import Raw, python_values
 from sketchwood.schemas.records.decoder import framed_values
 from sketchwood.schemas.records.formats import format_named
+from sketchwood.schemas.records.raw import Raw, python_values
 from sketchwood.schemas.records.registry import Registry
 from sketchwood.schemas.records.rows import show
 
@@ -61,6 +61,7 @@ def sample_of_topic(
 
 
 def _joined(parts: list[Raw]) -> Raw:
-    if any(isinstance(part, list) for part in parts):
-        return list(chain.from_iterable(map(python_values, parts)))
-    return pa.concat_arrays(parts)
+    types = {part.type if isinstance(part, pa.Array) else None for part in parts}
+    if len(types) == 1 and None not in types:
+        return pa.concat_arrays(parts)
+    return list(chain.from_iterable(map(python_values, parts)))

@@ -17,7 +17,7 @@ from sketchwood.schemas.file_options import FileOptions
 from sketchwood.schemas.files.csv_header import SEARCHED_LINES, any_header, header_naming
 from sketchwood.schemas.files.input_file import LONGEST_LINE, Content
 from sketchwood.schemas.files.raw_rows import RawRows, locate
-from sketchwood.schemas.records.columns import Raw
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 
 _UNDECODED = re.compile("[\udc80-\udcff]")

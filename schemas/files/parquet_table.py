@@ -13,7 +13,7 @@ import pyarrow as pa
 from sketchwood.schemas.file_options import FileOptions
 from sketchwood.schemas.files.input_file import Content
 from sketchwood.schemas.files.raw_rows import RawRows, locate
-from sketchwood.schemas.records.columns import Raw, python_values
+from sketchwood.schemas.records.raw import Raw, python_values
 
 _ROWS = 20_000
 

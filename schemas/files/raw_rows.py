@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from sketchwood.schemas.errors import SketchwoodError, unknown
-from sketchwood.schemas.records.columns import Raw
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.stream import is_outside_value
 from sketchwood.schemas.text import printable

@@ -71,7 +71,7 @@ def read_file(
             continue
         raw = {field: rows.columns.get(field, pa.nulls(rows.size)) for field in stream.inputs}
         now = None if stream.time else np.full(rows.size, time.time_ns() // 1000)
-        batch = reader.read([raw], np.arange(first_row, next_row), rows.problems, now).since(start_row)
+        batch = reader.read(raw, np.arange(first_row, next_row), rows.problems, now).since(start_row)
         rejected = []
         for row in sorted(row for row in rows.problems if first_row + row >= start_row):
             line, text = rows.source_of(row)

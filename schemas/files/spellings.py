@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.files.raw_rows import RawRows
-from sketchwood.schemas.records.columns import Raw, read_column
+from sketchwood.schemas.records.columns import read_column
+from sketchwood.schemas.records.raw import Raw, python_values
 from sketchwood.schemas.records.rows import show
 from sketchwood.schemas.records.times import OPEN_ORDER
 from sketchwood.schemas.records.values import RULES, means_missing
@@ -51,7 +52,7 @@ class Numbers:
         votes = {".": 0, ",": 0}
         doubt = None
         for field in fields:
-            texts = rows.columns[field]
+            texts: pa.Array = rows.columns[field]
             if not _holds_any(texts, ".,"):
                 continue
             point, comma = (pc.match_substring_regex(texts, _written_with(mark)) for mark in ".,")
@@ -137,8 +138,10 @@ def first_open_date(rows: RawRows, field: str) -> str:
 
 
 def _texts(raw: Raw) -> pa.Array:
-    if isinstance(raw, list):
-        return pa.array([value if isinstance(value, str) else None for value in raw], pa.string())
+    if not isinstance(raw, pa.Array):
+        return pa.array(
+            [value if isinstance(value, str) else None for value in python_values(raw)], pa.string()
+        )
     return (
         raw.cast(pa.string()) if raw.type in (pa.string(), pa.large_string()) else pa.array([], pa.string())
     )

@@ -1,6 +1,6 @@
 """Decodes consecutive Kafka records of one partition into a batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain, compress, repeat
 from operator import is_not, itemgetter
 from typing import Any
@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Decoded, Record, Rejected
 from sketchwood.schemas.dead_letters import COPY_HEADER, lineages_in
-from sketchwood.schemas.records.columns import Raw, python_values
 from sketchwood.schemas.records.formats import format_named
 from sketchwood.schemas.records.formats.base import WHOLE
+from sketchwood.schemas.records.raw import Raw, python_values
 from sketchwood.schemas.records.registry import Registry
 from sketchwood.schemas.records.rows import Problems, RowReader
 from sketchwood.schemas.records.times import LATEST
 from sketchwood.schemas.stream import HEADERS, KEY, Stream, is_outside_value
 
-_VALUES_A_PART = 20_000  # parsed values that fit the CPU's cache
 _VALUE_SCHEMA, _KEY_SCHEMA = "__value_schema_id", "__key_schema_id"
 
 
@@ -64,25 +63,14 @@ class Decoder:
         outside = self._from_keys(records, headers, problems)
         outside |= {path: headers.column(path.removeprefix(HEADERS)) for path in self._header_paths}
         times = None if self._stream.time else _timestamps(records, problems)
-        parts = self._parts(headers.framed(payloads, _VALUE_SCHEMA), outside, problems)
-        batch = self._rows.read(parts, offsets, problems, times)
+        in_values: Problems = {}
+        by_path = {**self._parse_values(headers.framed(payloads, _VALUE_SCHEMA), in_values), **outside}
+        problems |= in_values
+        raw = {field: by_path[path] for field, path in self._inputs.items()}
+        batch = self._rows.read(raw, offsets, problems, times)
         rejected = [Rejected(positions[row], problems[row]) for row in sorted(problems)]
         copies = {int(offsets[row]): lineages_in(value) for row, value in headers.found(COPY_HEADER)}
         return Decoded(batch, rejected, tombstones, copies)
-
-    def _parts(
-        self, payloads: list[bytes], outside: dict[str, Raw], problems: Problems
-    ) -> Iterator[dict[str, Raw]]:
-        part = max(250, _VALUES_A_PART // (len(self._inputs) + 4))
-        for start in range(0, len(payloads) or 1, part):
-            rows = slice(start, start + part)
-            found: Problems = {}
-            values = self._parse_values(payloads[rows], found)
-            problems.update((start + row, reason) for row, reason in found.items())
-            yield {
-                f: outside[path][rows] if path in outside else values[path]
-                for f, path in self._inputs.items()
-            }
 
     def _from_keys(
         self, records: Sequence[Record], headers: "_Headers", problems: Problems
@@ -95,12 +83,10 @@ class Decoder:
         key_problems: Problems = {}
         if self._parse_keys:
             for path, raw in self._parse_keys(keys, key_problems).items():
-                # A record without a key is not rejected, so it must not keep a stand-in's values.
-                values = zip(keys, python_values(raw), strict=True)
-                columns[f"{KEY}.{path}"] = [value if key else None for key, value in values]
+                columns[f"{KEY}.{path}"] = raw
         elif self._parse_whole_keys:  # an Avro string or number, unless it is plain text
             framed = [key if key[:1] in (b"\0", b"\1") else b"" for key in keys]
-            parsed = self._parse_whole_keys(framed, key_problems)[WHOLE]
+            parsed = python_values(self._parse_whole_keys(framed, key_problems)[WHOLE])
             columns[KEY] = [
                 one if frame else key for key, frame, one in zip(keys, framed, parsed, strict=True)
             ]

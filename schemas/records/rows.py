@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
-from sketchwood.schemas.records.columns import Column, ColumnReader, Raw
+from sketchwood.schemas.records.columns import read_column
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.times import OPEN_ORDER, time_rule
 from sketchwood.schemas.records.values import RULES, Rule
 from sketchwood.schemas.stream import Stream
@@ -29,7 +30,7 @@ class RowReader:
 
     def read(
         self,
-        parts: Iterable[Mapping[str, Raw]],
+        raw: Mapping[str, Raw],
         offsets: NDArray[np.int64],
         problems: Problems,
         times: NDArray[np.int64] | None = None,
@@ -38,11 +39,7 @@ class RowReader:
         wanted = [(field, RULES[kind]) for field, kind in self._stream.fields.items()]
         if times is None:
             wanted.append((self._stream.time_column, self._time_rule))
-        readers = [(field, rule, ColumnReader(rule, self._stream.missing)) for field, rule in wanted]
-        for part in parts:
-            for field, _, reader in readers:
-                reader.add(part[field])
-        columns = [self._values(field, rule, reader.finish(), problems) for field, rule, reader in readers]
+        columns = [self._values(field, rule, raw[field], problems) for field, rule in wanted]
         if times is None:
             times = self._times(columns.pop(), problems)
         table = pa.record_batch(columns, list(self._stream.fields)) if columns else _no_columns(len(offsets))
@@ -53,7 +50,8 @@ class RowReader:
         rows = np.flatnonzero(accepted)
         return Batch(table.take(rows) if columns else table[: len(rows)], times[rows], offsets[rows])
 
-    def _values(self, field: str, rule: Rule, column: Column, problems: Problems) -> pa.Array:
+    def _values(self, field: str, rule: Rule, raw: Raw, problems: Problems) -> pa.Array:
+        column = read_column(raw, rule, self._stream.missing)
         if column.unfit or column.values.null_count < len(column.values):
             self.never_seen.discard(field)
         for row, value in column.unfit.items():

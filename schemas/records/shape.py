@@ -1,17 +1,21 @@
 """Picks values out of nested objects by path, with msgspec doing the walking."""
 
 import re
-from collections.abc import Collection, Iterable
-from contextlib import suppress
-from functools import reduce
-from operator import iadd
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from sketchwood.algorithms.sketches.columns import Ints
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.records.map_all import map_all
+from sketchwood.schemas.records.packed import Step, columns_of, encode, header_size, pack
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 
+_VALUES_A_PART = 4000  # parsed values that are packed while still in the CPU's cache
 UNUSABLE_IN_KEY = r'[\\"\x00-\x1f]'  # msgspec cannot look such keys up
 
 
@@ -40,39 +44,42 @@ class Shape:
         self.struct: Any = msgspec.defstruct("Record", fields, rename=keys, gc=False)
         self.blank = self.struct()
 
-    def from_objects(self, objects: list[Any], problems: Problems) -> list[Any]:
-        """Structs for records that another library parsed into dicts."""
-        with suppress(msgspec.ValidationError):
-            return msgspec.convert(objects, list[self.struct])  # type: ignore[name-defined]
-        structs = []
-        for position, record in enumerate(objects):
-            try:
-                structs.append(msgspec.convert(record, self.struct))
-            except msgspec.ValidationError as error:
-                problems.setdefault(position, f"not the expected record: {error}")
-                structs.append(self.blank)
-        return structs
+    def read(
+        self, parse: Callable[[Any], Any], records: Sequence[Any], recover: Callable[[int, Exception], Any]
+    ) -> dict[str, Raw]:
+        """A column for each path. `parse` gives a record's struct or, where that raises, `recover` does."""
+        size, parts = _VALUES_A_PART // (len(self._leaves) + 4) + 16, []
+        for start in range(0, len(records), size):
+            structs = map_all(parse, records[start : start + size], recover, first=start)
+            parts.append(pack(list(map(msgspec.structs.astuple, structs))))
+        return dict(zip(self._leaves, columns_of(b"".join(parts), len(records), self._steps), strict=True))
 
-    def columns(self, structs: list[Any], rejected: Collection[int] = ()) -> dict[str, list[Any]]:
-        """A rejected row gets another's values. They go unused, and nulls would slow every column."""
-        stand_in = next((struct for struct in structs if struct is not self.blank), self.blank)
-        for position in rejected:
-            structs[position] = stand_in
-        flat: list[Any] = reduce(iadd, map(msgspec.structs.astuple, structs), [])
-        width = len(self._leaves) + len(self._branches)
-        columns = {path: flat[index::width] for index, path in enumerate(self._leaves)}
-        for index, (head, branch) in enumerate(self._branches.items(), len(self._leaves)):
-            inner = [branch.blank if struct is None else struct for struct in flat[index::width]]
-            for rest, nested in branch.columns(inner).items():
-                path = f"{head}.{rest}"
-                columns[path] = _either(columns[path], nested)
-        return columns
+    def read_objects(self, objects: Sequence[Any], problems: Problems) -> dict[str, Raw]:
+        """For records that another library parsed into dicts."""
 
+        def reject(position: int, error: Exception) -> Any:
+            problems.setdefault(position, f"not the expected record: {error}")
+            return self.blank
 
-def _either(first: list[Any], second: list[Any]) -> list[Any]:
-    if first.count(None) == len(first):
-        return second
-    return [other if one is None else one for one, other in zip(first, second, strict=True)]
+        return self.read(partial(msgspec.convert, type=self.struct), objects, reject)
+
+    @cached_property
+    def _steps(self) -> Ints:
+        """Through a packed record, whose top is a tuple. A nested struct is packed with its keys."""
+        steps = self._steps_within({path: column for column, path in enumerate(self._leaves)}, "")
+        if steps:
+            steps[0] = steps[0]._replace(skip=header_size(len(self._leaves) + len(self._branches)))
+        return np.array(steps, np.int64).reshape(-1, len(Step._fields))
+
+    def _steps_within(self, columns: dict[str, int], prefix: str) -> list[Step]:
+        def skip(key: str) -> int:
+            return len(encode(key)) if prefix else 0
+
+        steps = [Step(skip(path), columns[prefix + path]) for path in self._leaves]
+        for head, branch in self._branches.items():
+            inner = branch._steps_within(columns, f"{prefix}{head}.")
+            steps += [Step(skip(head), 0, len(inner)), *inner]
+        return steps
 
 
 def leaf_paths(objects: Iterable[object], depth: int = 8) -> list[str]:

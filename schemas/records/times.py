@@ -53,10 +53,8 @@ _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 
 def time_rule(stream: Stream) -> Rule:
     if stream.time_format in (None, *DATE_ORDERS):
-        return Rule(_Times(stream).convert, int, "a time", takes_timestamps=True)
-    return Rule(
-        _Times(stream).convert, str, f'a time of the form "{stream.time_format}"', takes_timestamps=True
-    )
+        return Rule(_Times(stream).convert, "a time", takes_timestamps=True)
+    return Rule(_Times(stream).convert, f'a time of the form "{stream.time_format}"', takes_timestamps=True)
 
 
 class _Times:

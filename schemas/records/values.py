@@ -4,6 +4,7 @@ Each function takes a column of text, int64, float64 or booleans, and gives null
 """
 
 from collections.abc import Callable
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +18,13 @@ NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "nil"
 LONGEST_TEXT = 65_536  # bytes. Values end up in the keys of stored cells.
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_ZERO = pa.scalar(0.0)
 _EXACT_FLOATS = 2.0**53
 _FALSE_THEN_TRUE = ("false", "true", "f", "t", "no", "yes", "n", "y", "0", "1", "0.0", "1.0")
 
 
 class Rule(NamedTuple):
     convert: Callable[[pa.Array], pa.Array]
-    usual: type  # what parsers mostly give for such a field
     expected: str  # ends the sentence "... is not"
     takes_timestamps: bool = False
 
@@ -50,9 +51,8 @@ def to_number(values: pa.Array) -> pa.Array:
             values = values.cast(pa.float64())
         except pa.ArrowInvalid:
             values = cast_matching(pc.utf8_trim_whitespace(values), _NUMBER, pa.float64())
-    numbers = values.to_numpy(zero_copy_only=False) + 0.0  # -0.0 and 0.0 are one value
-    finite = np.isfinite(numbers)
-    return pa.array(numbers, mask=None if finite.all() else ~finite)
+    numbers = pc.add(values.cast(pa.float64(), safe=False), _ZERO)  # -0.0 and 0.0 are one value
+    return numbers if isfinite(pc.sum(numbers, min_count=0).as_py()) else only(numbers, pc.is_finite(numbers))
 
 
 def to_integer(values: pa.Array) -> pa.Array:
@@ -82,10 +82,10 @@ def to_boolean(values: pa.Array) -> pa.Array:
 
 
 RULES: dict[FieldType, Rule] = {
-    "text": Rule(to_text, str, "text of at most 64 KiB"),
-    "number": Rule(to_number, float, "a number"),
-    "integer": Rule(to_integer, int, "an integer"),
-    "boolean": Rule(to_boolean, bool, "true or false"),
+    "text": Rule(to_text, "text of at most 64 KiB"),
+    "number": Rule(to_number, "a number"),
+    "integer": Rule(to_integer, "an integer"),
+    "boolean": Rule(to_boolean, "true or false"),
 }
 ARROW_TYPES: dict[FieldType, pa.DataType] = {
     "text": pa.string(),

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.records.columns import Raw
+from sketchwood.schemas.records.raw import Raw, python_values
 from sketchwood.schemas.records.rows import Problems, RowReader
 from sketchwood.schemas.records.shape import Shape
 from sketchwood.schemas.stream import is_outside_value
@@ -81,10 +81,7 @@ class GlobalModel:
         rows = _table_or_records(rows)
         raw = self._from_records(rows, problems) if isinstance(rows, list) else self._from_table(rows)
         count = len(rows)
-        try:
-            batch = reader.read([raw], np.arange(count), problems, times=np.zeros(count, np.int64))
-        except UnicodeError as error:
-            raise SketchwoodError("a text value is not valid Unicode.") from error
+        batch = reader.read(raw, np.arange(count), problems, times=np.zeros(count, np.int64))
         predictions = with_errors(self._predict(stored, batch.columns, reason), problems)
         return Scored(stored.version, predictions, sorted(reader.never_seen) if count else [])
 
@@ -112,7 +109,7 @@ class GlobalModel:
         return predictions
 
     def _from_records(self, records: list[Any], problems: Problems) -> dict[str, Raw]:
-        by_path = self._shape.columns(self._shape.from_objects(records, problems))
+        by_path = self._shape.read_objects(records, problems)
         for position, record in enumerate(records):
             if position not in problems and self._keys.isdisjoint(record):
                 problems[position] = f"the row has none of the model's features: {', '.join(self._spellings)}"
@@ -120,9 +117,8 @@ class GlobalModel:
         for field, (first, *others) in self._spellings.items():
             values = by_path[first]
             for other in others:
-                values = [b if a is None else a for a, b in zip(values, by_path[other], strict=True)]
-            if any(issubclass(kind, np.generic) for kind in set(map(type, values))):
-                values = [value.item() if isinstance(value, np.generic) else value for value in values]
+                pairs = zip(python_values(values), python_values(by_path[other]), strict=True)
+                values = [b if a is None else a for a, b in pairs]
             raw[field] = values
         return raw
 

@@ -14,6 +14,7 @@ from confluent_kafka.schema_registry.common.serde import SchemaId
 from sketchwood.schemas.records.formats.base import WHOLE, Layout, Parse, Write
 from sketchwood.schemas.records.formats.framed import Framed, check_names
 from sketchwood.schemas.records.map_all import map_all
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.records.shape import Shape, leaf_paths
 
@@ -34,11 +35,9 @@ class Avro(Framed[Any]):
     def body_parser(self, schema: Any, paths: Sequence[str]) -> Parse:
         shape = Shape(paths)
 
-        def parse(bodies: Sequence[bytes], problems: Problems) -> dict[str, list[Any]]:
+        def parse(bodies: Sequence[bytes], problems: Problems) -> dict[str, Raw]:
             records = _read(schema, bodies, problems)
-            return (
-                {WHOLE: records} if paths == [WHOLE] else shape.columns(shape.from_objects(records, problems))
-            )
+            return {WHOLE: records} if paths == [WHOLE] else shape.read_objects(records, problems)
 
         return parse
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
-from sketchwood.schemas.records.columns import Raw
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.settings import FieldType
 

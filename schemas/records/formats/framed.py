@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from io import BytesIO
 from operator import itemgetter
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
-import numpy as np
 from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.common.serde import SchemaId
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.records.columns import Raw, python_values
 from sketchwood.schemas.records.formats.base import Layout, Parse
+from sketchwood.schemas.records.raw import Mixed, Raw
 from sketchwood.schemas.records.registry import Registry, RegistryUnavailableError
 from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.text import printable
@@ -117,17 +116,8 @@ def _interleaved(
 ) -> Mapping[str, Raw]:
     if len(parts) == 1 and len(parts[0][0]) == count:
         return parts[0][1]
-    rows = [row for part_rows, _ in parts for row in part_rows]
-    places = np.full(count, len(rows))
-    places[rows] = np.arange(len(rows))
-    order = places.tolist()
-    columns = {}
-    for path in paths:
-        joined: list[Any] = []
-        for _, part in parts:
-            joined += python_values(part[path])
-        columns[path] = list(map([*joined, None].__getitem__, order))
-    return columns
+    rows = [part_rows for part_rows, _ in parts]
+    return {path: Mixed.of([part[path] for _, part in parts], rows, count) for path in paths}
 
 
 def check_names(layout: Layout, kind: str) -> None:

@@ -2,7 +2,7 @@
 
 import codecs
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import partial
 from operator import itemgetter
@@ -12,6 +12,7 @@ import msgspec
 
 from sketchwood.schemas.records.formats.base import Layout, Parse, Write
 from sketchwood.schemas.records.map_all import map_all
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.records.shape import Shape, leaf_paths
 from sketchwood.schemas.text import printable
@@ -36,7 +37,7 @@ class Json:
 
 def _parse(
     shape: Shape, decode: Callable[[bytes], Any], payloads: Sequence[bytes], problems: Problems
-) -> dict[str, list[Any]]:
+) -> dict[str, Raw]:
     def recover(position: int, error: Exception) -> Any:
         try:
             if (standard := _standard(payloads[position])) != payloads[position]:
@@ -46,7 +47,7 @@ def _parse(
         problems[position] = _reason(error)
         return shape.blank
 
-    return shape.columns(map_all(decode, _without_common_frame(payloads), recover), problems)
+    return shape.read(decode, _without_common_frame(payloads), recover)
 
 
 def _standard(payload: bytes) -> bytes:
@@ -57,11 +58,11 @@ def _standard(payload: bytes) -> bytes:
     return payload
 
 
-def _without_common_frame(payloads: Sequence[bytes]) -> Iterable[bytes]:
+def _without_common_frame(payloads: Sequence[bytes]) -> Sequence[bytes]:
     if payloads and (size := _FRAME_SIZES.get(payloads[0][:1])):
         marks = set(map(itemgetter(slice(1)), payloads))
         if len(marks) == 1:
-            return map(itemgetter(slice(size, None)), payloads)
+            return list(map(itemgetter(slice(size, None)), payloads))
         return [payload[_FRAME_SIZES.get(payload[:1], 0) :] for payload in payloads]
     return payloads
 

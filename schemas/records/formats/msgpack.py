@@ -7,6 +7,7 @@ import msgspec
 
 from sketchwood.schemas.records.formats.base import Layout, Parse, Write
 from sketchwood.schemas.records.map_all import map_all
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.records.shape import Shape, leaf_paths
 from sketchwood.schemas.text import printable
@@ -17,12 +18,12 @@ class Msgpack:
         shape = Shape(paths)
         decode = msgspec.msgpack.Decoder(shape.struct).decode
 
-        def parse(payloads: Sequence[bytes], problems: Problems) -> dict[str, list[Any]]:
+        def parse(payloads: Sequence[bytes], problems: Problems) -> dict[str, Raw]:
             def reject(position: int, error: Exception) -> Any:
                 problems[position] = printable(f"not a msgpack map: {error}")
                 return shape.blank
 
-            return shape.columns(map_all(decode, payloads, reject), problems)
+            return shape.read(decode, payloads, reject)
 
         return parse
 

@@ -13,10 +13,10 @@ from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
-from sketchwood.schemas.records.columns import Raw
 from sketchwood.schemas.records.formats.base import Layout, Parse, Write
 from sketchwood.schemas.records.formats.framed import Framed, check_names
 from sketchwood.schemas.records.map_all import map_all
+from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 
 _TYPES = {
