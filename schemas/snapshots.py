@@ -90,7 +90,9 @@ MERGE_FORMAT = StoredFormat[MergeRecord]("merge record", 1, MergeRecord)
 
 
 def chunks_of(data: bytes) -> list[bytes]:
-    return [data[start : start + CHUNK_SIZE] for start in range(0, len(data) or 1, CHUNK_SIZE)]
+    if len(data) <= CHUNK_SIZE:
+        return [data]
+    return [data[start : start + CHUNK_SIZE] for start in range(0, len(data), CHUNK_SIZE)]
 
 
 def encode_snapshots(

@@ -30,7 +30,7 @@ from sketchwood.algorithms.sketches.sketch import Sketch, check_error, check_len
 
 _HEADER = struct.Struct("<3d")
 _MANY = 1 << 20  # counters that are added up at once, at about 100 bytes each
-_SHORT = 48  # counters that are joined as they are, repeats and all, because adding up costs more
+_SHORT = 256  # counters that are joined as they are, repeats and all, because adding up costs more
 
 
 class FrequentItemsSketch(Sketch):

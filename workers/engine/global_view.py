@@ -93,7 +93,7 @@ class GlobalView:
     def model_version(self, definition: ModelDefinition) -> int:
         """The number of rows behind the global model. It only grows, and is 0 before there is one."""
         ledger = self._ledgers.get(definition.id)
-        version = ledger.version(keys.MODEL_CELL) if ledger else None
+        version = ledger.find(keys.MODEL_CELL).live if ledger else None
         return version.rows if version else 0
 
     def _span(self, definition: RollupDefinition, state: AggregateState) -> tuple[int, int] | None:

@@ -7,8 +7,7 @@ from copy import deepcopy
 from sketchwood.schemas.definitions import Definition
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.disk import Change, RocksDisk
-from sketchwood.workers.engine.store.keys import Version
-from sketchwood.workers.engine.store.ledger import Ledger, Totals
+from sketchwood.workers.engine.store.ledger import Ledger, Stored, Totals
 
 
 class Replica:
@@ -27,16 +26,17 @@ class Replica:
         return [self._definitions[key] for key in sorted(self._newly_marked)]
 
     def apply(self, changes: Iterable[Change]) -> None:
-        needed = []
-        for key, value in changes:
-            ledger, cell = key[: keys.LEDGER_SIZE], keys.cell_of(key)
-            if ledger not in self._definitions or not _is_replicated(cell[0]):
-                continue
-            needed.append((key, value))
-            if cell == keys.MARKER_CELL:
+        needed, touched = [], defaultdict[bytes, set[bytes]](set)
+        for change in changes:
+            ledger, cell = change[0][: keys.LEDGER_SIZE], keys.cell_of(change[0])
+            if ledger in self._definitions and _is_replicated(cell[0]):
+                needed.append(change)
+                touched[ledger].add(cell)
+        for ledger, cells in touched.items():
+            if keys.MARKER_CELL in cells:
                 self._newly_marked.add(ledger)
-            elif ledger in self._verified:
-                self._verified[ledger].touch(cell)
+            if ledger in self._verified:
+                self._verified[ledger].touch(cells - {keys.MARKER_CELL})
         self._disk.apply(needed)
 
     def publish(self) -> None:
@@ -45,10 +45,8 @@ class Replica:
             ledger, last = Ledger(self._disk, key), self._verified.get(key)
             if ledger.marker is None:
                 continue
-            changed: Iterable[tuple[bytes, list[bytes]]] = (
-                last.changed_in(ledger) if last else ledger.all_stored()
-            )
-            if last.leads_to(ledger, changed) if last else ledger.is_whole(_is_replicated):
+            changed = last.changed_in(ledger) if last else ledger.stored()
+            if last.leads_to(ledger, changed) if last else ledger.is_whole(holds_space=_is_replicated):
                 self._verified[key] = _Verified(ledger, changed)
                 self._newly_marked.remove(key)
                 self.ledgers = self.ledgers | {self._definitions[key].id: Ledger(self._disk.frozen(), key)}
@@ -57,38 +55,32 @@ class Replica:
 class _Verified:
     """A marker that matched. Checking the next one against it costs only as much as has changed."""
 
-    def __init__(self, ledger: Ledger, recent: Iterable[tuple[bytes, list[bytes]]]) -> None:
+    def __init__(self, ledger: Ledger, recent: Iterable[Stored]) -> None:
         assert ledger.marker is not None
         self._ledger, self._marker = ledger, ledger.marker
         # A version above this marker changes its cell at a later one, with no new record.
-        self._counted: dict[bytes, Version | None] = {
-            cell: ledger.live_version(cell, chunks)
-            for cell, chunks in recent
+        self._counted = {
+            cell: live
+            for cell, chunks, live in recent
             if chunks and keys.version_of(chunks[-1]).offset > self._marker.offset
         }
 
-    def touch(self, cell: bytes) -> None:
-        """Before the disk changes, note what the marker counted for this cell."""
-        if cell not in self._counted:
-            self._counted[cell] = self._ledger.version(cell)
+    def touch(self, cells: set[bytes]) -> None:
+        """Before the disk changes, note what the marker counted for these cells."""
+        new = sorted(cell for cell in cells if cell not in self._counted)
+        self._counted.update((cell, live) for cell, _, live in self._ledger.find_all(new))
 
-    def changed_in(self, later: Ledger) -> list[tuple[bytes, list[bytes]]]:
+    def changed_in(self, later: Ledger) -> list[Stored]:
         for space in self._marker.totals:
             for cell, version in self._ledger.live_between(space, self._ledger.horizon, later.horizon):
                 self._counted.setdefault(cell, version)
-        return [(cell, later.chunks(cell)) for cell in self._counted]
+        return list(later.find_all(sorted(self._counted)))
 
-    def leads_to(self, later: Ledger, changed: Iterable[tuple[bytes, list[bytes]]]) -> bool:
-        assert later.marker is not None
+    def leads_to(self, later: Ledger, changed: Iterable[Stored]) -> bool:
         totals = defaultdict(Totals, deepcopy(self._marker.totals))
-        for cell, chunks in changed:
-            if before := self._counted[cell]:
-                totals[cell[0]].add(cell, before.rows, -1)
-            if after := later.live_version(cell, chunks):
-                totals[cell[0]].add(cell, after.rows)
-        return all(
-            totals[space] == sums for space, sums in later.marker.totals.items() if _is_replicated(space)
-        )
+        for cell, _, live in changed:
+            totals[cell[0]].replace(cell, self._counted[cell], live)
+        return later.has_totals(totals, _is_replicated)
 
 
 def _is_replicated(space: int) -> bool:

@@ -7,6 +7,7 @@ from confluent_kafka import Message
 
 from sketchwood.workers.engine.store.disk import Change, Disk
 from sketchwood.workers.engine.store.journal import BYTES_A_RECORD, UNFLUSHED_LIMIT, Output
+from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import merge_partition
 from sketchwood.workers.kafka.sender import Sender
 from sketchwood.workers.kafka.table import SlotStore
@@ -15,8 +16,8 @@ from sketchwood.workers.kafka.table import SlotStore
 class KafkaJournal:
     """Writes the changelog itself: Faust's writes are slow, and reach the disk before Kafka has them."""
 
-    def __init__(self, sender: Sender, store: SlotStore, changelog: str, merge_topic: str) -> None:
-        self._sender = sender
+    def __init__(self, connection: Connection, store: SlotStore, changelog: str, merge_topic: str) -> None:
+        self._sender = Sender(connection, self._advance)
         self._store = store
         self._changelog = changelog
         self._merge_topic = merge_topic
@@ -34,7 +35,7 @@ class KafkaJournal:
         size = len(key) + len(value or b"")
         self.bytes_written += size
         self._unflushed_bytes += size + BYTES_A_RECORD
-        self._sender.send(self._changelog, key, value, self._advance, partition=slot)
+        self._sender.send(self._changelog, key, value, partition=slot)
 
     def send_to_aggregator(self, definition_id: bytes, record: bytes) -> None:
         self.bytes_written += len(record)
@@ -61,5 +62,5 @@ class KafkaJournal:
     def _advance(self, stored: Message) -> None:
         """Only to the very next record: past one that another writer put between, the disk would miss it."""
         slot = stored.partition() or 0
-        if stored.offset() == self._positions[slot]:
+        if stored.topic() == self._changelog and stored.offset() == self._positions[slot]:
             self._positions[slot] += 1

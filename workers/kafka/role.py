@@ -17,7 +17,6 @@ from sketchwood.workers.kafka.faust_app import build_app
 from sketchwood.workers.kafka.job import Job, T
 from sketchwood.workers.kafka.journal import KafkaJournal
 from sketchwood.workers.kafka.reader import Fetched, OutOfRangeError, Place, Reader
-from sketchwood.workers.kafka.sender import Sender
 from sketchwood.workers.kafka.slots import Slots
 from sketchwood.workers.kafka.status import PartitionStatus, Phase, RoleStatus
 from sketchwood.workers.kafka.topics import BrokerError, Topic
@@ -47,9 +46,7 @@ class Role(Generic[T]):
         self.job = job
         settings = job.settings
         self._app, table = build_app(job.layout.group(job.role), job.role, changelog, settings)
-        self.journal = KafkaJournal(
-            Sender(settings.connection), table.slots, changelog.name, job.layout.merge
-        )
+        self.journal = KafkaJournal(settings.connection, table.slots, changelog.name, job.layout.merge)
         self.slots = Slots(job, changelog, table.slots, self.journal)
         self.pacer = Pacer(settings.checkpoint_interval_s * job.share_of_interval, time.monotonic())
         self.phase: Phase = "joining"

@@ -12,7 +12,8 @@ from sketchwood.workers.kafka.topics import BrokerError
 
 
 class Sender:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, on_stored: Callable[[Message], None] = lambda _: None) -> None:
+        self._on_stored = on_stored
         self._producer = Producer(
             connection.client_config()
             | {
@@ -27,25 +28,11 @@ class Sender:
         )
         self._failure: str | None = None
 
-    def send(
-        self,
-        topic: str,
-        key: bytes | None,
-        value: bytes | None,
-        on_stored: Callable[[Message], None] | None = None,
-        **placement: Any,
-    ) -> None:
+    def send(self, topic: str, key: bytes | None, value: bytes | None, **placement: Any) -> None:
         """Blocks while the queue is full. `placement` is `partition` or `headers`."""
-
-        def delivered(error: KafkaError | None, message: Message) -> None:
-            if error is not None:
-                self._failure = self._failure or f'cannot write to topic "{topic}": {error.str()}'
-            elif on_stored is not None:
-                on_stored(message)
-
         while True:
             try:
-                return self._producer.produce(topic, value, key, on_delivery=delivered, **placement)
+                return self._producer.produce(topic, value, key, on_delivery=self._delivered, **placement)
             except BufferError:
                 self._producer.poll(0.1)
             except KafkaException as error:
@@ -61,3 +48,9 @@ class Sender:
         while len(self._producer):
             await asyncio.to_thread(self._producer.flush, 0.5)
         self.poll()
+
+    def _delivered(self, error: KafkaError | None, message: Message) -> None:
+        if error is None:
+            self._on_stored(message)
+        elif not self._failure:
+            self._failure = f'cannot write to topic "{message.topic()}": {error.str()}'

@@ -9,7 +9,6 @@ from faust.types import TP
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.faust_app import build_app
 from sketchwood.workers.kafka.journal import KafkaJournal
-from sketchwood.workers.kafka.sender import Sender
 from sketchwood.workers.kafka.settings import WorkerSettings
 
 
@@ -18,7 +17,7 @@ def with_store(cluster, scenario):
         changelog, connection = cluster.topics.ensure(cluster.name, 1), Connection(cluster.broker)
         _, table = build_app(cluster.name, "ingest", changelog, WorkerSettings(connection, cluster.folder))
         try:
-            await scenario(table.slots, KafkaJournal(Sender(connection), table.slots, changelog.name, ""))
+            await scenario(table.slots, KafkaJournal(connection, table.slots, changelog.name, ""))
         finally:
             await table.slots.stop()
 

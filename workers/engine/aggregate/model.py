@@ -9,6 +9,7 @@ from sketchwood.workers.engine.aggregate.task import AggregateTask
 from sketchwood.workers.engine.models import kind_of
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.journal import Journal, Output
+from sketchwood.workers.engine.store.ledger import Stored
 
 _UPDATE_EVERY = 2 * SECOND
 _UPDATE_BYTES_A_SECOND = 500_000
@@ -22,7 +23,7 @@ class GlobalModel(AggregateTask):
         self._kind = kind_of(definition)
         self._published = 0
         self._quiet_until = 0
-        stored = self.ledger.version(keys.MODEL_CELL)
+        stored = self.ledger.find(keys.MODEL_CELL).live
         self._newest = (stored.rows, self.ledger.data(keys.MODEL_CELL, stored)) if stored else (0, b"")
 
     async def write_changes(self, now: int, final: bool) -> None:
@@ -38,6 +39,6 @@ class GlobalModel(AggregateTask):
             self._published = version
             self._quiet_until = now + max(_UPDATE_EVERY, len(update) * SECOND // _UPDATE_BYTES_A_SECOND)
 
-    def _merge(self, cell: bytes, rows: int, parts: Mapping[int, bytes]) -> None:
+    def _merge(self, old: Stored, rows: int, parts: Mapping[int, bytes]) -> None:
         self._newest = rows, self._kind.combine(parts)
-        self.ledger.write(cell, self.offset, *self._newest)
+        self.ledger.write(old, self.offset, *self._newest)

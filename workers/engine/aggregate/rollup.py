@@ -11,7 +11,7 @@ from sketchwood.workers.engine.cells import CellType
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.engine.store.keys import Version
-from sketchwood.workers.engine.store.ledger import newest_complete
+from sketchwood.workers.engine.store.ledger import Stored, newest_complete
 
 
 class GlobalRollup(AggregateTask):
@@ -31,9 +31,9 @@ class GlobalRollup(AggregateTask):
         for level in range(1, len(self._spans)):
             written = await self._coarsen(level, written, was_newest, newest)
 
-    def _merge(self, cell: bytes, rows: int, parts: Mapping[int, bytes]) -> None:
-        self.ledger.write(cell, self.offset, rows, self._type.merge(list(parts.values())))
-        self._written.add(cell)
+    def _merge(self, old: Stored, rows: int, parts: Mapping[int, bytes]) -> None:
+        self.ledger.write(old, self.offset, rows, self._type.merge(list(parts.values())))
+        self._written.add(old.cell)
 
     async def _coarsen(
         self, level: int, finer: set[bytes], was_newest: int | None, newest: int
@@ -53,7 +53,8 @@ class GlobalRollup(AggregateTask):
             for cell, children in self._children(level, start):
                 if start in was_open or cell in changed:
                     data = self._type.merge([self.ledger.data(*child) for child in children])
-                    self.ledger.write(cell, self.offset, sum(version.rows for _, version in children), data)
+                    rows = sum(version.rows for _, version in children)
+                    self.ledger.write(self.ledger.find(cell), self.offset, rows, data)
                     written.add(cell)
                     await self.journal.make_room()
         return written
@@ -67,6 +68,6 @@ class GlobalRollup(AggregateTask):
         ]
         by_group = heapq.merge(*scans, key=lambda child: keys.group_bytes(child[0]))
         for cell, stored in groupby(by_group, lambda child: keys.moved(child[0], space, start)):
-            versions = ((child, newest_complete(chunks, self.offset)) for child, chunks in stored)
+            versions = ((child, newest_complete(chunks, self.offset)) for child, chunks, _ in stored)
             if children := [(child, version) for child, version in versions if version]:
                 yield cell, children

@@ -10,6 +10,7 @@ from sketchwood.workers.engine.aggregate.state import STATE_FORMAT, AggregateSta
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.checkpoint import BYTES_A_CELL, Task
 from sketchwood.workers.engine.store.journal import Journal
+from sketchwood.workers.engine.store.ledger import Stored
 from sketchwood.workers.engine.store.writer import LedgerWriter
 
 
@@ -38,18 +39,21 @@ class AggregateTask(Task):
 
     async def write_changes(self, now: int, final: bool) -> None:
         arrivals, self._arrived, self.unsaved_bytes = self._arrived, defaultdict(dict), 0
-        while arrivals:
-            cell, arrived = arrivals.popitem()
-            if self.horizon is None or keys.start_of(cell) >= self.horizon:
-                self._store_parts(cell, arrived)
-                await self.journal.make_room()
+        oldest = keys.EARLIEST if self.horizon is None else self.horizon
+        cells = sorted(cell for cell in arrivals if keys.start_of(cell) >= oldest)
+        families = self.ledger.find_families(list(map(keys.parts_of, cells)))
+        for merged, parts in zip(self.ledger.find_all(cells), families, strict=True):
+            self._store_parts(
+                merged, {keys.partition_of(p.cell): p for p in parts}, arrivals.pop(merged.cell)
+            )
+            await self.journal.make_room()
 
     def mark(self) -> None:
         if self.offset > (self.ledger.marker.offset if self.ledger.marker else 0):
             self.ledger.mark(self.offset, self.horizon, STATE_FORMAT.encode(self.state))
 
     @abstractmethod
-    def _merge(self, cell: bytes, rows: int, parts: Mapping[int, bytes]) -> None:
+    def _merge(self, old: Stored, rows: int, parts: Mapping[int, bytes]) -> None:
         """Write the global cell."""
 
     def _read(self, data: bytes) -> None:
@@ -74,20 +78,18 @@ class AggregateTask(Task):
             if partition not in arrived or snapshot.rows > arrived[partition].rows:
                 arrived[partition] = snapshot
 
-    def _store_parts(self, cell: bytes, arrived: Mapping[int, Snapshot]) -> None:
-        prefix = bytes([keys.PARTS]) + cell[1:]
-        found = self.ledger.live(prefix, prefix + keys.PAST_THE_END)
-        stored = {int.from_bytes(part[-4:]): version for part, version in found}
-        newer = {p: new for p, new in arrived.items() if p not in stored or new.rows > stored[p].rows}
+    def _store_parts(self, merged: Stored, stored: dict[int, Stored], arrived: dict[int, Snapshot]) -> None:
+        live = {partition: part.live for partition, part in stored.items() if part.live}
+        newer = {p: new for p, new in arrived.items() if p not in live or new.rows > live[p].rows}
         if not newer:
             return
         rows, parts = 0, {}
-        for partition in sorted(stored.keys() | newer.keys()):
-            part = prefix + partition.to_bytes(4)
+        for partition in sorted(live.keys() | newer.keys()):
+            old = stored.get(partition) or Stored(keys.part_key(merged.cell, partition))
             if snapshot := newer.get(partition):
-                self.ledger.write(part, self.offset, snapshot.rows, snapshot.data)
+                self.ledger.write(old, self.offset, snapshot.rows, snapshot.data)
                 rows, parts[partition] = rows + snapshot.rows, snapshot.data
             else:
-                version = stored[partition]
-                rows, parts[partition] = rows + version.rows, self.ledger.data(part, version)
-        self._merge(cell, rows, parts)
+                version = live[partition]
+                rows, parts[partition] = rows + version.rows, self.ledger.data(old.cell, version)
+        self._merge(merged, rows, parts)

@@ -1,7 +1,5 @@
 """Finds each row's cell."""
 
-from collections import Counter
-
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -9,35 +7,6 @@ from numpy.typing import NDArray
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.engine.store import keys
-from sketchwood.workers.engine.store.ledger import Ledger, Totals
-
-
-class GroupLimit:
-    """Lets the first `most` groups of each bucket have a cell of their own."""
-
-    def __init__(self, ledger: Ledger, most: int) -> None:
-        self._ledger, self._most = ledger, most
-        self._new: Counter[int] = Counter()  # since the last checkpoint, by bucket
-        self._stored: dict[int, int] = {}  # counted only where the limit may be near
-
-    def admit(self, cell: bytes) -> bool:
-        start = keys.start_of(cell)
-        new = self._new.setdefault(start, 0)
-        marker = self._ledger.marker
-        stored = marker.totals.get(keys.CELLS, Totals()).cells if marker else 0
-        if stored + new >= self._most:
-            if start not in self._stored:
-                self._stored[start] = sum(1 for _ in self._ledger.live_between(keys.CELLS, start, start + 1))
-            if self._stored[start] + new >= self._most:
-                return False
-        self._new[start] += 1
-        return True
-
-    def checkpointed(self) -> None:
-        self._stored = {
-            start: self._stored[start] + n for start, n in self._new.items() if start in self._stored
-        }
-        self._new = Counter()
 
 
 def cells_of_rows(rollup: Rollup, batch: Batch) -> tuple[list[bytes], NDArray[np.int64]]:

@@ -69,7 +69,7 @@ class JoinTask(ModelTask):
     def _store(self) -> None:
         super()._store()
         for page, changes, data in self._room.take_changed_pages():
-            self.ledger.write(keys.cell_key(keys.CELLS, page), self.offset, changes, data)
+            self.ledger.write(self.ledger.find(keys.cell_key(keys.CELLS, page)), self.offset, changes, data)
 
     @property
     def _oldest_kept(self) -> int:

@@ -60,7 +60,7 @@ class ModelTask(IngestTask):
         return self.state.tally.accepted
 
     def _store(self) -> None:
-        self.ledger.write(keys.MODEL_CELL, self.offset, self._rows, self.learner.to_bytes())
+        self.ledger.write(self.ledger.find(keys.MODEL_CELL), self.offset, self._rows, self.learner.to_bytes())
 
     def _add(self, batch: Batch, now: int) -> None:
         if (decisions := self.learner.learn(batch)) is not None:

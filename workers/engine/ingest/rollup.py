@@ -9,13 +9,13 @@ from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import RollupDefinition, fields_of
 from sketchwood.schemas.snapshots import Snapshot
 from sketchwood.workers.engine.cells import Cell, CellType
-from sketchwood.workers.engine.ingest.grouping import GroupLimit, cells_of_rows
+from sketchwood.workers.engine.ingest.group_limit import GroupLimit
+from sketchwood.workers.engine.ingest.grouping import cells_of_rows
 from sketchwood.workers.engine.ingest.horizon import horizons
 from sketchwood.workers.engine.ingest.task import IngestTask, Source
-from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.checkpoint import BYTES_A_CELL
 from sketchwood.workers.engine.store.journal import Journal
-from sketchwood.workers.engine.view import OTHER_GROUPS
+from sketchwood.workers.engine.store.ledger import Stored
 
 _OPEN_BYTES = 16 * 2**20  # of cells at once
 _WORKING_BYTES_A_ROW = 64  # to sort it into its cell
@@ -42,15 +42,19 @@ class RollupTask(IngestTask):
         self._gathered, self.unsaved_bytes = [], 0
         if not len(batch):
             return
-        keys_of_cells, cell_of_row = cells_of_rows(self._rollup, batch)
-        for cells, place_of_cell in self._lots(keys_of_cells):
-            place_of_row = place_of_cell[cell_of_row]
-            rows = np.flatnonzero(place_of_row >= 0)
-            share = batch if len(rows) == len(batch) else batch.take(rows)
-            self._type.update(list(cells.values()), share, place_of_row[rows])
-            self._send(self._store(key, cell) for key, cell in cells.items())
+        wanted, wanted_by_row = cells_of_rows(self._rollup, batch)
+        granted = self._groups.cells_for(wanted)
+        places = {cell: place for place, cell in enumerate(sorted(set(granted)))}
+        place_of_row = np.array([places[cell] for cell in granted])[wanted_by_row]
+        for olds, cells in self._lots(list(places)):
+            first = places[olds[0].cell]
+            if len(cells) == len(places):
+                self._type.update(cells, batch, place_of_row)
+            else:
+                rows = np.flatnonzero((first <= place_of_row) & (place_of_row < first + len(cells)))
+                self._type.update(cells, batch.take(rows), place_of_row[rows] - first)
+            self._send(map(self._store, olds, cells))
             await self.journal.make_room()
-        self._groups.checkpointed()
 
     def _add(self, batch: Batch, now: int) -> None:
         columns = batch.columns.select(self._fields)
@@ -70,34 +74,21 @@ class RollupTask(IngestTask):
         live = np.flatnonzero(batch.times >= self.horizon)
         return batch if len(live) == len(batch) else batch.take(live)
 
-    def _lots(self, wanted: list[bytes]) -> Iterator[tuple[dict[bytes, Cell], NDArray[np.int64]]]:
-        """Cells that fit in memory together, and where among them each wanted one is, or -1."""
-        cells: dict[bytes, Cell] = {}
-        places, size = np.full(len(wanted), -1), 0
-        for key, indexes, data in self._stored(wanted):
-            places[indexes] = len(cells)
-            cells[key] = self._type.empty() if data is None else self._type.load(data)
-            size += len(data or b"") + BYTES_A_CELL
+    def _lots(self, wanted: list[bytes]) -> Iterator[tuple[list[Stored], list[Cell]]]:
+        """As many cells at a time as fit in memory."""
+        olds, cells, size = [], [], 0
+        for old in self.ledger.find_all(wanted):
+            data = self.ledger.data(old.cell, old.live) if old.live else b""
+            olds.append(old)
+            cells.append(self._type.load(data) if data else self._type.empty())
+            size += len(data) + BYTES_A_CELL
             if size >= _OPEN_BYTES:
-                yield cells, places
-                cells, places, size = {}, np.full(len(wanted), -1), 0
+                yield olds, cells
+                olds, cells, size = [], [], 0
         if cells:
-            yield cells, places
+            yield olds, cells
 
-    def _stored(self, wanted: list[bytes]) -> Iterator[tuple[bytes, int | list[int], bytes | None]]:
-        """Each cell to write, with the wanted ones that it stands for: many, past the limit on groups."""
-        shared: dict[bytes, list[int]] = {}
-        for index, key in enumerate(wanted):
-            if (data := self.ledger.read(key)) is not None or self._groups.admit(key):
-                yield key, index, data
-            else:
-                shared.setdefault(keys.cell_key(keys.CELLS, keys.start_of(key), OTHER_GROUPS), []).append(
-                    index
-                )
-        for key, indexes in shared.items():
-            yield key, indexes, self.ledger.read(key)
-
-    def _store(self, key: bytes, cell: Cell) -> Snapshot:
+    def _store(self, old: Stored, cell: Cell) -> Snapshot:
         data = cell.to_bytes()
-        self.ledger.write(key, self.offset, cell.rows, data)
-        return Snapshot(key, cell.rows, data)
+        self.ledger.write(old, self.offset, cell.rows, data)
+        return Snapshot(old.cell, cell.rows, data)

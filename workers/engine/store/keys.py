@@ -26,8 +26,8 @@ EARLIEST = -(2**63)
 LATEST = 2**63 - 1
 PAST_THE_END = b"\xff" * 9  # sorts after whatever may follow a ledger or a cell
 
-_TAIL = struct.Struct(">Q8sQHH")
-TAIL_SIZE = _TAIL.size
+_VERSION = struct.Struct(">Q8sQH")
+TAIL_SIZE = _VERSION.size + 2
 
 
 class Version(NamedTuple):
@@ -56,6 +56,19 @@ def moved(cell: bytes, space: int, start: int) -> bytes:
     return span_key(space, start) + cell[9:]
 
 
+def parts_of(cell: bytes) -> bytes:
+    """What the keys of a global cell's parts start with."""
+    return bytes([PARTS]) + cell[1:]
+
+
+def part_key(cell: bytes, partition: int) -> bytes:
+    return parts_of(cell) + partition.to_bytes(4)
+
+
+def partition_of(part: bytes) -> int:
+    return int.from_bytes(part[-4:])
+
+
 def start_of(cell: bytes) -> int:
     return int.from_bytes(cell[1:9]) + EARLIEST
 
@@ -65,7 +78,8 @@ def group_bytes(cell: bytes) -> bytes:
 
 
 def chunk_keys(ledger: bytes, cell: bytes, version: Version) -> list[bytes]:
-    return [ledger + cell + _TAIL.pack(*version, index) for index in range(version.chunks)]
+    stem = ledger + cell + _VERSION.pack(*version)
+    return [stem + b"\0\0"] if version.chunks == 1 else [stem + n.to_bytes(2) for n in range(version.chunks)]
 
 
 def cell_of(key: bytes) -> bytes:
@@ -73,7 +87,16 @@ def cell_of(key: bytes) -> bytes:
 
 
 def version_of(key: bytes) -> Version:
-    return Version._make(_TAIL.unpack(key[-TAIL_SIZE:])[:-1])
+    return Version._make(_VERSION.unpack_from(key, -TAIL_SIZE))
+
+
+def is_same_version(key: bytes, other: bytes) -> bool:
+    return key[:-2] == other[:-2]
+
+
+def owner_of(key: bytes) -> tuple[bytes, int]:
+    """The definition id and the partition."""
+    return key[1 : LEDGER_SIZE - 4], int.from_bytes(key[LEDGER_SIZE - 4 : LEDGER_SIZE])
 
 
 MARKER_CELL = cell_key(MARKERS, 0)

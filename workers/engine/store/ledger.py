@@ -1,8 +1,9 @@
 """Reads one rollup's or model's cells as of a marker."""
 
-from collections.abc import Callable, Iterator
-from hashlib import blake2b
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -11,17 +12,19 @@ from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.disk import Disk
 from sketchwood.workers.engine.store.keys import Version
 
+_PREFIXES_AT_ONCE = 4096  # so that no iterator stays open while the caller works
+
 
 class Totals(msgspec.Struct, array_like=True):
-    """The number of live cells in a space, and a checksum of their (cell, rows)."""
+    """The number of live cells in a space, and the sum of their rows, each weighted by its key's CRC."""
 
     cells: int = 0
     checksum: int = 0
 
-    def add(self, cell: bytes, rows: int, sign: int = 1) -> None:
-        stamp = int.from_bytes(blake2b(cell + rows.to_bytes(8), digest_size=8).digest())
-        self.cells += sign
-        self.checksum = (self.checksum + sign * stamp) % 2**64
+    def replace(self, cell: bytes, before: Version | None, after: Version | None) -> None:
+        self.cells += (after is not None) - (before is not None)
+        rows = (after.rows if after else 0) - (before.rows if before else 0)
+        self.checksum = (self.checksum + (crc32(cell) + 1) * rows) % 2**64
 
 
 class Marker(msgspec.Struct):
@@ -36,70 +39,108 @@ class Marker(msgspec.Struct):
 MARKER_FORMAT = StoredFormat[Marker]("checkpoint", 1, Marker)
 
 
+class Stored(NamedTuple):
+    """What a disk holds of one cell."""
+
+    cell: bytes
+    chunks: Sequence[bytes] = ()  # the keys of all its versions, whole or not
+    live: Version | None = None
+
+
 class Ledger:
     """The highest complete marker on a disk, and each cell's highest complete version at or below it."""
 
     def __init__(self, disk: Disk, key: bytes) -> None:
         self.disk = disk
         self.key = key
-        version = newest_complete(self.chunks(keys.MARKER_CELL), 2**64)
-        self.marker = MARKER_FORMAT.decode(self.data(keys.MARKER_CELL, version)) if version else None
+        self.marker: Marker | None = None
+        self.horizon = keys.EARLIEST
+        if version := newest_complete(self.find(keys.MARKER_CELL).chunks, 2**64):
+            self._move_to(MARKER_FORMAT.decode(self.data(keys.MARKER_CELL, version)))
 
-    @property
-    def horizon(self) -> int:
-        return keys.EARLIEST if self.marker is None or self.marker.horizon is None else self.marker.horizon
+    def find(self, cell: bytes) -> Stored:
+        return next(self.find_all([cell]))
 
-    def chunks(self, cell: bytes) -> list[bytes]:
-        """The keys of all of a cell's versions, whole or not."""
-        return list(self.disk.keys(self.key + cell, self.key + cell + keys.PAST_THE_END))
+    def find_all(self, cells: Sequence[bytes]) -> Iterator[Stored]:
+        """The cells must be in order."""
+        return map(self._stored, cells, self._keys_under(cells))
 
-    def version(self, cell: bytes) -> Version | None:
-        return self.live_version(cell, self.chunks(cell))
+    def find_families(self, prefixes: Sequence[bytes]) -> Iterator[Iterator[Stored]]:
+        """For each prefix, the cells that start with it. The prefixes must be in order."""
+        return map(self._by_cell, self._keys_under(prefixes))
 
-    def live_version(self, cell: bytes, chunks: list[bytes]) -> Version | None:
-        if self.marker is None or keys.start_of(cell) < self.horizon:
-            return None
-        return newest_complete(chunks, self.marker.offset)
+    def stored(
+        self, start: bytes = bytes([keys.MARKERS + 1]), end: bytes = keys.PAST_THE_END
+    ) -> Iterator[Stored]:
+        """Each cell in a range, live or not."""
+        return self._by_cell(self.disk.keys(self.key + start, self.key + end))
+
+    def live_between(
+        self, space: int, start: int = keys.EARLIEST, end: int = keys.LATEST
+    ) -> Iterator[tuple[bytes, Version]]:
+        stored = self.stored(keys.span_key(space, start), keys.span_key(space, end))
+        return ((cell, live) for cell, _, live in stored if live)
 
     def data(self, cell: bytes, version: Version) -> bytes:
         return b"".join(map(self.disk.get, keys.chunk_keys(self.key, cell, version)))
 
     def read(self, cell: bytes) -> bytes | None:
-        version = self.version(cell)
-        return self.data(cell, version) if version else None
+        live = self.find(cell).live
+        return self.data(cell, live) if live else None
 
-    def stored(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, list[bytes]]]:
-        """Each cell in a range, live or not, with its keys."""
-        for cell, chunks in groupby(self.disk.keys(self.key + start, self.key + end), keys.cell_of):
-            yield cell, list(chunks)
-
-    def all_stored(self) -> Iterator[tuple[bytes, list[bytes]]]:
-        return self.stored(bytes([keys.MARKERS + 1]), keys.PAST_THE_END)
-
-    def live(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, Version]]:
-        for cell, chunks in self.stored(start, end):
-            if version := self.live_version(cell, chunks):
-                yield cell, version
-
-    def live_between(
-        self, space: int, start: int = keys.EARLIEST, end: int = keys.LATEST
-    ) -> Iterator[tuple[bytes, Version]]:
-        return self.live(keys.span_key(space, start), keys.span_key(space, end))
-
-    def is_whole(self, holds_space: Callable[[int], bool] = lambda space: True) -> bool:
+    def is_whole(
+        self, cells: Iterable[Stored] | None = None, holds_space: Callable[[int], bool] = lambda _: True
+    ) -> bool:
         """Whether the cells on this disk are those that the marker counted."""
-        for space, expected in self.marker.totals.items() if self.marker else ():
-            found = Totals()
-            for cell, version in self.live_between(space):
-                found.add(cell, version.rows)
-            if holds_space(space) and found != expected:
-                return False
-        return True
+        found = {space: Totals() for space in (self.marker.totals if self.marker else ())}
+        for cell, _, live in self.stored() if cells is None else cells:
+            if live and cell[0] in found:
+                found[cell[0]].replace(cell, None, live)
+        return self.has_totals(found, holds_space)
+
+    def has_totals(self, found: Mapping[int, Totals], holds_space: Callable[[int], bool]) -> bool:
+        expected = self.marker.totals if self.marker else {}
+        return all(found[space] == totals for space, totals in expected.items() if holds_space(space))
+
+    def _move_to(self, marker: Marker) -> None:
+        self.marker = marker
+        self.horizon = keys.EARLIEST if marker.horizon is None else marker.horizon
+
+    def _stored(self, cell: bytes, chunks: list[bytes]) -> Stored:
+        if not chunks or self.marker is None or keys.start_of(cell) < self.horizon:
+            return Stored(cell, chunks)
+        return Stored(cell, chunks, newest_complete(chunks, self.marker.offset))
+
+    def _by_cell(self, found: Iterable[bytes]) -> Iterator[Stored]:
+        return (self._stored(cell, list(chunks)) for cell, chunks in groupby(found, keys.cell_of))
+
+    def _keys_under(self, prefixes: Sequence[bytes]) -> Iterator[list[bytes]]:
+        for first in range(0, len(prefixes), _PREFIXES_AT_ONCE):
+            yield from keys_under(
+                self.disk, [self.key + p for p in prefixes[first : first + _PREFIXES_AT_ONCE]]
+            )
 
 
-def newest_complete(chunks: list[bytes], at_most: int) -> Version | None:
+def keys_under(disk: Disk, prefixes: Sequence[bytes]) -> list[list[bytes]]:
+    """A step costs a fraction of a seek, so one scan goes on for as long as it meets nothing unwanted."""
+    found, key, end = [], b"", prefixes[-1] + keys.PAST_THE_END
+    for prefix in prefixes:
+        if key < prefix:
+            scan = disk.keys(prefix, end)
+            key = next(scan, keys.PAST_THE_END)
+        under = []
+        while key.startswith(prefix):
+            under.append(key)
+            key = next(scan, keys.PAST_THE_END)
+        found.append(under)
+    return found
+
+
+def newest_complete(chunks: Sequence[bytes], at_most: int) -> Version | None:
     """Of one cell's sorted keys. An interrupted writer leaves versions that lack chunks."""
-    for version, present in groupby(reversed(chunks), keys.version_of):
-        if version.offset <= at_most and len(list(present)) == version.chunks:
+    for last in range(len(chunks) - 1, -1, -1):
+        version = keys.version_of(chunks[last])
+        first = last + 1 - version.chunks
+        if version.offset <= at_most and first >= 0 and keys.is_same_version(chunks[first], chunks[last]):
             return version
     return None

@@ -133,7 +133,7 @@ class _SlotCopy:
     def __init__(self, pipeline: Pipeline, place: Place, disk: RocksDisk) -> None:
         self.disk = disk
         self.marked_at: dict[tuple[Definition, int], int] = {}  # by definition and input partition
-        self._definitions = {keys.FORMAT + definition.id: definition for definition in pipeline.definitions}
+        self._definitions = {definition.id: definition for definition in pipeline.definitions}
         self._place = place
         self._offset = 0
 
@@ -154,6 +154,6 @@ class _SlotCopy:
         reader.assign({})
 
     def _note_marker(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:
-        ledger = key[: keys.LEDGER_SIZE]
-        if value and keys.cell_of(key) == keys.MARKER_CELL and (known := self._definitions.get(ledger[:-4])):
-            self.marked_at[known, int.from_bytes(ledger[-4:])] = timestamp_ms * SECOND // 1000
+        owner, partition = keys.owner_of(key)
+        if value and keys.cell_of(key) == keys.MARKER_CELL and (known := self._definitions.get(owner)):
+            self.marked_at[known, partition] = timestamp_ms * SECOND // 1000
