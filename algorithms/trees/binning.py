@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.trees.arrays import MAX_BINS, MISSING, NUMERIC_BINS, OTHER, TABLE_SIZE
+from sketchwood.algorithms.trees.bundle import kernel
 
 Hashes = NDArray[np.uint32]
 
@@ -77,22 +78,36 @@ def former_bins(new: Hashes, old: Hashes) -> NDArray[np.int64]:
 def sorted_columns(sample: Sample) -> list[NDArray[np.float32]]:
     """Each numeric feature's newest values, without the missing ones."""
     columns = np.sort(np.ascontiguousarray(sample.values[-NUMERIC_SAMPLE:].T))
-    return [column[: np.searchsorted(column, np.float32("nan"))] for column in columns]
+    sizes = np.count_nonzero(columns == columns, axis=1).tolist()  # NaN sorts last
+    return [column[:size] for column, size in zip(columns, sizes, strict=True)]
 
 
 def _edges(ordered: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Cuts between distinct values: all of them if they are few, else those nearest to the quantiles."""
-    cuts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-    if len(cuts) >= NUMERIC_BINS:
-        # A value that fills many quantiles counts as one bin's worth, and leaves the rest to the others.
-        runs = np.diff(cuts, prepend=0, append=len(ordered))
-        ranks = np.cumsum(np.minimum(runs, len(ordered) / NUMERIC_BINS))
-        wanted = ranks[-1] * np.arange(1, NUMERIC_BINS) / NUMERIC_BINS
-        cuts = np.unique(cuts[np.minimum(np.searchsorted(ranks, wanted), len(cuts) - 1)])
     edges = np.full(NUMERIC_BINS, np.inf, np.float32)
-    middles = ordered[cuts - 1] / 2 + ordered[cuts] / 2
-    edges[: len(cuts)] = np.where(middles < ordered[cuts], middles, ordered[cuts - 1])
+    _place_edges(ordered, edges)
     return edges
+
+
+@kernel
+def _place_edges(ordered: NDArray[np.float32], edges: NDArray[np.float32]) -> None:
+    """Cuts between distinct values: all of them if they are few, else those nearest to the quantiles."""
+    # A value that fills many quantiles counts as one bin's worth, and leaves the rest to the others.
+    most, total, cuts, start = len(ordered) / NUMERIC_BINS, 0.0, -1, 0
+    for end in range(1, len(ordered) + 1):
+        if end == len(ordered) or ordered[end] != ordered[start]:
+            total, cuts, start = total + min(end - start, most), cuts + 1, end
+    rank, start, quantile, placed = 0.0, 0, 1, 0
+    for end in range(1, len(ordered)):
+        low, high = ordered[start], ordered[end]
+        if low == high:
+            continue
+        rank, start, is_chosen = rank + min(end - start, most), end, cuts < NUMERIC_BINS
+        while quantile < NUMERIC_BINS and (total * quantile / NUMERIC_BINS <= rank or high == ordered[-1]):
+            quantile, is_chosen = quantile + 1, True
+        if is_chosen:
+            middle = np.float32(low / 2 + high / 2)
+            edges[placed] = middle if middle < high else low
+            placed += 1
 
 
 def _entropy(ordered: NDArray[np.float32], edges: NDArray[np.float32]) -> float:

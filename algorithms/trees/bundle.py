@@ -36,18 +36,19 @@ class Bundle:
     _numba_type_: ClassVar["_BundleType"]
 
     def __post_init__(self) -> None:
-        directory = np.zeros((len(self.arrays()), _WORDS_AN_ARRAY), np.uint64)
-        for entry, declared, given in zip(directory, fields(self), self.arrays(), strict=True):  # type: ignore[arg-type]
+        if "_numba_type_" not in vars(type(self)):
+            type(self)._numba_type_ = _BundleType(type(self))
+        words: list[int] = []
+        for declared, given in zip(fields(self), self.arrays(), strict=True):  # type: ignore[arg-type]
             expected = declared.metadata["dtype"], declared.metadata["dimensions"]
             if (given.dtype, given.ndim) != expected or not given.flags.c_contiguous:
                 raise TypeError(f"{declared.name} must be a C-contiguous array of {expected}")
-            entry[: 1 + given.ndim] = given.ctypes.data, *given.shape
-        if "_numba_type_" not in vars(type(self)):
-            type(self)._numba_type_ = _BundleType(type(self))
+            words += (given.ctypes.data, *given.shape, 0, 0)[:_WORDS_AN_ARRAY]
+        directory = np.array(words, np.uint64)
         vars(self).update(_directory=directory, _address=directory.ctypes.data)
 
     def arrays(self) -> list[np.ndarray]:
-        return [getattr(self, declared.name) for declared in fields(self)]  # type: ignore[arg-type]
+        return [getattr(self, name) for name in self._numba_type_.members]
 
 
 class _BundleType(types.Type):

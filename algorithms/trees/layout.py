@@ -47,10 +47,11 @@ def reshape(
     """The same tree with fresh bins, room for these features and classes, and its window counted again."""
     window = window_of(old)
     had_numeric, had_text = window.values.shape[1], window.hashes.shape[1]
-    window = window._replace(
-        values=np.pad(window.values, ((0, 0), (0, numeric - had_numeric)), constant_values=np.nan),
-        hashes=np.pad(window.hashes, ((0, 0), (0, text - had_text))),
-    )
+    if (numeric, text) != (had_numeric, had_text):
+        window = window._replace(
+            values=np.pad(window.values, ((0, 0), (0, numeric - had_numeric)), constant_values=np.nan),
+            hashes=np.pad(window.hashes, ((0, 0), (0, text - had_text))),
+        )
     binning = choose_binning(window, old_binning)
     tree = allocate(settings, binning, classes, plan(settings, binning, classes))
     limit, had_classes = node_limit(old), old.totals.shape[1]

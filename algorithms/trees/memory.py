@@ -26,12 +26,12 @@ from sketchwood.algorithms.trees.settings import Settings
 
 # An automatic window holds as many rows as fit in a checkpoint of a few megabytes.
 _WINDOW_BYTES = 4_000_000
-_WINDOW_ROWS = (10_000, 100_000)
+_FEWEST_ROWS, _MOST_ROWS = 10_000, 100_000
 _MIN_WINDOW = 64
 _MAX_NODES = np.iinfo(np.int16).max
 _LARGEST_NODE = NODE.itemsize + 2 * MAX_BINS + 8 * MAX_CLASSES + 4 * len(EXPERTS) + 4
 _COUNT_LIMIT = 2**30
-_MAPPED_FROM = 2**18  # bytes
+_MAPPED_FROM = 2**19  # bytes
 _DTYPES = {field.name: field.metadata["dtype"] for field in fields(Tree)}
 
 
@@ -44,7 +44,7 @@ class Capacity(NamedTuple):
 def plan(settings: Settings, binning: Binning, classes: int) -> Capacity:
     """At most half of the limit for the window and a third for the nodes. Slots of counts get the rest."""
     features = len(binning.widths())
-    automatic = int(np.clip(_WINDOW_BYTES // (4 * features + 1), *_WINDOW_ROWS))
+    automatic = min(max(_WINDOW_BYTES // (4 * features + 1), _FEWEST_ROWS), _MOST_ROWS)
     affordable = max(_MIN_WINDOW, settings.max_bytes // 2 // (5 * features + 6))
     # The same number of nodes whatever features and classes come later, so that none is ever lost to them.
     nodes = min(_MAX_NODES, settings.max_bytes // 3 // _LARGEST_NODE)

@@ -46,9 +46,9 @@ class Reader:
                 "enable.partition.eof": True,
                 "auto.offset.reset": "error",
                 "isolation.level": "read_committed",
-                "queued.max.messages.kbytes": 16 * 1024,
+                "queued.max.messages.kbytes": 8 * 1024,
                 "max.partition.fetch.bytes": 4 * 2**20,  # long runs of one partition make large batches
-                "fetch.max.bytes": 16 * 2**20,
+                "fetch.max.bytes": 4 * 2**20,
                 "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the queue has filled
                 "fetch.wait.max.ms": 500,
             }

@@ -118,6 +118,7 @@ def _options() -> rocksdict.Options:
     options.create_if_missing(True)
     options.set_compression_type(rocksdict.DBCompressionType.none())  # sketches are mostly hashes
     options.set_write_buffer_size(16 * _MIB)
+    options.set_arena_block_size(_MIB // 8)  # or many slots would fill the shared limit with empty blocks
     options.set_write_buffer_manager(_memtables())
     options.set_max_write_buffer_number(2)
     options.set_max_open_files(256)
