@@ -20,6 +20,7 @@ from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
 from sketchwood.workers.kafka.topics import BrokerError, Topics
 
 PATIENCE_S = 20  # for a marker that matches, and for a broker that has gone quiet
+_GATHER_S = 0.05
 _LOOK_EVERY_S = 3
 _SKIP_MARKERS_S = 5
 
@@ -49,9 +50,9 @@ class Follower:
         self._verified_at = self._looked_at = self.heard_at = time.monotonic()
         self.ready = False
 
-    def poll(self, timeout_s: float) -> None:
+    def poll(self, idle_s: float) -> None:
         try:
-            lot = self._reader.read(RECORDS_AT_ONCE, timeout_s)
+            lot = self._reader.read(RECORDS_AT_ONCE, _GATHER_S, idle_s)
         except OutOfRangeError as error:
             raise LostDataError(f'topic "{self._changelog}" has lost records, or was reset.') from error
         now = time.monotonic()
@@ -90,7 +91,7 @@ def changelog_view(pipeline: Pipeline, connection: Connection) -> Iterator[Globa
     """The global state as it is now, with no worker."""
     with TemporaryDirectory() as folder, closing(Follower(pipeline, connection, Path(folder))) as follower:
         while not follower.ready:
-            follower.poll(0.05)
+            follower.poll(0)
             if not follower.ready and time.monotonic() - follower.heard_at > 2 * PATIENCE_S:
                 raise BrokerError(f"{connection.broker} has stopped sending the changelog.")
         yield follower.view()

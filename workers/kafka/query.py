@@ -45,7 +45,7 @@ class QueryRole:
         with closing(Follower(pipeline, settings.connection, folder)) as self._follower:
             while not stop.is_set():
                 was_ready = self.ready
-                self._follower.poll(0.25)
+                self._follower.poll(1 if was_ready else 0)
                 if self.ready and not was_ready:
                     log.info("The query role is running.")
             self._follower = None

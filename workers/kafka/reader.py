@@ -71,10 +71,13 @@ class Reader:
             raise BrokerError(f'cannot read topic "{place.topic}" at {self._broker}: {problem}') from error
         return bounds
 
-    def read(self, most: int, timeout_s: float) -> list[Fetched]:
-        """At most one `Fetched` a partition."""
+    def read(self, most: int, gather_s: float, idle_s: float = 0) -> list[Fetched]:
+        """At most one `Fetched` a partition. With `idle_s`, gathering starts once a first record has come."""
+        messages = self._consumer.consume(1, idle_s) if idle_s else []
+        if messages or not idle_s:
+            messages += self._consumer.consume(most - len(messages), gather_s)
         fetched: dict[Place, Fetched] = {}
-        for place, run, error in self._runs(self._consumer.consume(most, timeout_s)):
+        for place, run, error in self._runs(messages):
             records = fetched[place].records if place in fetched else []
             last = run[-1].offset()
             if error is None:

@@ -24,6 +24,7 @@ from sketchwood.workers.kafka.topics import BrokerError, Topic
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
+_LONGEST_IDLE_S = 1.0  # a rebalance or a stop waits for it
 _PAUSE_S = 3.0
 _LAST_CHECKPOINT_S = 45
 _RECOVERY_STALL_S = 3.0
@@ -170,7 +171,7 @@ class Role(Generic[T]):
         try:
             # With a backlog nothing has to be waited for, and records made on this thread stay in its cache.
             fetched = self._reader.read(most, 0) if self._behind else []
-            fetched = fetched or await asyncio.to_thread(self._reader.read, most, _TICK_S)
+            fetched = fetched or await asyncio.to_thread(self._reader.read, most, _TICK_S, self._idle_s())
         except OutOfRangeError:
             async with self._working:
                 self._reposition()
@@ -184,6 +185,15 @@ class Role(Generic[T]):
             await asyncio.wait_for(self._taken.wait(), 1)
         async with self._working:
             pass
+
+    def _idle_s(self) -> float:
+        """How long to wait for a first record. Waking up is most of what an idle worker costs."""
+        due_in = self.pacer.due_in(time.monotonic()) if self._needs_checkpoint else _LONGEST_IDLE_S
+        return min(max(due_in, _TICK_S), _LONGEST_IDLE_S)
+
+    @property
+    def _needs_checkpoint(self) -> bool:
+        return self.job.reports_when_idle or self.slots.offsets != self._checkpointed
 
     async def _retry_paused(self) -> None:
         while True:
@@ -219,8 +229,9 @@ class Role(Generic[T]):
                 )
                 self._paused[fetched.place] = fetched
                 self._reposition()
-        is_needed = self.job.reports_when_idle or self.slots.offsets != self._checkpointed
-        if is_needed and self.pacer.is_due(self.slots.tasks, time.monotonic(), behind=self._behind):
+        if self._needs_checkpoint and self.pacer.is_due(
+            self.slots.tasks, time.monotonic(), behind=self._behind
+        ):
             await self._checkpoint(False)
         return None
 

@@ -18,10 +18,11 @@ class Pacer:
         self.last_ended_s = now_s
 
     def is_due(self, tasks: Iterable[Task], now_s: float, *, behind: bool) -> bool:
+        return self.due_in(now_s, behind) <= 0 or sum(task.unsaved_bytes for task in tasks) >= UNSAVED_LIMIT
+
+    def due_in(self, now_s: float, behind: bool = False) -> float:
         patience = min(self.last_cost_s * _WORK_FOR_EACH_CHECKPOINT_SECOND, _LONGEST_WAIT_S) if behind else 0
-        if now_s - self.last_ended_s >= max(self._interval_s, patience):
-            return True
-        return sum(task.unsaved_bytes for task in tasks) >= UNSAVED_LIMIT
+        return self.last_ended_s + max(self._interval_s, patience) - now_s
 
     def record(self, started_s: float, ended_s: float) -> None:
         self.last_cost_s, self.last_ended_s = ended_s - started_s, ended_s
