@@ -56,11 +56,10 @@ class Features:
         (self.text if feature.is_text else self.numeric).append(feature.name)
         self._prepare()
 
-    def _prepare(self) -> None:
+    def _prepare(self, text_size: int = 0) -> None:
         """Making arrays for each single row would take longer than learning it."""
-        self._one = Rows(
-            np.empty((1, len(self.numeric))), _NO_TEXT, np.zeros((1, len(self.text), 2), np.int64)
-        )
+        text, spans = np.empty(text_size, np.uint8), np.zeros((1, len(self.text), 2), np.int64)
+        self._one, self._text = Rows(np.empty((1, len(self.numeric))), text, spans), text.data
         self._put_numbers = partial(Struct(f"{len(self.numeric)}d").pack_into, self._one.numbers.data, 0)
         self._put_spans = partial(Struct(f"{2 * len(self.text)}q").pack_into, self._one.spans.data, 0)
         self._get_numbers = itemgetter(*self.numeric) if len(self.numeric) > 1 else self._get_each
@@ -124,8 +123,6 @@ class Features:
         if not plain:
             checked = (_checked(name, row.get(name), is_text=False) for name in self.numeric)
             numbers = [nan if number is None else number for number in checked]
-        self._put_numbers(*numbers)
-        rows = self._one
         if self.text:
             data = bytearray()
             bounds: list[int] = []
@@ -135,8 +132,12 @@ class Features:
                     plain, value = False, _checked(name, value, is_text=True) or ""
                 data += value.encode()
                 bounds += start, len(data)
+            if len(data) > len(self._text):
+                self._prepare(2 * len(data))
+            self._text[: len(data)] = data
             self._put_spans(*bounds)
-            rows = Rows(rows.numbers, np.frombuffer(data, np.uint8), rows.spans)
+        self._put_numbers(*numbers)
+        rows = self._one
         if plain and len(row) == len(self.numeric) + len(self.text):
             return rows, []
         known = {*self.numeric, *self.text}

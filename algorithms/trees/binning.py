@@ -1,6 +1,5 @@
 """Chooses each feature's bins from the window's newest rows, and notices when they have gone stale."""
 
-from itertools import pairwise
 from math import log2
 from typing import NamedTuple
 
@@ -110,9 +109,15 @@ def _place_edges(ordered: NDArray[np.float32], edges: NDArray[np.float32]) -> No
             placed += 1
 
 
+@kernel
 def _entropy(ordered: NDArray[np.float32], edges: NDArray[np.float32]) -> float:
-    ends, size = ordered.searchsorted(edges, side="right").tolist(), len(ordered)
-    return sum((b - a) / size * log2(size / (b - a)) for a, b in pairwise([0, *ends]) if b > a)
+    bits, start, end = 0.0, 0, 0
+    for edge in edges:
+        while end < len(ordered) and ordered[end] <= edge:
+            end += 1
+        if end > start:
+            bits, start = bits + (end - start) / len(ordered) * log2(len(ordered) / (end - start)), end
+    return bits
 
 
 def _vocabulary(column: Hashes, labels: NDArray[np.uint8], known: Hashes) -> Hashes:

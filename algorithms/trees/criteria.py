@@ -13,7 +13,7 @@ Counts = NDArray[np.int32]  # (bin, class)
 # The rows of the scratch array `search`. SIDES holds the result: each bin's branch, or NONE if it is empty.
 SIDES, ORDER, SUMS = range(3)
 
-_SMALL = np.array([0.0, *(x * log(x) for x in range(1, 2048))])
+_SMALL = np.array([0.0, *(x * log(x) for x in range(1, 8192))])
 
 
 @inlined
