@@ -55,6 +55,13 @@ class Rejected(NamedTuple):
     reason: str
 
 
+class Copy(NamedTuple):
+    """Marks a record as a dead letter that was sent again."""
+
+    original: int  # its offset
+    missed_by: frozenset[bytes]
+
+
 @dataclass(frozen=True)
 class Decoded:
     """What became of some consecutive records. Those with a null value are skipped, and only counted."""
@@ -62,12 +69,4 @@ class Decoded:
     batch: Batch
     rejected: Sequence[Rejected] = ()
     tombstones: Sequence[int] = ()  # their offsets
-    # Dead letters that were sent again, by offset, with the lineages of the tasks that missed the original.
-    copies: Mapping[int, frozenset[bytes]] = field(default_factory=dict)
-
-    def batch_for(self, lineage: bytes) -> Batch:
-        """Without the copies whose originals this task has counted."""
-        counted = [offset for offset, missed_by in self.copies.items() if lineage not in missed_by]
-        if not counted:
-            return self.batch
-        return self.batch.take(np.flatnonzero(~np.isin(self.batch.offsets, counted)))
+    copies: Mapping[int, Copy] = field(default_factory=dict)  # by offset

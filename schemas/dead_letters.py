@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sketchwood.schemas.batch import Record
+from sketchwood.schemas.batch import Copy, Record
 from sketchwood.schemas.stream import Stream
 
 COPY_HEADER = "sketchwood.only-for"
@@ -27,20 +27,21 @@ class Origin(NamedTuple):
     timestamp: int  # in milliseconds. It tells the record from one at the same place in a recreated topic.
 
     def receipt(self) -> bytes:
-        """The key that says, on the receipts topic, that this record has been sent again."""
+        """The key that says, on the receipts topic, for whom this record has been sent again."""
         return " ".join(map(str, self)).encode()
 
 
 class DeadLetter(NamedTuple):
     origin: Origin
     reason: str
-    missed_by: frozenset[bytes]  # the lineages of the ingest tasks that went on without it
+    missed_by: frozenset[bytes]  # the names of the ingest tasks that went on without it
     original: Outgoing
 
     def copy(self) -> Outgoing:
         """The original, marked so that only the tasks that missed it count it."""
         headers = [header for header in self.original.headers if header[0] != COPY_HEADER]
-        return self.original._replace(headers=[*headers, (COPY_HEADER, _listed(self.missed_by))])
+        mark = b"%d %s" % (self.origin.offset, listed(self.missed_by))
+        return self.original._replace(headers=[*headers, (COPY_HEADER, mark)])
 
 
 def dead_letter_topic(pipeline_name: str) -> str:
@@ -56,11 +57,9 @@ def to_dead_letter(
 ) -> Outgoing:
     """The record's own key, value and headers, then headers that say where it was and what is wrong."""
     headers = record.headers() or []
-    if (only_for := dict(headers).get(COPY_HEADER)) is not None:
-        missed_by = lineages_in(only_for).intersection(missed_by)
     origin = Origin(stream.name, stream.topic, partition, record.offset(), record.timestamp()[1])
     facts = [*(str(fact).encode() for fact in origin), reason.encode(errors="replace")[:_REASON_BYTES]]
-    ours = zip(_NAMES, [*facts, _listed(missed_by)], strict=True)
+    ours = zip(_NAMES, [*facts, listed(missed_by)], strict=True)
     return Outgoing(record.key(), record.value(), [*headers, *ours])
 
 
@@ -76,15 +75,20 @@ def from_dead_letter(record: Record) -> DeadLetter | None:
     except ValueError:
         return None
     original = Outgoing(record.key(), record.value(), theirs)
-    return DeadLetter(origin, reason, lineages_in(ours[-1][1] or b""), original)
+    return DeadLetter(origin, reason, names_in(ours[-1][1] or b""), original)
 
 
-def lineages_in(header: bytes) -> frozenset[bytes]:
+def copy_in(header: bytes) -> Copy:
+    offset, _, names = header.partition(b" ")
+    return Copy(int(offset) if offset.isdigit() and len(offset) < 20 else -1, names_in(names))
+
+
+def names_in(header: bytes) -> frozenset[bytes]:
     try:
         return frozenset(map(bytes.fromhex, header.decode().split()))
     except ValueError:
         return frozenset()
 
 
-def _listed(lineages: Iterable[bytes]) -> bytes:
-    return " ".join(sorted(lineage.hex() for lineage in lineages)).encode()
+def listed(names: Iterable[bytes]) -> bytes:
+    return " ".join(sorted(name.hex() for name in names)).encode()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Decoded, Record, Rejected
-from sketchwood.schemas.dead_letters import COPY_HEADER, lineages_in
+from sketchwood.schemas.dead_letters import COPY_HEADER, copy_in
 from sketchwood.schemas.records.formats import format_named
 from sketchwood.schemas.records.formats.base import WHOLE
 from sketchwood.schemas.records.raw import Raw, python_values
@@ -69,7 +69,7 @@ class Decoder:
         raw = {field: by_path[path] for field, path in self._inputs.items()}
         batch = self._rows.read(raw, offsets, problems, times)
         rejected = [Rejected(positions[row], problems[row]) for row in sorted(problems)]
-        copies = {int(offsets[row]): lineages_in(value) for row, value in headers.found(COPY_HEADER)}
+        copies = {int(offsets[row]): copy_in(value) for row, value in headers.found(COPY_HEADER)}
         return Decoded(batch, rejected, tombstones, copies)
 
     def _from_keys(

@@ -22,11 +22,7 @@ def test_a_foreign_record_is_no_dead_letter():
     assert from_dead_letter(record(b"x", headers=[("a", b"b")])) is None
 
 
-def test_a_copy_counts_only_for_those_that_missed_the_original():
-    letter = from_dead_letter(as_record(to_dead_letter(STREAM, 0, record({"n": 1}), "why", [b"old"])))
-    copy = as_record(letter.copy(), offset=1)
-    decoded = Decoder(STREAM).decode([record({"n": 2}), copy])
-    assert decoded.batch_for(b"old").offsets.tolist() == [0, 1]
-    assert decoded.batch_for(b"new").offsets.tolist() == [0]
-    again = from_dead_letter(as_record(to_dead_letter(STREAM, 0, copy, "why", [b"old", b"new"])))
-    assert again.missed_by == {b"old"}
+def test_a_copy_names_its_original_and_those_that_missed_it():
+    letter = from_dead_letter(as_record(to_dead_letter(STREAM, 0, record({"n": 1}, 7), "why", [b"old"])))
+    decoded = Decoder(STREAM).decode([record({"n": 2}, 8), as_record(letter.copy(), offset=9)])
+    assert decoded.copies == {9: (7, {b"old"})}

@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
-from hashlib import blake2b
 
 from sketchwood.schemas.dead_letters import dead_letter_topic, to_dead_letter
 from sketchwood.schemas.errors import LostDataError
@@ -83,9 +82,11 @@ class IngestJob(Job[IngestTask]):
     def restore(
         self, place: Place, first_offset: int, journal: Journal, slot: int, writer: bytes
     ) -> list[IngestTask]:
-        topic = self._inputs[place.topic]
+        topic, changelog = self._inputs[place.topic], self._changelog
         assert topic is not None
-        source = Source(place.partition, topic.partitions, topic.id, first_offset, self._changelog.partitions)
+        source = Source(
+            place.partition, topic.partitions, topic.id, first_offset, changelog.partitions, changelog.id
+        )
         users = [
             user for s in self._streams if s.topic == place.topic for user in self.pipeline.users_of(s.name)
         ]
@@ -128,21 +129,18 @@ class IngestJob(Job[IngestTask]):
         place, records, end = fetched
         decoded = self._decoders[stream.name].decode(records)
         self._warn_of_absent_fields(stream.name, len(records))
-        lineages = {task: self._lineage(task) for task in tasks}
         rejected, letters = [], []
         for position, reason in decoded.rejected:
             record = records[position]
             rejected.append(record.offset())
-            if missed_by := [lineages[task] for task in tasks if task.offset <= rejected[-1]]:
+            if readers := [task for task in tasks if task.offset <= rejected[-1]]:
+                mark = decoded.copies.get(rejected[-1])
+                missed_by = [task.misses.name for task in readers if mark is None or task.missed(mark)]
                 letters.append(Output(*to_dead_letter(stream, place.partition, record, reason, missed_by)))
         journal.publish(dead_letter_topic(self.pipeline.name), letters)
-        now = wall_clock()
+        arrival, now = Arrival(decoded.batch, end, rejected, decoded.tombstones, decoded.copies), wall_clock()
         for task in tasks:
-            task.receive(Arrival(decoded.batch_for(lineages[task]), end, rejected, decoded.tombstones), now)
-
-    def _lineage(self, task: IngestTask) -> bytes:
-        """Names a task's state: it differs after an edit or a reset, when the topic is read again."""
-        return blake2b(task.definition.id + self._changelog.id.encode(), digest_size=8).digest()
+            task.receive(arrival, now)
 
     def _warn_of_absent_fields(self, stream: str, records: int) -> None:
         before = self._records_read[stream]

@@ -2,6 +2,7 @@ import base64
 import json
 from random import Random
 
+import pytest
 from confluent_kafka import Producer
 
 from sketchwood.schemas.dead_letters import to_dead_letter
@@ -25,6 +26,15 @@ LIMIT = 1_048_588  # a topic's default max.message.bytes
 
 def dead_letters(cluster, *options):
     return invoke("dead-letters", cluster.file, "--broker", cluster.broker, *options).stdout
+
+
+def totals_once_last_is_counted(cluster, worker, lasts):
+    def counts():
+        queries = (f"SELECT {field}, count(*) FROM visits GROUP BY {field}" for field in ("site", "code"))
+        return [dict(cluster.client(worker).query(sql).rows) for sql in queries]
+
+    cluster.until(lambda: [each.get("last") for each in counts()] == [lasts, lasts])
+    return [sum(each.values()) for each in counts()]
 
 
 def test_after_a_fix_each_record_counts_once_in_every_rollup(cluster):
@@ -52,16 +62,31 @@ def test_after_a_fix_each_record_counts_once_in_every_rollup(cluster):
     assert len(cluster.consume(topic)) == 111
     worker = cluster.start()
     cluster.produce(topic, [{"site": "last", "code": "last"}] * 3)
-
-    def counts(field):
-        return dict(
-            cluster.client(worker).query(f"SELECT {field}, count(*) FROM visits GROUP BY {field}").rows
-        )
-
-    cluster.until(lambda: counts("site").get("last") == counts("code").get("last") == 3)
-    assert sum(counts("site").values()) == sum(counts("code").values()) == 103
+    assert totals_once_last_is_counted(cluster, worker, 3) == [103, 103]
     assert len(cluster.consume(f"{cluster.name}.dead-letters")) == 12, "the backfill met the largest again"
     assert len(dead_letters(cluster, "--records").splitlines()) == 1
+
+
+@pytest.mark.parametrize("restarts_unfixed", [False, True])
+def test_letters_of_a_worker_killed_before_its_checkpoint_count_once(cluster, restarts_unfixed):
+    topic, letters = f"{cluster.name}.visits", f"{cluster.name}.dead-letters"
+    cluster.define(PIPELINE)
+    cluster.produce(topic, [{"site": "a", "code": n if n % 10 else f"C{n}"} for n in range(100)], 1)
+    doomed = cluster.start("--checkpoint-interval=1000", "--session-timeout=6", quick=False)
+    cluster.until(lambda: cluster.topics.find(letters) and len(cluster.consume(letters)) == 10)
+    doomed.crash_and_lose_disk()
+    cluster.define(FIXED)
+    assert "Sent 10 again" in dead_letters(cluster, "--resend")
+    if restarts_unfixed:  # and so rejects the originals again, and their copies
+        cluster.define(PIPELINE)
+        worker = cluster.start()
+        assert cluster.until_covered(worker, "visits", 110) == 90
+        assert worker.stop() == 0
+        cluster.define(FIXED)
+        dead_letters(cluster, "--resend")
+    worker = cluster.start()
+    cluster.produce(topic, [{"site": "last", "code": "last"}], 1)
+    assert totals_once_last_is_counted(cluster, worker, 1) == [101, 101]
 
 
 def test_repeats_are_sent_once_and_a_record_too_large_holds_up_no_other(cluster):

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.batch import Batch, Copy
 from sketchwood.schemas.definitions import JoinSide
 from sketchwood.schemas.files import split_by_partition
 from sketchwood.schemas.joins import JOIN_FORMAT, Forwarded
@@ -33,6 +33,10 @@ class ForwardTask(IngestTask):
 
     def report(self, now: int) -> None:
         """The join reports for it."""
+
+    def missed(self, copy: Copy) -> bool:
+        """Whichever tenure it was: the join has gone past the original, and drops it if it comes again."""
+        return self.misses.are_named_in(copy)
 
     def _add(self, batch: Batch, now: int) -> None:
         for target, share in split_by_partition(batch, self.source.join_partitions, self._side.id_field):

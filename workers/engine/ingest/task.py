@@ -1,16 +1,19 @@
 """What rollups and models share at ingest: their position, their tally and their reports."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from hashlib import blake2b
 
 import msgspec
+import numpy as np
 
-from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.batch import Batch, Copy
 from sketchwood.schemas.definitions import StreamUser
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshot, Tally, encode_snapshots
 from sketchwood.schemas.stored import StoredFormat
+from sketchwood.workers.engine.ingest.misses import Misses, Span
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.checkpoint import Task
 from sketchwood.workers.engine.store.journal import Journal
@@ -26,6 +29,7 @@ class Source:
     topic_id: str = ""
     first_offset: int = 0  # the oldest that the topic still has
     join_partitions: int = 1
+    changelog_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,14 @@ class Arrival:
     end: int
     rejected: Iterable[int] = ()  # offsets
     tombstones: Iterable[int] = ()
+    copies: Mapping[int, Copy] = field(default_factory=dict)
 
 
 class IngestState(msgspec.Struct):
     topic_id: str
     tally: Tally
     recent_times: list[int] = []  # those not yet used to move the horizon
+    rejections: list[Span] = []
 
     def progress(
         self, source: Source, *, since: int, offset: int, horizon: int | None, sent_at: int, end: int = 0
@@ -81,6 +87,8 @@ class IngestTask(Task):
         else:
             self.offset, self.horizon = source.first_offset, None
             self.state = IngestState(source.topic_id, Tally(first_offset=source.first_offset))
+        lineage = blake2b(definition.id + source.changelog_id.encode(), digest_size=8).digest()
+        self.misses = Misses(lineage, writer, self.state.rejections)
         self._unreported_since = self.offset if marker else 0
         self._has_opened = False
         self.check_topic(source.topic_id)
@@ -101,15 +109,22 @@ class IngestTask(Task):
         if arrival.end <= self.offset:
             return
         batch = arrival.batch.since(self.offset)
+        if counted := [offset for offset, copy in arrival.copies.items() if not self.missed(copy)]:
+            batch = batch.take(np.flatnonzero(~np.isin(batch.offsets, counted)))
         tally = self.state.tally
         tally.accepted += len(batch)
-        tally.rejected += sum(offset >= self.offset for offset in arrival.rejected)
+        if rejected := [offset for offset in arrival.rejected if offset >= self.offset]:
+            tally.rejected += len(rejected)
+            self.misses.note(rejected)
         tally.tombstones += sum(offset >= self.offset for offset in arrival.tombstones)
         if len(batch):
             if tally.first_time is None:
                 tally.first_time = int(batch.times[0])
             self._add(batch, now)
         self.offset = arrival.end
+
+    def missed(self, copy: Copy) -> bool:
+        return self.misses.include(copy)
 
     def skip_lost(self, first_offset: int) -> None:
         """Go on from where the topic now starts. Every answer will say what is missing."""

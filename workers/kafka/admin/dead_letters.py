@@ -16,6 +16,8 @@ from sketchwood.schemas.dead_letters import (
     Outgoing,
     dead_letter_topic,
     from_dead_letter,
+    listed,
+    names_in,
     receipts_topic,
 )
 from sketchwood.schemas.pipeline import Pipeline
@@ -35,24 +37,28 @@ class DeadLetters:
         self._connection = connection
         self._topics = Topics(connection)
         self._decoder = cache(lambda name: Decoder(pipeline.streams[name], registry_of(connection)))
+        self._sent_for: dict[bytes | None, frozenset[bytes]] = {}  # by receipt
         self.already_resent = 0
 
     def waiting(self) -> Iterator[list[DeadLetter]]:
-        """In lots: each source record once, unless it has been sent again."""
-        receipts = {record.key() for lot in self._read(receipts_topic(self._pipeline.name)) for record in lot}
+        """In lots: each source record once, unless it has been sent again for all that missed it."""
+        receipts = (record for lot in self._read(receipts_topic(self._pipeline.name)) for record in lot)
+        sent_for = self._sent_for = {
+            record.key(): _shared(names_in(record.value() or b"")) for record in receipts
+        }
         # A record is dead-lettered again when a worker restarts, or a new rollup backfills.
         missed_by: dict[Origin, frozenset[bytes]] = {}
-        shared = cache(frozenset[bytes].union)
         for lot in self._letters():
             for letter in lot:
-                missed_by[letter.origin] = shared(letter.missed_by, missed_by.get(letter.origin, frozenset()))
-        self.already_resent = sum(origin.receipt() in receipts for origin in missed_by)
+                missed_by[letter.origin] = _shared(letter.missed_by.union(missed_by.get(letter.origin, ())))
+        unsent = {
+            origin: _shared(names.difference(sent or ()))
+            for origin, names in missed_by.items()
+            if (sent := sent_for.get(origin.receipt())) is None or names - sent
+        }
+        self.already_resent = len(missed_by) - len(unsent)
         for lot in self._letters():
-            yield [
-                letter._replace(missed_by=missed_by.pop(letter.origin))
-                for letter in lot
-                if letter.origin in missed_by and letter.origin.receipt() not in receipts
-            ]
+            yield [each._replace(missed_by=unsent.pop(each.origin)) for each in lot if each.origin in unsent]
 
     def resend(self) -> Iterator[tuple[int, list[DeadLetter]]]:
         """For each lot, how many were sent, and those that stay with their present reasons.
@@ -121,7 +127,8 @@ class DeadLetters:
                 producer.produce(
                     origin.topic, value, key, origin.partition, timestamp=timestamp, headers=list(headers)
                 )
-                producer.produce(receipts_topic(self._pipeline.name), b"", origin.receipt(), 0)
+                sent_for = letter.missed_by.union(self._sent_for.get(origin.receipt(), ()))
+                producer.produce(receipts_topic(self._pipeline.name), listed(sent_for), origin.receipt(), 0)
             producer.commit_transaction(6 * TIMEOUT_S)
         except BaseException:
             with suppress(KafkaException):  # left open, it would hold the workers up until it timed out
@@ -135,6 +142,12 @@ class DeadLetters:
     def _read(self, name: str) -> Iterator[list[Record]]:
         if topic := self._topics.find(name):
             yield from (fetched.records for fetched in read_topic(self._connection, topic))
+
+
+@cache
+def _shared(names: frozenset[bytes]) -> frozenset[bytes]:
+    """Millions of letters have the same few sets of names."""
+    return names
 
 
 def _source_record(letter: DeadLetter) -> Record:
