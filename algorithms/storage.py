@@ -7,11 +7,9 @@ from typing import Any, ClassVar, Self
 import msgpack
 import numpy as np
 
+from sketchwood.algorithms.errors import FormatError, check_format
+
 _ARRAY = "\0array"
-
-
-class FormatError(ValueError):
-    """The bytes are damaged, hold something else, or come from a newer release."""
 
 
 def pack(kind: str, version: int, state: Any) -> bytes:
@@ -27,13 +25,7 @@ def unpack(kind: str, version: int, data: bytes) -> Any:
         )
     except (ValueError, TypeError) as error:
         raise FormatError(f"these bytes are not a stored {kind}: {error}") from error
-    if found_kind != kind:
-        raise FormatError(f"these bytes hold {found_kind!r}, not {kind!r}")
-    if found_version != version:
-        raise FormatError(
-            f"this {kind} is stored in format {found_version}, and this release reads format {version}. "
-            "Upgrade Sketchwood."
-        )
+    check_format(kind, version, found_kind, found_version)
     return state
 
 

@@ -49,6 +49,8 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
                 "the query must give one sketch: SELECT theta_sketch(field), hll_sketch, kll_sketch, "
                 "frequent_sketch or tuple_sketch. For several, `query` prints them as base64."
             )
+        if self.rows[0][0] is None:
+            raise SketchwoodError("the query gives NULL in place of a sketch.")
         return base64.b64decode(self.rows[0][0])
 
 

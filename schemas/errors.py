@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from sketchwood.algorithms.errors import SketchwoodError
 
-class SketchwoodError(Exception):
-    """Says what went wrong, where, and what to do."""
+__all__ = ["LostDataError", "SketchwoodError", "unknown"]
 
 
 class LostDataError(SketchwoodError):

@@ -35,6 +35,7 @@ class Model(Settings, frozen=True, kw_only=True):
             raise ValueError(f"a {self.kind} model learns from no labels. Take `labels` out")
         if self.labels and not (self.id and self.label):
             raise ValueError("`labels` needs `label`, and `id`: the field that joins a label to its row")
+        super().__post_init__()
 
     def uses(self) -> Iterator[FieldUse]:
         yield from (FieldUse("features", field) for field in self.features)

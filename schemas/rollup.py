@@ -65,10 +65,7 @@ class Rollup(Settings, frozen=True, kw_only=True):
                 raise ValueError(f"`{setting}` is {getattr(self, setting)}, and the least is {least}")
         if len(set(self.by)) < len(self.by):
             raise ValueError("`by` names a field twice")
-        # msgspec omits a default by identity, and writing one out must not change the definition's hash.
-        for field in msgspec.structs.fields(self):
-            if getattr(self, field.name) == field.default:
-                msgspec.structs.force_setattr(self, field.name, field.default)
+        super().__post_init__()
 
     def uses(self) -> Iterator[FieldUse]:
         for setting in ("by", "distinct", "hll", "frequent", "sample"):

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 FieldType = Literal["text", "number", "integer", "boolean"]
+RecordFormat = Literal["json", "msgpack", "avro", "protobuf"]
 ANY_TYPE: tuple[FieldType, ...] = ("text", "number", "integer", "boolean")
 NUMERIC: tuple[FieldType, ...] = ("number", "integer")
 NOT_KEYS = ("name", "parameters")  # of streams and models: filled in as the file is read
@@ -12,6 +13,12 @@ NOT_KEYS = ("name", "parameters")  # of streams and models: filled in as the fil
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A table of the file. Defaults stay out of its hash, so that a new option keeps stored state."""
+
+    def __post_init__(self) -> None:
+        # msgspec omits a default by identity, and writing one out must not change the definition's hash.
+        for field in msgspec.structs.fields(self):
+            if getattr(self, field.name) == field.default:
+                msgspec.structs.force_setattr(self, field.name, field.default)
 
 
 class FieldUse(NamedTuple):

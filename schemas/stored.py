@@ -4,7 +4,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.algorithms.errors import FormatError, check_format
 
 T = TypeVar("T")
 
@@ -24,13 +24,7 @@ class StoredFormat(Generic[T]):
     def decode(self, data: bytes) -> T:
         try:
             kind, version, value = self._envelope.decode(data)
-            if kind != self._kind:
-                raise SketchwoodError(f"found a stored {kind} where a {self._kind} belongs.")
-            if version != self._version:
-                raise SketchwoodError(
-                    f"a stored {kind} has format {version}, and this release reads format {self._version}. "
-                    "Upgrade Sketchwood."
-                )
+            check_format(self._kind, self._version, kind, version)
             return self._value.decode(value)
         except msgspec.DecodeError as error:
-            raise SketchwoodError(f"a stored {self._kind} is damaged: {error}") from error
+            raise FormatError(f"a stored {self._kind} is damaged: {error}") from error

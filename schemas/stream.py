@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from sketchwood.schemas.errors import unknown
 from sketchwood.schemas.rollup import Rollup
-from sketchwood.schemas.settings import FieldType, Settings
+from sketchwood.schemas.settings import FieldType, RecordFormat, Settings
 
 KEY = "$key"
 HEADERS = "$headers."
@@ -20,7 +20,7 @@ class Stream(Settings, frozen=True, kw_only=True):
     name: str
     topic: str
     fields: dict[str, FieldType]
-    format: Literal["json", "msgpack", "avro", "protobuf"] = "json"
+    format: RecordFormat = "json"
     paths: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it
     missing: tuple[str, ...] = ()
     time: str | None = None

@@ -5,10 +5,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from sketchwood.algorithms.checks import check_whole
 from sketchwood.algorithms.online import kmeans_kernels as kernels
-from sketchwood.algorithms.online.checks import check_whole
 from sketchwood.algorithms.online.kmeans_kernels import COST, OPENED, PRICE, SEEN, Clusters, Schedule
-from sketchwood.algorithms.online.rows import Floats, Integers, RowReader
+from sketchwood.algorithms.online.rows import Floats, Integers, VectorReader
 from sketchwood.algorithms.storage import Storable
 
 MOST_CENTERS = 10_000
@@ -50,7 +50,7 @@ class OnlineKMeans(Storable):
         self.max_centers = check_whole(
             "max_centers", limit if max_centers is None else max_centers, self._schedule.seeds, MOST_CENTERS
         )
-        self.reader = RowReader()
+        self.reader = VectorReader()
         self._clusters = self._no_clusters(width=0)
 
     @property
@@ -143,7 +143,7 @@ class OnlineKMeans(Storable):
     @classmethod
     def _from_state(cls, state: Any) -> Self:
         model = cls(**state["settings"])
-        model.reader = RowReader(**state["reader"])
+        model.reader = VectorReader(**state["reader"])
         opened, width = state["centers"].shape
         clusters = model._no_clusters(width)._replace(counts=state["counts"], totals=state["totals"])
         clusters.centers[:opened] = state["centers"]

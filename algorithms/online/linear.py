@@ -7,10 +7,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.checks import check_positive, check_whole
 from sketchwood.algorithms.classifier import Classifier
 from sketchwood.algorithms.features import Rows
 from sketchwood.algorithms.online import linear_kernels as kernels
-from sketchwood.algorithms.online.checks import check_positive, check_whole
 from sketchwood.algorithms.online.keys import hash_key
 from sketchwood.algorithms.online.linear_kernels import GRADIENTS, SQUARES, WEIGHT, Rule, Weights
 from sketchwood.algorithms.online.moments import naive_bayes, pool_moments, restandardized, unstandardized

@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.checks import LARGEST
 from sketchwood.algorithms.features import Rows, hash_text
-from sketchwood.algorithms.online.checks import LARGEST
 from sketchwood.algorithms.online.rows import Floats, Integers
 
 COUNT, MEAN, SQUARES = range(3)  # rows of `Weights.moments`

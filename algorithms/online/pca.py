@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sketchwood.algorithms.online.checks import check_positive, check_whole
+from sketchwood.algorithms.checks import check_positive, check_whole
 from sketchwood.algorithms.online.frequent_directions import Sketch, shrink
 from sketchwood.algorithms.online.pca_kernels import mark_checks, project
 from sketchwood.algorithms.online.residual_norm import ResidualNorm
-from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, RowReader
+from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, VectorReader
 from sketchwood.algorithms.storage import Storable
 
 # Whole numbers can bring the norm to exactly Δ, where rounding would decide. Just under it, they cannot.
@@ -54,7 +54,7 @@ class OnlinePCA(Storable):
         self.sketch_size = check_whole("sketch_size", size, (k or 1) + 1, 2 * MOST_COLUMNS)
         self.seen = 0
         self.directions: Floats = np.empty((0, 0))
-        self.reader = RowReader()
+        self.reader = VectorReader()
         self._shrunk_energy = 0.0
         self._unchecked = 0.0  # the paper's ω
         self._load(Sketch(np.empty((0, 0)), 0.0))
@@ -215,7 +215,7 @@ class OnlinePCA(Storable):
         model = cls(**{name: state[name] for name in (*mode, "sketch_size")})
         model.delta, model.seen, model._unchecked = state["delta"], state["seen"], state["unchecked"]
         model.directions, model._shrunk_energy = state["directions"], state["shrunk_energy"]
-        model.reader = RowReader(**state["reader"])
+        model.reader = VectorReader(**state["reader"])
         model._load(Sketch(**state["shrunk"]))
         model._stack[model._height : model._height + len(state["recent"])] = state["recent"]
         model._height += len(state["recent"])

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from sketchwood.algorithms.checks import check_positive, check_whole
 from sketchwood.algorithms.online import portfolio_kernels as kernels
 from sketchwood.algorithms.online import simplex
-from sketchwood.algorithms.online.checks import check_positive, check_whole
 from sketchwood.algorithms.online.portfolio_kernels import Hindsight, Pool
-from sketchwood.algorithms.online.rows import Floats, RowReader
+from sketchwood.algorithms.online.rows import Floats, VectorReader
 from sketchwood.algorithms.storage import Storable
 
 MOST_ASSETS = 500
@@ -46,7 +46,7 @@ class Portfolio(Storable):
         self.log_wealth = 0.0
         self.weights: Floats = np.empty(0)  # to hold next
         self._settings = settings
-        self._reader = RowReader()
+        self._reader = VectorReader()
         self._log_market = 0.0  # of equal parts, rebalanced. Other wealth is kept relative to it
         self._arrays: dict[str, Floats] = {}
 
@@ -150,7 +150,7 @@ class Portfolio(Storable):
         model = cls(**state["settings"])
         model.seen, model.weights, model._arrays = state["seen"], state["weights"], state["arrays"]
         model.log_wealth, model._log_market = state["log_wealth"], state["log_market"]
-        model._reader = RowReader(state["assets"])
+        model._reader = VectorReader(state["assets"])
         return model
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.online.checks import LARGEST
+from sketchwood.algorithms.checks import LARGEST
 from sketchwood.algorithms.tables import Name, read_table
 
 Floats = NDArray[np.float64]
@@ -47,7 +47,7 @@ def _fill(rows: Floats, sums: Floats, counts: Floats, learn: bool, filled: Float
                 counts[j] += 1
 
 
-class RowReader:
+class VectorReader:
     """The first rows fix the columns. Named ones are then matched by name, and an array's by position."""
 
     def __init__(

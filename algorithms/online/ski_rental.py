@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.checks import LARGEST, check_positive, check_whole
 from sketchwood.algorithms.online.chance import uniform
-from sketchwood.algorithms.online.checks import LARGEST, check_positive, check_whole
 from sketchwood.algorithms.online.keys import NO_SLOT, Key, Keys, grown
 from sketchwood.algorithms.online.rows import Floats, Integers
 from sketchwood.algorithms.storage import Storable

@@ -8,8 +8,8 @@ from numba import njit, types
 from numpy import uint64
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.kernels import instruction, kernel
 from sketchwood.algorithms.sketches.columns import Hashes, Ints
-from sketchwood.algorithms.sketches.kernel import instruction, kernel
 
 Bytes = NDArray[np.uint8]
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from sketchwood.algorithms.errors import FormatError
 from sketchwood.algorithms.sketches.columns import (
     Hashes,
     Ints,
@@ -16,7 +17,7 @@ from sketchwood.algorithms.sketches.columns import (
     kind_of,
     spans_of,
 )
-from sketchwood.algorithms.storage import FormatError, Storable
+from sketchwood.algorithms.storage import Storable
 
 _SLICE = 1 << 16  # rows whose working arrays stay in the processor's cache
 

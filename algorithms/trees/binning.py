@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.kernels import kernel
 from sketchwood.algorithms.trees.arrays import MAX_BINS, MISSING, NUMERIC_BINS, OTHER, TABLE_SIZE
-from sketchwood.algorithms.trees.bundle import kernel
 
 Hashes = NDArray[np.uint32]
 

@@ -1,25 +1,19 @@
-"""Passes many arrays to a kernel as one pointer, and compiles the kernels.
+"""Passes many arrays to a kernel as one pointer.
 
 A named tuple would do the same job, but Numba then unpacks every array at every call. With a tree's thirty
 arrays, that takes several times as long as learning a row.
 """
 
-from collections.abc import Callable
 from dataclasses import field, fields
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype, njit, types
+from numba import from_dtype, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, lower_getattr_generic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-# Numba compiles a helper again for each width of integer, and each constant, that it is called with.
-wide = cast(Callable[[Any], int], np.int64)
 
 _WORD = ir.IntType(64)
 _WORDS_AN_ARRAY = 4  # its address, and up to three dimensions
@@ -96,24 +90,3 @@ def _member(context: Any, builder: Any, bundle: _BundleType, pointer: Any, name:
     member = context.make_array(kind)(context, builder)
     populate_array(member, builder.inttoptr(address, member.data.type), shape, strides, strides[-1], None)
     return member._getvalue()
-
-
-def _compiler(**options: bool) -> Callable[[F], F]:
-    # No kernel allocates, so none needs to count references.
-    shared: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-    return cast(Callable[[F], F], njit(**shared))
-
-
-def kernel(function: F) -> F:
-    """Called from Python."""
-    return _compiler(cache=True, nogil=True)(function)
-
-
-def helper(function: F) -> F:
-    """Called from kernels only, and cached as part of them."""
-    return _compiler(no_cpython_wrapper=True)(function)
-
-
-def inlined(function: F) -> F:
-    """A helper that runs for every row."""
-    return _compiler(no_cpython_wrapper=True, forceinline=True)(function)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sketchwood.algorithms.kernels import helper, inlined, kernel, wide
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, NONE, ROOT, Tree
-from sketchwood.algorithms.trees.bundle import helper, inlined, kernel, wide
 
 
 @inlined

@@ -5,8 +5,8 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.kernels import helper, inlined, kernel, wide
 from sketchwood.algorithms.trees.arrays import MISSING, NONE
-from sketchwood.algorithms.trees.bundle import helper, inlined, kernel, wide
 
 Counts = NDArray[np.int32]  # (bin, class)
 

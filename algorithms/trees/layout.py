@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.storage import FormatError
+from sketchwood.algorithms.errors import FormatError
 from sketchwood.algorithms.trees.arrays import BLOCK, NODE, NONE, OTHER, ROOT, STATE, Tree
 from sketchwood.algorithms.trees.binning import Binning, Sample, choose_binning, former_bins
 from sketchwood.algorithms.trees.counting import recount

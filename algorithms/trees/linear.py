@@ -8,8 +8,8 @@ from math import exp, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.kernels import inlined, wide
 from sketchwood.algorithms.trees.arrays import LEAF_LINEAR, MISSING, NONE, ROOT, SHARED_LINEAR, Tree
-from sketchwood.algorithms.trees.bundle import inlined, wide
 
 _SCALE_MEMORY = 500  # values over which a numeric feature's mean and variance are taken
 _SCALE_EVERY = 11  # rows. A prime, so as not to fall into step with the stream

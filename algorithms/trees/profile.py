@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.features import Features, Rows
+from sketchwood.algorithms.kernels import kernel
 from sketchwood.algorithms.tables import Name
 from sketchwood.algorithms.trees.arrays import MISSING, OTHER, Tree
 from sketchwood.algorithms.trees.binning import MAX_VALUES, NUMERIC_SAMPLE, Binning, sorted_columns
-from sketchwood.algorithms.trees.bundle import kernel
 from sketchwood.algorithms.trees.layout import window_of
 from sketchwood.algorithms.trees.step import text_key
 

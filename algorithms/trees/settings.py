@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from math import log
-from numbers import Integral
 from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.checks import check_whole
 from sketchwood.algorithms.trees.arrays import RULES
 
 SplitRule = Literal["significance", "hoeffding"]
@@ -56,11 +56,8 @@ class Settings:
                 choices = " or ".join(map(repr, get_args(kind)))
                 raise ValueError(f"{name} must be {choices}, not {getattr(self, name)!r}")
         for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if name == "window" and value is None:
-                continue
-            if not isinstance(value, Integral) or not low <= int(value) <= high:
-                raise ValueError(f"{name} must be an integer from {low:,} to {high:,}, not {value!r}")
+            if name != "window" or self.window is not None:
+                check_whole(name, getattr(self, name), low, high)
         if not 0 < self.delta < 1:
             raise ValueError(f"delta must be between 0 and 1, not {self.delta!r}")
         if not self.tau >= 0:

@@ -1,6 +1,5 @@
 """Chooses groups, sketches and features from the columns' profiles, and writes the pipeline file."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.files.raw_rows import matching_columns
 from sketchwood.schemas.settings import NUMERIC
-from sketchwood.schemas.text import printable
+from sketchwood.schemas.text import as_toml, printable
 
 _MOST_GROUPS = 200
 _MOST_CATEGORIES = 500  # of a feature
@@ -193,13 +192,8 @@ def _identifier(text: str) -> str:
 
 
 def _setting(key: str, value: str | list[str], comment: str | None = None) -> str:
-    line = f"{key if key.isascii() else _toml(key)} = {_toml(value)}"
+    line = f"{key if key.isascii() else as_toml(key)} = {as_toml(value)}"
     return _commented(line, comment) if comment else line
-
-
-def _toml(value: str | list[str]) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(c if c.isprintable() else f"\\U{ord(c):08X}" for c in text)
 
 
 def _commented(line: str, comment: str) -> str:

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.kernels import kernel
 from sketchwood.algorithms.sketches.columns import Ints
 from sketchwood.algorithms.sketches.hashing import Bytes
-from sketchwood.algorithms.sketches.kernel import kernel
 from sketchwood.schemas.records.packed import BOOLEAN, BYTES, FLOAT, INTEGER, MISSING, OTHER, TEXT
 
 _SIGNED, _EXTENSION, _ARRAY, _MAP = range(OTHER + 1, OTHER + 5)

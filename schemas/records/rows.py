@@ -84,6 +84,8 @@ def cause_of(reason: str) -> str:
 
 
 def _advice(value: object, rule: Rule) -> str:
+    if isinstance(value, bytes) and rule is RULES["text"]:
+        return ". Text must be valid Unicode, in UTF-8"
     if not isinstance(value, str | int | float) or rule is RULES["number"]:
         return ""
     text = show(value).strip('"')

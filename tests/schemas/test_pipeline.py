@@ -67,3 +67,12 @@ def test_a_mistake_is_named_with_its_file_and_place(tmp_path, old, new, message)
 )
 def test_an_edit_keeps_the_state_of_only_what_means_the_same(old, new, kept):
     assert [a == b for a, b in zip(ids(SHOP), ids(SHOP.replace(old, new)), strict=True)] == kept
+
+
+def test_writing_out_the_defaults_of_late_labels_keeps_the_stored_state():
+    def late(settings):
+        labels = f'id = "user"\nlabels = {{ stream = "orders"{settings} }}\n'
+        orders = '[streams.orders]\nfields = { user = "text", bought = "text" }\n'
+        return ids(SHOP.replace(', bought = "text"', "") + labels + orders)
+
+    assert late(', wait = "60m", max_waiting = 1000000') == late("") != late(', wait = "2h"')

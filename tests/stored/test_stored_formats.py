@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from sketchwood import algorithms
-from sketchwood.algorithms.storage import FormatError
+from sketchwood.algorithms.errors import FormatError
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.joins import JOIN_FORMAT
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress
@@ -73,5 +73,5 @@ def test_a_checkpoint_of_a_newer_release_is_refused():
     with closing(RocksDisk(open_database(Path("state/run.rocksdb")))) as disk:
         markers = [key for key in disk.keys(keys.FORMAT, b"\x02") if keys.cell_of(key) == keys.MARKER_CELL]
         disk.apply([(key, as_newer(disk.get(key))) for key in markers])
-    with pytest.raises(SketchwoodError, match="has format 101, and this release reads format 1"):
+    with pytest.raises(SketchwoodError, match="in format 101, and this release reads format 1"):
         Client("pipeline.toml", state="state").query("SELECT count(*) FROM rows")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from sketchwood.algorithms.classifier import MAX_CLASSES
-from sketchwood.algorithms.storage import FormatError
+from sketchwood.algorithms.errors import FormatError
 
 
 def awkward_stream(size=3000, seed=0):

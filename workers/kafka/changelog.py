@@ -12,11 +12,11 @@ def changes_in(fetched: Fetched) -> list[Change]:
     return [(record.key() or b"", record.value()) for record in fetched.records]
 
 
-def read_changelog(reader: Reader, place: Place, start: int, end: int) -> Iterator[tuple[list[Change], int]]:
-    """The changes from `start` to `end` or a little further, each lot with the offset that follows it."""
+def read_changelog(reader: Reader, place: Place, start: int, end: int) -> Iterator[Fetched]:
+    """From `start` to `end`, or a little further."""
     if start < end:
         reader.assign({place: start})
     while start < end:
         for fetched in reader.read(RECORDS_AT_ONCE, 0.1):
             start = fetched.end
-            yield changes_in(fetched), start
+            yield fetched

@@ -9,7 +9,7 @@ from typing import Generic
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.engine.store.writer import BrokenCheckpointError
-from sketchwood.workers.kafka.changelog import read_changelog
+from sketchwood.workers.kafka.changelog import changes_in, read_changelog
 from sketchwood.workers.kafka.job import Job, T
 from sketchwood.workers.kafka.reader import Place, Reader
 from sketchwood.workers.kafka.table import SlotStore
@@ -82,9 +82,9 @@ class Slots(Generic[T]):
             log.warning("The disk of slot %d is ahead of its changelog. Rebuilding it.", slot)
             self._wipe(slot)
             position = 0
-        for changes, reached in read_changelog(reader, place, max(position, first), end):
-            self._store.apply(slot, changes, reached)
-            self._store.records_restored += len(changes)
+        for fetched in read_changelog(reader, place, max(position, first), end):
+            self._store.apply(slot, changes_in(fetched), fetched.end)
+            self._store.records_restored += len(fetched.records)
         return True
 
     def _wipe(self, slot: int) -> None:

@@ -1,11 +1,11 @@
 """What a query needs of a rollup: which of it the rollup lacks, and the lines of one that has it all."""
 
-import json
 import math
 from collections import defaultdict
 
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.duration import SECOND, Duration
+from sketchwood.schemas.text import as_toml, as_toml_key
 
 
 class Needs:
@@ -23,7 +23,7 @@ class Needs:
     def add(self, setting: str, fields: tuple[str, ...], met: bool) -> None:
         self._settings[setting].setdefault(fields[0], {}).update(dict.fromkeys(fields[1:]))
         if not met:
-            self.lacking[f"{' with '.join(map(_toml, fields))} in `{setting}`"] = None
+            self.lacking[f"{' with '.join(map(as_toml, fields))} in `{setting}`"] = None
 
     def add_time(self) -> None:
         self._timed = True
@@ -37,22 +37,14 @@ class Needs:
 
     def suggestion(self) -> str:
         """A rollup that has all that was needed, as lines of the pipeline file."""
-        lines = [f"[[streams.{_toml_key(self._stream)}.rollups]]"]
+        lines = [f"[[streams.{as_toml_key(self._stream)}.rollups]]"]
         if self._timed:
             lines.append(f'every = "{Duration(math.gcd(self.step, self._every or 0) or 60 * SECOND)}"')
         by = self._settings.get("by", ())
         for setting, needs in sorted(self._settings.items()):
             if setting in ("per", "weighted", "turnstile"):
-                pairs = (f"{_toml_key(key)} = {_toml(list(fields))}" for key, fields in needs.items())
+                pairs = (f"{as_toml_key(key)} = {as_toml(list(fields))}" for key, fields in needs.items())
                 lines.append(f"{setting} = {{ {', '.join(pairs)} }}")
             elif fields := [field for field in needs if setting != "frequent" or field not in by]:
-                lines.append(f"{setting} = {_toml(fields)}")
+                lines.append(f"{setting} = {as_toml(fields)}")
         return "\n".join(lines)
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _toml_key(name: str) -> str:
-    return name if name.isascii() and name.replace("-", "_").isidentifier() else _toml(name)

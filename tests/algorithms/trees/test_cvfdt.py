@@ -4,7 +4,8 @@ import pytest
 
 from benchmarks import streams
 from sketchwood.algorithms import CVFDT, VFDT
-from sketchwood.algorithms.storage import FormatError, pack, unpack
+from sketchwood.algorithms.errors import FormatError
+from sketchwood.algorithms.storage import pack, unpack
 from tests.support.data import shared_file
 
 

@@ -28,6 +28,12 @@ def dead_letters(cluster, *options):
     return invoke("dead-letters", cluster.file, "--broker", cluster.broker, *options).stdout
 
 
+def consumed_once_there_are(cluster, topic, count):
+    """Kafka shows a transaction's records a moment after it has confirmed the commit."""
+    cluster.until(lambda: len(cluster.consume(topic)) >= count)
+    return cluster.consume(topic)
+
+
 def totals_once_last_is_counted(cluster, worker, lasts):
     def counts():
         queries = (f"SELECT {field}, count(*) FROM visits GROUP BY {field}" for field in ("site", "code"))
@@ -59,7 +65,7 @@ def test_after_a_fix_each_record_counts_once_in_every_rollup(cluster):
 
     cluster.define(FIXED)
     assert [json.loads(dead_letters(cluster, "--resend", "--json"))["resent"] for _ in range(2)] == [10, 0]
-    assert len(cluster.consume(topic)) == 111
+    assert len(consumed_once_there_are(cluster, topic, 111)) == 111
     worker = cluster.start()
     cluster.produce(topic, [{"site": "last", "code": "last"}] * 3)
     assert totals_once_last_is_counted(cluster, worker, 3) == [103, 103]
@@ -103,4 +109,5 @@ def test_repeats_are_sent_once_and_a_record_too_large_holds_up_no_other(cluster)
     said = dead_letters(cluster, "--resend")
     assert "too large for its topic" in said
     assert "Sent 2 again" in said
-    assert [json.loads(sent.value())["code"] for sent in cluster.consume(stream.topic)] == ["a", "\x1b[2J"]
+    sent = consumed_once_there_are(cluster, stream.topic, 2)
+    assert [json.loads(each.value())["code"] for each in sent] == ["a", "\x1b[2J"]

@@ -1,9 +1,10 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.settings import RecordFormat
 from sketchwood.workers.cli.file_input import input_files, reads_files
 from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.cli.options import OptionalBroker
@@ -29,7 +30,7 @@ def init(
         str | None, typer.Option(help="day-first, month-first, or a pattern such as '%d/%m/%Y %H:%M'.")
     ] = None,
     format: Annotated[
-        Literal["json", "msgpack", "avro", "protobuf"] | None,
+        RecordFormat | None,
         typer.Option(help="Of the records in Kafka. Default: the topic's, or json."),
     ] = None,
 ) -> None:

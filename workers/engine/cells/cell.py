@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from sketchwood.algorithms.errors import FormatError, check_format
 from sketchwood.algorithms.sketches.columns import Ints
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import RollupDefinition
-from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.cells import distinct, exact, items, quantiles, sample, sequence
 from sketchwood.workers.engine.cells.rows import Rows
 from sketchwood.workers.engine.cells.summary import Part, Summary
@@ -98,10 +98,6 @@ def _open(data: bytes, decode: Any) -> tuple[int, list[Any]]:
     try:
         version, rows, parts = decode(data)
     except msgspec.DecodeError as error:
-        raise SketchwoodError(f"a stored cell is damaged: {error}") from error
-    if version != _FORMAT:
-        raise SketchwoodError(
-            f"a cell is stored in format {version}, and this release reads format {_FORMAT}. "
-            "Upgrade Sketchwood."
-        )
+        raise FormatError(f"a stored cell is damaged: {error}") from error
+    check_format("cell", _FORMAT, "cell", version)
     return rows, parts

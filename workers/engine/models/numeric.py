@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from sketchwood.algorithms.online.checks import LARGEST
-from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, RowReader
+from sketchwood.algorithms.checks import LARGEST
+from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, VectorReader
 from sketchwood.algorithms.tables import read_table
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError, unknown
@@ -87,7 +87,7 @@ class ScaledFeatures(NumericFeatures):
         """The rows, with missing values filled in by a global model's `pooled_reader`."""
         if not reader["names"]:
             raise SketchwoodError(f"{self._definition}: it has seen no rows yet.")
-        return RowReader(**reader).read(self.read(columns)[0])
+        return VectorReader(**reader).read(self.read(columns)[0])
 
     def _numbers(self, columns: pa.RecordBatch) -> Floats:
         rows = super()._numbers(columns)
@@ -100,9 +100,9 @@ def pooled_reader(readers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """The state of a reader that fills in missing values with the means over all partitions."""
     used = [reader for reader in readers if reader["names"]]
     if not used:
-        return RowReader().state()
+        return VectorReader().state()
     sums, counts = (np.sum([reader[part] for reader in used], axis=0) for part in ("sums", "counts"))
-    return RowReader(used[0]["names"], sums, counts).state()
+    return VectorReader(used[0]["names"], sums, counts).state()
 
 
 def list_column(rows: Floats, lengths: Integers | None = None) -> pa.Array:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sketchwood.algorithms.online.checks import check_whole
+from sketchwood.algorithms.checks import check_whole
 from sketchwood.algorithms.online.keys import NO_SLOT, Keys
 from sketchwood.algorithms.online.portfolio import (
     LARGEST_RELATIVE,

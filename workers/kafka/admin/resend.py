@@ -19,7 +19,7 @@ from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.disk import RocksDisk, open_database
 from sketchwood.workers.engine.store.ledger import Ledger
 from sketchwood.workers.kafka.admin.watermarks import watermarks
-from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE, changes_in
+from sketchwood.workers.kafka.changelog import changes_in, read_changelog
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import Layout, merge_partition
 from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
@@ -139,18 +139,14 @@ class _SlotCopy:
 
     def catch_up(self, reader: Reader) -> None:
         first, end = reader.bounds(self._place)
-        self._offset = max(self._offset, first)
-        reader.assign({self._place: self._offset})
-        while self._offset < end:
-            try:
-                lot = reader.read(RECORDS_AT_ONCE, 0.1)
-            except OutOfRangeError:
-                raise LostDataError(f'topic "{self._place.topic}" has lost records, or was reset.') from None
-            for fetched in lot:
+        try:
+            for fetched in read_changelog(reader, self._place, max(self._offset, first), end):
                 self.disk.apply(changes_in(fetched))
                 for record in fetched.records:
                     self._note_marker(record.key() or b"", record.value(), record.timestamp()[1])
                 self._offset = fetched.end
+        except OutOfRangeError:
+            raise LostDataError(f'topic "{self._place.topic}" has lost records, or was reset.') from None
         reader.assign({})
 
     def _note_marker(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:

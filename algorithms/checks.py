@@ -7,7 +7,7 @@ LARGEST = 1e100  # sums of squares of such values are still finite
 
 def check_whole(name: str, value: int, least: int, most: int = 2**63 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= most:
-        span = f"of at least {least}" if most == 2**63 - 1 else f"from {least} to {most:,}"
+        span = f"of at least {least}" if most == 2**63 - 1 else f"from {least:,} to {most:,}"
         raise ValueError(f"{name} must be a whole number {span}, not {value!r}")
     return int(value)
 

@@ -1,14 +1,18 @@
 """Compiles kernels that allocate nothing, and loads them from Numba's cache quickly."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core.caching import FunctionCache
 from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba compiles a helper again for each width of integer, and each constant, that it is called with.
+wide = cast(Callable[[Any], int], np.int64)
 
 # Numba's own annotations count an intrinsic's hidden first argument.
 instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
@@ -27,8 +31,24 @@ class _QuickCache(FunctionCache):
             return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
+def _compiled(function: F, **options: bool) -> F:
+    # With no runtime, arrays are not reference-counted, which would cost more than a hash or a tree's step.
+    shared: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    return cast(F, njit(**shared)(function))
+
+
 def kernel(function: F) -> F:
-    """With no runtime, arrays are not reference-counted either, which would cost more than a hash."""
-    compiled: Any = njit(nogil=True, _nrt=False)(function)  # type: ignore[call-overload]
+    """May be called from Python."""
+    compiled: Any = _compiled(function, nogil=True)
     compiled._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
-    return compiled  # type: ignore[no-any-return]
+    return cast(F, compiled)
+
+
+def helper(function: F) -> F:
+    """Called from kernels only, and cached as part of them."""
+    return _compiled(function, no_cpython_wrapper=True)
+
+
+def inlined(function: F) -> F:
+    """A helper that runs for every row."""
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
