@@ -5,7 +5,10 @@ import json
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
+from itertools import product
+from operator import itemgetter
 from pathlib import Path
+from statistics import median
 
 from benchmarks.reference.bench import topic_with, warm_up
 from benchmarks.reference.contestants import CONTESTANTS
@@ -14,6 +17,7 @@ from benchmarks.reference.processes import ROOT
 from benchmarks.reference.tables import print_header, print_row
 from tests.support.broker import real_broker
 
+TENFOLD = "ten-times"
 VARIATIONS = {
     "reference": {},
     "sketches-only": {"model": False},
@@ -23,42 +27,52 @@ VARIATIONS = {
     "text-features": {"numbers": 5, "texts": 5},
     "msgpack": {"format": "msgpack"},
     "64-partitions": {"partitions": 64},
+    TENFOLD: {},
 }
 TINY = 1024  # events in the run that measures start-up
 
 
 @cache
-def start_up(name, broker, partitions, sketches, model):
-    """The CPU seconds of a tiny run. Its arguments are what decides imports and the stores to open."""
+def start_up(name, broker, runs, partitions, sketches, model):
+    """The median CPU seconds of tiny runs. Its arguments are what decides imports and the stores to open."""
     job = Job(TINY, partitions, sketches=sketches, model=model)
     with topic_with(job, broker) as topic:
-        return CONTESTANTS[name].run(job, broker, topic).cpu_s
+        return median(CONTESTANTS[name].run(job, broker, topic).cpu_s for _ in range(runs))
 
 
 def race(variation, options, broker):
-    job = Job(
-        options.events if variation == "reference" else options.variation_events, **VARIATIONS[variation]
-    )
+    """Each contestant's median run. They take turns, so that a slow minute of the machine hits all alike."""
+    usual = options.events if variation == "reference" else options.variation_events
+    job = Job(usual * (10 if variation == TENFOLD else 1), **VARIATIONS[variation])
+    runs = {name: [] for name in options.contestants}
     with ExitStack() as stack:
         topic_of = cache(lambda job: stack.enter_context(topic_with(job, broker)))
-        for name in options.contestants:
-            contestant = CONTESTANTS[name]
-            share = 1 if options.same_events else contestant.text_share if job.texts else contestant.share
-            events = max(4 * TINY, int(job.events * share) // job.partitions * job.partitions)
-            its_job = replace(job, events=events)
-            start_s = start_up(name, broker, job.partitions, job.sketches, job.model)
-            result = contestant.run(its_job, broker, topic_of(its_job))
-            work_s = result.cpu_s - start_s
-            yield {
-                "job": variation,
-                "contestant": name,
-                "events": events,
-                "whole_process": events / result.cpu_s,
-                # On too short a run the difference is the noise of two start-ups.
-                "after_start": (events - TINY) / work_s if work_s > start_s / 4 else None,
-                "start_cpu_s": start_s,
-                **result._asdict(),
-            }
+        for _, name in product(range(options.repeats), runs):
+            its_job = job if options.same_events else shortened(job, CONTESTANTS[name])
+            start_s = start_up(name, broker, options.repeats, job.partitions, job.sketches, job.model)
+            runs[name].append({"job": variation} | run(name, its_job, broker, topic_of(its_job), start_s))
+    for rows in runs.values():
+        rows.sort(key=itemgetter("cpu_s"))
+        yield rows[len(rows) // 2] | {"range": [rows[-1]["after_start"], rows[0]["after_start"]]}
+
+
+def shortened(job, contestant):
+    share = contestant.text_share if job.texts else contestant.share
+    return replace(job, events=max(4 * TINY, int(job.events * share) // job.partitions * job.partitions))
+
+
+def run(name, job, broker, topic, start_s):
+    result = CONTESTANTS[name].run(job, broker, topic)
+    work_s = result.cpu_s - start_s
+    return {
+        "contestant": name,
+        "events": job.events,
+        "whole_process": job.events / result.cpu_s,
+        # On too short a run the difference is the noise of two start-ups.
+        "after_start": (job.events - TINY) / work_s if work_s > start_s / 4 else None,
+        "start_cpu_s": start_s,
+        **result._asdict(),
+    }
 
 
 def show(row, ours):
@@ -72,6 +86,7 @@ def show(row, ours):
         row["contestant"],
         f"{row['events']:,}",
         *rate_and_ratio("after_start"),
+        " to ".join(f"{rate:,.0f}" for rate in row["range"] if rate),
         *rate_and_ratio("whole_process"),
         *(f"{row[seconds]:.1f}" for seconds in ("start_cpu_s", "cpu_s", "wall_s")),
         f"{row['peak_mb']:.0f}",
@@ -82,7 +97,8 @@ def show(row, ours):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=2_000_000, help="in the reference job")
-    parser.add_argument("--variation-events", type=int, default=500_000, help="in each of the others")
+    parser.add_argument("--variation-events", type=int, default=500_000, help=f"in the others but {TENFOLD}")
+    parser.add_argument("--repeats", type=int, default=1, help="runs of each, of which the median is shown")
     parser.add_argument("--same-events", action="store_true", help="give slow peers all the events too")
     parser.add_argument("--variations", nargs="+", choices=[*VARIATIONS, "all"], default=["reference"])
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
@@ -95,7 +111,7 @@ def main():
         draw(json.loads(options.json.read_text()), options.chart)
         return
     options.json.parent.mkdir(parents=True, exist_ok=True)
-    rates = "After start-up", "Ours ÷ theirs", "Whole process", "Ours ÷ theirs"
+    rates = "After start-up", "Ours ÷ theirs", "Range", "Whole process", "Ours ÷ theirs"
     costs = "Start-up CPU s", "CPU s", "Wall s", "Peak MB"
     print_header("Job", "Contestant", "Events", *rates, *costs, "Accuracy")
     results = []

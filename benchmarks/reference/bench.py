@@ -62,7 +62,10 @@ def until_counted(cluster, job, events, meanwhile=lambda: time.sleep(0.05)):
             if sum(no_cells.covers.offsets.get("events", {}).values()) < events:
                 return False
             counted = client.query("SELECT count(*) FROM events").rows[0][0]
-            assert counted == events or job.keep, counted  # with `keep`, old events have left the count
+            assert counted <= events, counted
+            # Transaction markers take offsets too. With `keep`, old events have left the count.
+            if counted < events and not job.keep:
+                return False
         return not job.model or client.describe("tree")["seen"] == events
 
     cluster.until(is_done, timeout=3600)

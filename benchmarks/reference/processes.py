@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +19,24 @@ class Usage(NamedTuple):
     printed: str
 
 
+class Thread(NamedTuple):
+    id: int
+    name: str
+
+
 def cpu_s(process):
     """So far, in all its threads."""
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def threads_cpu_s(process):
+    """So far, by each living thread."""
+    spent = Counter()
+    for task in Path(f"/proc/{process.pid}/task").iterdir():
+        nanoseconds = int((task / "schedstat").read_text().split()[0])
+        spent[Thread(int(task.name), (task / "comm").read_text())] = nanoseconds / 1e9
+    return spent
 
 
 def peak_mb(process):

@@ -3,10 +3,11 @@
 import argparse
 
 from benchmarks.reference.bench import warm_up
-from benchmarks.system import commands, latency, memory, recovery, scaling
+from benchmarks.system import commands, latency, memory, profile, recovery, scaling
 from tests.support.broker import real_broker
 
 BENCHMARKS = {
+    "profile": profile.profile,
     "workers": scaling.workers,
     "partitions": scaling.partitions,
     "freshness": latency.freshness,
@@ -24,7 +25,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}. Default: all")
     parser.add_argument("--events", type=int, default=500_000)
-    parser.add_argument("--seconds", type=float, default=10, help="of each phase of freshness")
+    parser.add_argument("--seconds", type=float, default=10, help="of each phase of freshness and profile")
     parser.add_argument("--partitions", type=int, nargs="+", default=[4, 16, 64], help="for partitions")
     parser.add_argument("--groups", type=int, default=100_000, help="for groups")
     parser.add_argument("--keep", default="5m", help="for memory; a minute is 600,000 events")

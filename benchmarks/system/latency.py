@@ -8,7 +8,6 @@ from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import numpy as np
-from confluent_kafka import Producer
 
 from benchmarks.reference.bench import until_counted
 from benchmarks.reference.job import Job
@@ -18,6 +17,7 @@ from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.reader import Place, Reader
 
 TRICKLE = 100
+SETTLE_S = 35  # a learner is stored up to 30 s after its last row
 COUNT = "SELECT count(*) FROM events"
 BY_SITE = "SELECT site, count(DISTINCT user), median(amount) FROM events GROUP BY site"
 
@@ -31,9 +31,10 @@ def freshness(options, broker):
         rate, delays = _delays(rig, TRICKLE, options.seconds)
         # Apart from the delays, because asking for answers costs more than the trickle does.
         records = list(islice(rig.records, int(TRICKLE * options.seconds)))
-        trickle = rig.spent_on(lambda: _send_paced(rig, records, TRICKLE))
+        trickle = rig.spent_on(lambda: rig.send_paced(records, TRICKLE))
         print_row("Trickle", f"{rate:,.0f}", *_percentiles(delays, 50, 99), _load(trickle))
         until_counted(rig.cluster, rig.job, rig.sent)
+        time.sleep(SETTLE_S)
         print_row("Idle", 0, "", "", _load(rig.spent_on(lambda: time.sleep(options.seconds))))
 
 
@@ -78,7 +79,7 @@ def _delays(rig, rate, seconds):
     shown, deadline = np.full(len(records), np.inf), time.monotonic() + seconds + 120
     answers = []
     with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(_send_paced, rig, records, rate)
+        sending = pool.submit(rig.send_paced, records, rate)
         ends = [offsets[partition :: len(partitions)][-1] + 1 for partition in partitions]
         while not answers or any(answers[-1][1].get(p, 0) < ends[p] for p in partitions):
             assert time.monotonic() < deadline, "the events have not shown"
@@ -89,21 +90,6 @@ def _delays(rig, rate, seconds):
     for at, covered in reversed(answers):
         shown[offsets < np.array([covered.get(p, 0) for p in partitions])[number % len(partitions)]] = at
     return len(records) / (sent[-1] - sent[0]), shown - sent
-
-
-def _send_paced(rig, records, rate):
-    """Returns the time at which each was sent."""
-    producer = Producer({"bootstrap.servers": rig.cluster.broker, "queue.buffering.max.messages": 0})
-    sent, step, started = np.empty(len(records)), max(1, int(rate / 100)), time.monotonic()
-    for first in range(0, len(records), step):
-        time.sleep(max(0, started + first / rate - time.monotonic()))
-        sent[first : first + step] = time.monotonic()
-        for number, record in enumerate(records[first : first + step], first):
-            producer.produce(rig.topic, record, partition=number % rig.job.partitions)
-        producer.poll(0)
-    producer.flush()
-    rig.sent += len(records)
-    return sent
 
 
 def _percentiles(values, *shares, digits=2):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 from confluent_kafka import Producer
 
 from benchmarks.reference.bench import cluster_for, unique_name, until_counted
@@ -37,7 +38,11 @@ class Rig:
         self._bursts.init_transactions()
 
     def burst(self, events, **waiting):
-        """Shows workers these events all at once, by a transaction, and returns what counting them took."""
+        """Shows workers these events all at once, and returns what counting them took."""
+        return self.spent_on(self.staged(events, **waiting))
+
+    def staged(self, events, **waiting):
+        """Writes events in a transaction. The result commits it, and waits until they are counted."""
         self._bursts.begin_transaction()
         self.job.send(self._bursts, self.topic, islice(self.records, events))
         self.sent += events
@@ -46,7 +51,21 @@ class Rig:
             self._bursts.commit_transaction()
             until_counted(self.cluster, self.job, self.sent, **waiting)
 
-        return self.spent_on(release)
+        return release
+
+    def send_paced(self, records, rate):
+        """Returns the time at which each was sent."""
+        producer = Producer({"bootstrap.servers": self.cluster.broker, "queue.buffering.max.messages": 0})
+        sent, step, started = np.empty(len(records)), max(1, int(rate / 100)), time.monotonic()
+        for first in range(0, len(records), step):
+            time.sleep(max(0, started + first / rate - time.monotonic()))
+            sent[first : first + step] = time.monotonic()
+            for number, record in enumerate(records[first : first + step], first):
+                producer.produce(self.topic, record, partition=number % self.job.partitions)
+            producer.poll(0)
+        producer.flush()
+        self.sent += len(records)
+        return sent
 
     def spent_on(self, action):
         before, started = [cpu_s(worker.process) for worker in self.workers], time.monotonic()
