@@ -5,7 +5,6 @@ import json
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
-from itertools import product
 from operator import itemgetter
 from pathlib import Path
 from statistics import median
@@ -45,9 +44,10 @@ def race(variation, options, broker):
     usual = options.events if variation == "reference" else options.variation_events
     job = Job(usual * (10 if variation == TENFOLD else 1), **VARIATIONS[variation])
     runs = {name: [] for name in options.contestants}
+    repeated = [name for name in runs if CONTESTANTS[name].repeated and variation != TENFOLD]
     with ExitStack() as stack:
         topic_of = cache(lambda job: stack.enter_context(topic_with(job, broker)))
-        for _, name in product(range(options.repeats), runs):
+        for name in [*runs, *repeated * (options.repeats - 1)]:
             its_job = job if options.same_events else shortened(job, CONTESTANTS[name])
             start_s = start_up(name, broker, options.repeats, job.partitions, job.sketches, job.model)
             runs[name].append({"job": variation} | run(name, its_job, broker, topic_of(its_job), start_s))
@@ -86,7 +86,7 @@ def show(row, ours):
         row["contestant"],
         f"{row['events']:,}",
         *rate_and_ratio("after_start"),
-        " to ".join(f"{rate:,.0f}" for rate in row["range"] if rate),
+        " to ".join(f"{rate:,.0f}" for rate in dict.fromkeys(row["range"]) if rate),
         *rate_and_ratio("whole_process"),
         *(f"{row[seconds]:.1f}" for seconds in ("start_cpu_s", "cpu_s", "wall_s")),
         f"{row['peak_mb']:.0f}",
@@ -98,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=2_000_000, help="in the reference job")
     parser.add_argument("--variation-events", type=int, default=500_000, help=f"in the others but {TENFOLD}")
-    parser.add_argument("--repeats", type=int, default=1, help="runs of each, of which the median is shown")
+    parser.add_argument("--repeats", type=int, default=1, help="runs of ours and its closest peers")
     parser.add_argument("--same-events", action="store_true", help="give slow peers all the events too")
     parser.add_argument("--variations", nargs="+", choices=[*VARIATIONS, "all"], default=["reference"])
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))

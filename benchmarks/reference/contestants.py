@@ -84,12 +84,13 @@ class Contestant(NamedTuple):
     run: Callable
     share: float = 1  # of the events, so that a slow peer ends in time
     text_share: float = 1  # the same with text features, where River leaves Rust for Python
+    repeated: bool = True
 
 
 CONTESTANTS = {
     "sketchwood": Contestant("Sketchwood", sketchwood),
     "loop": Contestant("Hand-written loop, keeps nothing", loop, text_share=1 / 8),
     "quix": Contestant("Quix Streams", quix, text_share=1 / 8),
-    "faust": Contestant("Faust agent", faust, 1 / 32, 1 / 32),
-    "kafka-streams": Contestant("Kafka Streams", kafka_streams),
+    "faust": Contestant("Faust agent", faust, 1 / 32, 1 / 32, repeated=False),
+    "kafka-streams": Contestant("Kafka Streams", kafka_streams, repeated=False),
 }
