@@ -4,6 +4,7 @@ import random
 import re
 import signal
 import sys
+from statistics import median
 
 from confluent_kafka import Producer
 
@@ -12,6 +13,8 @@ from benchmarks.reference.job import Job
 from benchmarks.reference.processes import reap
 from sketchwood.schemas.dead_letters import dead_letter_topic
 from tests.support.broker import real_broker
+
+TURNS = 5
 
 
 def spoiled(value, random):
@@ -49,7 +52,8 @@ def main():
     job = Job(int(sys.argv[1]) if sys.argv[1:] else 2_000_000)
     with real_broker() as broker:
         start_s = min(worker_cpu_s(Job(1024), broker, 0) for _ in range(2))  # the first may compile
-        clean, damaged = (job.events / (worker_cpu_s(job, broker, share) - start_s) for share in (0, 0.01))
+        turns = [[worker_cpu_s(job, broker, share) for share in (0, 0.01)] for _ in range(TURNS)]
+    clean, damaged = (job.events / (median(runs) - start_s) for runs in zip(*turns, strict=True))
     print("| Records | Events a CPU-second, after start-up | Share |\n|---|--:|--:|")
     print(f"| All good | {clean:,.0f} | 1.00 |\n| 1% unreadable | {damaged:,.0f} | {damaged / clean:.2f} |")
 

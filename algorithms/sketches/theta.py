@@ -16,6 +16,7 @@ ALL = 2**63 - 1  # theta while every hash is kept
 SEED_HASH = 0x93CC
 _ALL_BYTES = ALL.to_bytes(8, "little")
 _AT_ONCE = 1 << 18  # bytes of images that are sorted together before theta is lowered
+_FEW_IMAGES = 16  # up to here a merge sort, which finds their ordered runs, is the faster
 
 
 class ThetaSketch(Sketch):
@@ -142,7 +143,7 @@ def _smallest(images: Sequence[bytes], size: int, theta: int | None = None) -> b
     last = (min(map(theta_of, images)) if theta is None else theta).to_bytes(8, "little")
     hashes = np.frombuffer(bytearray().join([*images, last]), np.uint64)
     limit = hashes[-1]
-    hashes.sort()
+    hashes.sort(kind="stable" if len(images) <= _FEW_IMAGES else None)
     hashes = hashes[: hashes.searchsorted(limit) + 1]
     below: Hashes = hashes[:-1][hashes[:-1] != hashes[1:]]
     return below[: size + 1].tobytes() if len(below) > size else below.tobytes() + last

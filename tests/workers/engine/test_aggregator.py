@@ -14,6 +14,7 @@ from sketchwood.workers.engine.aggregate.restore import restore_aggregate
 from sketchwood.workers.engine.global_view import GlobalView
 from sketchwood.workers.engine.ingest import Arrival, Source, restore_task
 from sketchwood.workers.engine.store.checkpoint import checkpoint
+from sketchwood.workers.engine.store.pacer import Pacer
 from sketchwood.workers.query import answer
 from tests.support.engine import batch_of
 from tests.support.simulation import MemoryDisk
@@ -97,3 +98,14 @@ def test_levels_tile_a_range_once_with_closed_cells_that_cross_no_step(start, le
         assert step is None or step * MINUTE % spans[level] == 0
         tiled = last
     assert tiled == end
+
+
+def test_a_due_checkpoint_waits_one_interval_at_most_for_the_rest_of_a_partitions_snapshots():
+    *_, snapshots, progress = next(three_checkpoints())
+    task, pacer = restore_aggregate(ROLLUP, Notebook(), 0, bytes(8)), Pacer(1, 0)
+    task.receive(0, snapshots)
+    assert [pacer.is_due([task], now, behind=False) for now in (5, 5.9, 6)] == [False, False, True]
+    pacer.record(6, 6)
+    assert not pacer.is_due([task], 8, behind=False)
+    task.receive(1, progress)
+    assert pacer.is_due([task], 8, behind=False)

@@ -25,6 +25,11 @@ class AggregateTask(Task):
         self.horizon = marker.horizon if marker else None
         self.state = STATE_FORMAT.decode(marker.state) if marker else AggregateState()
         self._arrived: defaultdict[bytes, dict[int, Snapshot]] = defaultdict(dict)
+        self._unreported: set[int] = set()  # partitions that are in the middle of a checkpoint
+
+    @property
+    def expects_more(self) -> bool:
+        return bool(self._unreported)
 
     def receive(self, offset: int, record: bytes) -> None:
         if offset >= self.offset:
@@ -39,6 +44,7 @@ class AggregateTask(Task):
 
     async def write_changes(self, now: int, final: bool) -> None:
         arrivals, self._arrived, self.unsaved_bytes = self._arrived, defaultdict(dict), 0
+        self._unreported.clear()
         oldest = keys.EARLIEST if self.horizon is None else self.horizon
         cells = sorted(cell for cell in arrivals if keys.start_of(cell) >= oldest)
         families = self.ledger.find_families(list(map(keys.parts_of, cells)))
@@ -63,9 +69,11 @@ class AggregateTask(Task):
                     self._read(whole)
             case Snapshots() as snapshots if self.state.is_from_the_same_topic(snapshots.topic_id):
                 self._keep_newest(snapshots)
+                self._unreported.add(snapshots.partition)
                 self.unsaved_bytes += len(data) + BYTES_A_CELL * len(snapshots.cells)
             case Progress() as progress if self.state.is_from_the_same_topic(progress.topic_id):
                 self.state.hear(progress)
+                self._unreported.discard(progress.partition)
                 if progress.horizon is not None and (self.horizon is None or progress.horizon > self.horizon):
                     self.horizon = progress.horizon
 

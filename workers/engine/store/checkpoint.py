@@ -17,6 +17,11 @@ class Task(ABC):
     input_end: int = 0  # of its partition, when last seen
     unsaved_bytes: int = 0  # roughly the memory that a checkpoint would free
 
+    @property
+    def expects_more(self) -> bool:
+        """Whether records that change the same cells again are known to be on their way."""
+        return False
+
     @abstractmethod
     async def write_changes(self, now: int, final: bool) -> None:
         """Write and send each changed cell. Unless `final`, what is costly to store may wait."""
