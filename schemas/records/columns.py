@@ -1,6 +1,7 @@
 """Applies a field's rule to raw values of any mix of kinds."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -33,7 +34,7 @@ class Column(NamedTuple):
 def read_column(raw: Raw, rule: Rule, missing: tuple[str, ...] = ()) -> Column:
     """`missing` lists the user's own spellings of no value."""
     if isinstance(raw, Mixed):
-        return _read_mixed(raw, rule, missing)
+        return _read_mixed([raw], rule, missing)[0]
     if isinstance(raw, Rare):
         return _read_as_text(raw, rule, missing)
     if isinstance(raw, list):
@@ -43,18 +44,37 @@ def read_column(raw: Raw, rule: Rule, missing: tuple[str, ...] = ()) -> Column:
     return _read_plain(plain, rule, missing)
 
 
-def _read_mixed(raw: Mixed, rule: Rule, missing: tuple[str, ...]) -> Column:
-    parts: list[pa.Array] = []
-    unfit: dict[int, object] = {}  # by place
-    for part in raw.parts:
-        column, before = read_column(part, rule, missing), sum(map(len, parts))
-        unfit |= {before + index: value for index, value in column.unfit.items()}
-        parts.append(column.values)
-    values = pa.concat_arrays(parts)
-    is_unfit = np.zeros(len(values), np.bool_)
+def read_columns(raws: Sequence[Raw], rule: Rule, missing: tuple[str, ...]) -> list[Column]:
+    mixed = [raw for raw in raws if isinstance(raw, Mixed)]
+    together = iter(_read_mixed(mixed, rule, missing) if mixed else ())
+    return [next(together) if isinstance(raw, Mixed) else read_column(raw, rule, missing) for raw in raws]
+
+
+def _read_mixed(raws: Sequence[Mixed], rule: Rule, missing: tuple[str, ...]) -> list[Column]:
+    """Several columns at once, because a few stray values cost as much to read as thousands."""
+    alike: defaultdict[object, list[Any]] = defaultdict(list)
+    for raw in raws:
+        for part in raw.parts:
+            alike[part.type if isinstance(part, pa.Array) else object()].append(part)
+    read: list[pa.Array] = []
+    unfit: dict[int, object] = {}  # by place in all that is read
+    spans, end = {}, 0
+    for parts in alike.values():
+        whole = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
+        column, start = read_column(whole, rule, missing), end
+        unfit |= {start + index: value for index, value in column.unfit.items()}
+        read.append(column.values)
+        end += len(whole)
+        for part in parts:
+            spans[id(part)] = np.arange(start, start + len(part))
+            start += len(part)
+    values, is_unfit, columns = pa.concat_arrays(read), np.zeros(end, np.bool_), []
     is_unfit[list(unfit)] = True
-    rows = np.flatnonzero(is_unfit[raw.places]).tolist() if unfit else []
-    return Column(values.take(raw.places), {row: unfit[raw.places[row]] for row in rows})
+    for raw in raws:
+        places = np.concatenate([spans[id(part)] for part in raw.parts])[raw.places]
+        rows = np.flatnonzero(is_unfit[places]).tolist() if unfit else []
+        columns.append(Column(values.take(places), {row: unfit[places[row]] for row in rows}))
+    return columns
 
 
 def _read_as_text(rare: list[Any], rule: Rule, missing: tuple[str, ...]) -> Column:

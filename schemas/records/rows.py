@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
-from sketchwood.schemas.records.columns import read_column
+from sketchwood.schemas.records.columns import Column, read_columns
 from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.times import OPEN_ORDER, time_rule
 from sketchwood.schemas.records.values import RULES, Rule
@@ -39,7 +39,12 @@ class RowReader:
         wanted = [(field, RULES[kind]) for field, kind in self._stream.fields.items()]
         if times is None:
             wanted.append((self._stream.time_column, self._time_rule))
-        columns = [self._values(field, rule, raw[field], problems) for field, rule in wanted]
+        read: dict[tuple[str, Rule], Column] = {}
+        for rule in dict.fromkeys(rule for _, rule in wanted):
+            alike = [each for each in wanted if each[1] is rule]
+            raws = [raw[field] for field, _ in alike]
+            read.update(zip(alike, read_columns(raws, rule, self._stream.missing), strict=True))
+        columns = [self._values(*each, read[each], problems) for each in wanted]
         if times is None:
             times = self._times(columns.pop(), problems)
         table = pa.record_batch(columns, list(self._stream.fields)) if columns else _no_columns(len(offsets))
@@ -50,8 +55,7 @@ class RowReader:
         rows = np.flatnonzero(accepted)
         return Batch(table.take(rows) if columns else table[: len(rows)], times[rows], offsets[rows])
 
-    def _values(self, field: str, rule: Rule, raw: Raw, problems: Problems) -> pa.Array:
-        column = read_column(raw, rule, self._stream.missing)
+    def _values(self, field: str, rule: Rule, column: Column, problems: Problems) -> pa.Array:
         if column.unfit or column.values.null_count < len(column.values):
             self.never_seen.discard(field)
         for row, value in column.unfit.items():

@@ -73,7 +73,7 @@ class _Times:
             stated = self._from_day_numbers if self._pattern == DAY_NUMBERS else self._from_pattern
             times = _first_reading(to_text(values), stated, partial(self._from_iso, _ZONED))
         elif values.type == pa.string():
-            times = _first_reading(values, self._from_uniform_iso, self._from_epochs, self._from_spellings)
+            times = _first_reading(values, self._from_uniform_iso, self._from_other_text)
         else:
             times = self._from_epochs(values)
         return _in_range(times)
@@ -121,6 +121,11 @@ class _Times:
                 except pa.ArrowInvalid:
                     return self._from_iso(kind, texts)
         return pa.nulls(len(texts), pa.int64())
+
+    def _from_other_text(self, texts: pa.Array) -> pa.Array:
+        if not pc.match_substring_regex(texts, r"\p{N}").true_count:  # only words, such as "unknown"
+            return pa.nulls(len(texts), pa.int64())
+        return _first_reading(texts, self._from_epochs, self._from_spellings)
 
     def _from_iso(self, kind: pa.DataType, texts: pa.Array) -> pa.Array:
         return self._from_timestamps(cast_matching(texts, _ISO_ZONED if kind.tz else _ISO_LOCAL, kind))

@@ -113,6 +113,14 @@ def test_a_records_fate_does_not_depend_on_its_neighbours(kind, few, many):
     assert fates(read(kind, values)) == dict(enumerate(alone[: len(few)] + alone[len(few) :] * 6))
 
 
+@given(st.sampled_from(list(RULES)), st.lists(st.tuples(*[st.integers(0, 99) | ANY_VALUE] * 3), max_size=12))
+def test_fields_of_one_type_keep_their_own_stray_values(kind, rows):
+    stream = stream_of(dict.fromkeys("xyz", kind))
+    records = [dict(zip("xyz", row, strict=True)) for row in rows]
+    alone = [fates(decode(stream, [record]))[0] for record in records]
+    assert fates(decode(stream, records)) == dict(enumerate(alone))
+
+
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
 def test_numbers_in_text_are_read_as_python_reads_them(numbers):
     assert read("number", [*map(repr, numbers), "bad"]).batch.columns["x"].to_pylist() == numbers
