@@ -14,6 +14,7 @@ from benchmarks.reference.processes import reap
 from sketchwood.schemas.dead_letters import dead_letter_topic
 from tests.support.broker import real_broker
 
+SHARES = (0, 0.01)
 TURNS = 5
 
 
@@ -51,9 +52,12 @@ def worker_cpu_s(job, broker, share):
 def main():
     job = Job(int(sys.argv[1]) if sys.argv[1:] else 2_000_000)
     with real_broker() as broker:
-        start_s = min(worker_cpu_s(Job(1024), broker, 0) for _ in range(2))  # the first may compile
-        turns = [[worker_cpu_s(job, broker, share) for share in (0, 0.01)] for _ in range(TURNS)]
-    clean, damaged = (job.events / (median(runs) - start_s) for runs in zip(*turns, strict=True))
+        worker_cpu_s(Job(1024), broker, 0)  # it may compile
+        start_s = [median(worker_cpu_s(Job(1024), broker, share) for _ in range(3)) for share in SHARES]
+        turns = [[worker_cpu_s(job, broker, share) for share in SHARES] for _ in range(TURNS)]
+    clean, damaged = (
+        job.events / (median(runs) - start) for start, *runs in zip(start_s, *turns, strict=True)
+    )
     print("| Records | Events a CPU-second, after start-up | Share |\n|---|--:|--:|")
     print(f"| All good | {clean:,.0f} | 1.00 |\n| 1% unreadable | {damaged:,.0f} | {damaged / clean:.2f} |")
 
