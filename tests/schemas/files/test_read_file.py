@@ -112,7 +112,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, variant):
         (CLEAN.replace("1234.5", '"1,234"'), "is ambiguous.*--decimal"),
         (json.dumps(ROWS, indent=2), "not JSON Lines"),
         (b"PK\3\4", "workbook"),
-        (gzip.compress(CLEAN.encode())[:-20], "(?i)data: .*truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "(?i)data: .*truncated"),  # a test id must not vary
         (parquet(TABLE)[:-20], "data: .*Parquet"),
         ("ts,user_id,spent\n" + "x" * 20_000_000, "a line is longer"),
     ],
