@@ -58,6 +58,7 @@ class Snapshots(msgspec.Struct, tag=1):
     topic_id: str
     cells: list[Snapshot]
     opening: bool  # the first record of a checkpoint that sends every cell there is
+    offset: int = 0  # that their checkpoint reaches
 
 
 class Progress(msgspec.Struct, tag=2):
@@ -72,6 +73,7 @@ class Progress(msgspec.Struct, tag=2):
     tally: Tally
     sent_at: int
     end: int = 0  # of the partition, so that `end - offset` is the lag
+    backfilling: bool = False  # it has not reached where the partition ended when the worker took it up
 
 
 class Chunk(msgspec.Struct, tag=3):
@@ -96,18 +98,27 @@ def chunks_of(data: bytes) -> list[bytes]:
 
 
 def encode_snapshots(
-    snapshots: Iterable[Snapshot], *, partition: int, topic_id: str, offset: int, writer: bytes, opening: bool
+    snapshots: Iterable[Snapshot],
+    *,
+    partition: int,
+    topic_id: str,
+    offset: int,
+    writer: bytes,
+    opening: bool,
+    chunk_offset: int | None = None,
 ) -> Iterator[bytes]:
     """Merge records, each under the size limit. Small cells share a record, because records cost time."""
     for number, cells in enumerate(_bundles(snapshots, even_if_empty=opening)):
-        record = MERGE_FORMAT.encode(Snapshots(partition, topic_id, cells, opening and number == 0))
+        record = MERGE_FORMAT.encode(Snapshots(partition, topic_id, cells, opening and number == 0, offset))
         pieces = chunks_of(record)
         if len(pieces) == 1:
             yield record
             continue
         parcel = writer + number.to_bytes(4)
         for index, piece in enumerate(pieces):
-            yield MERGE_FORMAT.encode(Chunk(partition, offset, parcel, index, len(pieces), piece))
+            yield MERGE_FORMAT.encode(
+                Chunk(partition, chunk_offset or offset, parcel, index, len(pieces), piece)
+            )
 
 
 def _bundles(snapshots: Iterable[Snapshot], even_if_empty: bool) -> Iterator[list[Snapshot]]:

@@ -5,7 +5,8 @@ from typing import Any
 
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.snapshots import JoinTally
-from sketchwood.workers.engine.global_view import GlobalView, left_out
+from sketchwood.workers.engine.coverage import left_out
+from sketchwood.workers.engine.global_view import GlobalView
 from sketchwood.workers.engine.models import kind_of
 
 _JOIN_COUNTS = ("waiting_rows", "waiting_labels", "expired_rows", "unmatched_labels", "rows_without_id")

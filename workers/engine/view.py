@@ -1,7 +1,7 @@
 """What queries read: the global cells and models, as of the aggregator's last checkpoint."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
@@ -24,6 +24,10 @@ class Coverage:
     horizon: int | None  # buckets that start before this have expired
     span: tuple[int, int] | None  # from the first live bucket's start to the last one's end
     warnings: Sequence[str]  # for every answer from this definition
+    # At most this many records are known to be still uncounted, so that no value is exact. Infinite if
+    # their number is not known. A worker that only trails live input by a checkpoint has none.
+    unread: float = 0
+    first_offsets: Mapping[int, int] = field(default_factory=dict)  # by partition: where counting began
 
 
 class View(Protocol):

@@ -45,13 +45,13 @@ class AggregateJob(Job[AggregateTask]):
         return [Place(self.layout.merge, slot)] if in_use else []
 
     def restore(
-        self, place: Place, first_offset: int, journal: Journal, slot: int, writer: bytes
+        self, place: Place, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
     ) -> list[AggregateTask]:
         definitions = [d for d in self.pipeline.definitions if merge_partition(d.id) == slot]
         tasks = [restore_aggregate(definition, journal, slot, writer) for definition in definitions]
         for task in tasks:
             if task.ledger.marker is None:
-                task.state.merge_topic_id, task.offset = self._merge_topic_id, first_offset
+                task.state.merge_topic_id, task.offset = self._merge_topic_id, bounds[0]
         return tasks
 
     def skip_lost(self, task: AggregateTask, place: Place, first_offset: int) -> None:

@@ -80,12 +80,13 @@ class IngestJob(Job[IngestTask]):
         return [Place(topic.name, p) for topic in topics for p in range(slot, topic.partitions, slots)]
 
     def restore(
-        self, place: Place, first_offset: int, journal: Journal, slot: int, writer: bytes
+        self, place: Place, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
     ) -> list[IngestTask]:
         topic, changelog = self._inputs[place.topic], self._changelog
         assert topic is not None
+        first, end = bounds
         source = Source(
-            place.partition, topic.partitions, topic.id, first_offset, changelog.partitions, changelog.id
+            place.partition, topic.partitions, topic.id, first, changelog.partitions, changelog.id, end
         )
         users = [
             user for s in self._streams if s.topic == place.topic for user in self.pipeline.users_of(s.name)

@@ -53,8 +53,9 @@ class Job(ABC, Generic[T]):
 
     @abstractmethod
     def restore(
-        self, place: Place, first_offset: int, journal: Journal, slot: int, writer: bytes
-    ) -> list[T]: ...
+        self, place: Place, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
+    ) -> list[T]:
+        """`bounds` are the partition's first offset, and the one after its last."""
 
     @abstractmethod
     def skip_lost(self, task: T, place: Place, first_offset: int) -> None:

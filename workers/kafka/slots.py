@@ -68,7 +68,7 @@ class Slots(Generic[T]):
         writer = os.urandom(8)
         self._by_slot[slot] = {
             place: restored.get(place)
-            or self._job.restore(place, reader.bounds(place)[0], self._journal, slot, writer)
+            or self._job.restore(place, reader.bounds(place), self._journal, slot, writer)
             for place in self._job.places(slot, self._changelog.partitions)
         }
 

@@ -23,6 +23,7 @@ class AggregateState(msgspec.Struct):
     opened: list[int] = []  # partitions whose first snapshots of all have been read
     waiting: list[Chunk] = []
     newest: int | None = None  # the start of the latest bucket
+    ahead: dict[int, int] = {}  # by partition: the highest offset that a snapshot has come from
 
     def is_from_the_same_topic(self, topic_id: str) -> bool:
         if self.topic_id is None:

@@ -79,6 +79,7 @@ class AggregateTask(Task):
 
     def _keep_newest(self, snapshots: Snapshots) -> None:
         partition = snapshots.partition
+        self.state.ahead[partition] = max(self.state.ahead.get(partition, 0), snapshots.offset)
         if snapshots.opening and partition not in self.state.opened:
             self.state.opened.append(partition)
         for snapshot in snapshots.cells:

@@ -30,6 +30,7 @@ class Source:
     first_offset: int = 0  # the oldest that the topic still has
     join_partitions: int = 1
     changelog_id: str = ""
+    end_offset: int = 0  # when the worker took it up
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class IngestState(msgspec.Struct):
                 partitions=source.partitions,
                 tally=self.tally,
                 sent_at=sent_at,
-                end=max(offset, end),
+                end=max(offset, end, source.end_offset),
+                backfilling=offset < source.end_offset,
             )
         )
 

@@ -92,7 +92,8 @@ class Resend:
             self._snapshots(definition, ledger),
             partition=partition,
             topic_id=state.topic_id,
-            offset=_CHUNK_OFFSET,
+            offset=ledger.marker.offset,
+            chunk_offset=_CHUNK_OFFSET,
             writer=os.urandom(8),
             opening=True,
         ):

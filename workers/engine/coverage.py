@@ -1,0 +1,73 @@
+"""How much of its input a rollup or model has counted, as the partitions' reports tell it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from sketchwood.schemas.definitions import Definition, StreamUser
+from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.errors import LostDataError
+from sketchwood.schemas.snapshots import Progress, Tally
+from sketchwood.workers.engine.aggregate.state import AggregateState
+from sketchwood.workers.engine.view import Coverage
+
+
+def input_coverage(definition: Definition, state: AggregateState, partitions: int, now: int) -> Coverage:
+    _refuse_if_short(definition, state)
+    reports = {partition: heard.latest for partition, heard in sorted(state.heard.items())}
+    missing = [p for p in range(max(state.partitions, partitions)) if p not in reports]
+    warnings = [] if reports else [f"{definition} has counted nothing yet: no partition has reported."]
+    if backlog := sum(report.end - report.offset for report in reports.values() if report.backfilling):
+        warnings.append(f"{definition} is catching up, and has {backlog:,} records still to read.")
+    warnings += left_out(definition, [report.tally for report in reports.values()])
+    oldest = min((report.sent_at for report in reports.values()), default=None)
+    unread = sum(_unread(report, state.ahead.get(partition, 0)) for partition, report in reports.items())
+    return Coverage(
+        offsets={partition: report.offset for partition, report in reports.items()},
+        missing=missing,
+        age_s=None if oldest is None else max(0.0, (now - oldest) / SECOND),
+        horizon=None,
+        span=None,
+        warnings=warnings,
+        unread=math.inf if missing or not reports else unread,
+        first_offsets={partition: report.tally.first_offset for partition, report in reports.items()},
+    )
+
+
+def _unread(report: Progress, snapshots_from: int) -> int:
+    """Snapshots from past the report are half a checkpoint: only some cells have those records."""
+    return max(report.end if report.backfilling else report.offset, snapshots_from) - report.offset
+
+
+def _refuse_if_short(definition: Definition, state: AggregateState) -> None:
+    if state.mixed_topics:
+        raise LostDataError(
+            f'{definition}: topic "{definition.stream.topic}" was deleted and created again, so the stored '
+            "state is of other records. Start over with `sketchwood reset`."
+        )
+    if state.mixed_histories:
+        raise LostDataError(
+            f"{definition}: the ingest changelog was lost, and the topic no longer has the records that it "
+            "had counted. Start over with `sketchwood reset`."
+        )
+    if short := sorted(partition for partition, heard in state.heard.items() if heard.since > 0):
+        raise LostDataError(
+            f"{definition}: the aggregator missed snapshots of partitions {short}, so answers would be too "
+            "small. Send them again with `sketchwood resend`."
+        )
+
+
+def left_out(definition: StreamUser, tallies: Sequence[Tally]) -> Iterator[str]:
+    name = definition.stream.name
+    if lost := sum(tally.lost for tally in tallies):
+        yield f"{lost:,} offsets of {name} left the topic before they were read, and are not counted."
+    if rejected := sum(tally.rejected for tally in tallies):
+        yield f"{rejected:,} records of {name} could not be read, and are not counted."
+    if too_late := sum(tally.too_late for tally in tallies):
+        yield f"{too_late:,} rows of {name} came after their bucket had expired (too_late)."
+    if firsts := [t.first_time for t in tallies if t.first_offset and t.first_time is not None]:
+        since = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=max(firsts))
+        yield (
+            f"{definition} counts from {since:%Y-%m-%d %H:%M:%S} UTC: "
+            "the topic no longer had earlier records when it began."
+        )
