@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, ClusterMetadata, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
 from sketchwood.schemas.errors import SketchwoodError
@@ -37,7 +37,7 @@ class Topics:
             cluster = self.admin.list_topics(name, timeout=TIMEOUT_S)
             if problem := cluster.topics[name].error:
                 raise KafkaException(problem)
-            if cluster.controller_id not in cluster.brokers:  # the embedded broker, which has no admin API
+            if _is_embedded(cluster):
                 return Topic(name, "", len(cluster.topics[name].partitions))
             request = self.admin.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT_S)
             found = request[name].result()
@@ -46,6 +46,22 @@ class Topics:
                 return None
             raise self.failure(f'look up topic "{name}"', error) from error
         return Topic(name, str(found.topic_id), len(found.partitions))
+
+    def settings(self, name: str) -> Mapping[str, str]:
+        """A topic's configuration. Empty if the topic is absent, or the broker or an ACL does not tell."""
+        resource = ConfigResource(ResourceType.TOPIC, name)
+        try:
+            if _is_embedded(self.admin.list_topics(name, timeout=TIMEOUT_S)):
+                return {}
+            found = self.admin.describe_configs([resource], request_timeout=TIMEOUT_S)[resource].result()
+        except KafkaException as error:
+            if error.args[0].code() in (
+                KafkaError.TOPIC_AUTHORIZATION_FAILED,
+                KafkaError.UNKNOWN_TOPIC_OR_PART,
+            ):
+                return {}
+            raise self.failure(f'read the settings of topic "{name}"', error) from error
+        return {key: entry.value for key, entry in found.items() if entry.value is not None}
 
     def names(self) -> list[str]:
         try:
@@ -80,3 +96,8 @@ class Topics:
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._last_error = error
+
+
+def _is_embedded(cluster: ClusterMetadata) -> bool:
+    """Whether this is the embedded broker, which has no controller and so no admin API."""
+    return cluster.controller_id not in cluster.brokers
