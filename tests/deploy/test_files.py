@@ -19,8 +19,8 @@ def test_the_image_pins_each_dependency_within_its_range():
     lines = (DEPLOY / "constraints.txt").read_text().splitlines()
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
     ranges = {each.name: each.specifier for each in map(Requirement, PROJECT["dependencies"])}
-    assert pins.keys() == ranges.keys()
-    assert [name for name, version in pins.items() if version not in ranges[name]] == []
+    assert pins.keys() == ranges.keys() | {"cramjam"}
+    assert [name for name, allowed in ranges.items() if pins[name] not in allowed] == []
 
 
 def test_the_charts_defaults_are_this_version_and_a_valid_pipeline():
