@@ -1,4 +1,7 @@
-"""Which partition each row goes to: the same for `run` and `send`, and for a row and its late label."""
+"""Which partition each row goes to in `run`, and in a join topic, where a row meets its late label.
+
+Stored state depends on this hash: keyed models and waiting rows are kept by partition.
+"""
 
 from collections.abc import Iterator
 from zlib import crc32
@@ -12,7 +15,7 @@ from sketchwood.schemas.records.values import to_text
 
 
 def partitions_of(batch: Batch, count: int, key: str | None = None) -> NDArray[np.int64]:
-    """By the CRC-32 of the key's text, which is librdkafka's default too. Rows with no key go in turn."""
+    """By the CRC-32 of the key's text. Rows with no key go in turn."""
     turns = batch.offsets
     if key is not None and count > 1:
         keys = to_text(batch.columns[key]).dictionary_encode()

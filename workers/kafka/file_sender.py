@@ -11,6 +11,7 @@ from sketchwood.workers.kafka.layout import LARGEST_RECORD
 from sketchwood.workers.kafka.topics import BrokerError
 
 _DELIVERY_TIMEOUT_MS = 60_000
+_BY_PARTITIONER = -1
 
 
 class FileSender:
@@ -23,6 +24,7 @@ class FileSender:
                 "enable.idempotence": True,
                 "compression.type": compression,
                 "linger.ms": 50,
+                "partitioner": "murmur2_random",  # as Java's clients
                 "message.timeout.ms": _DELIVERY_TIMEOUT_MS,
                 "message.max.bytes": LARGEST_RECORD,  # the topic's own limit decides
                 "queue.buffering.max.kbytes": 64 * 1024,
@@ -32,11 +34,21 @@ class FileSender:
         )
 
     def send(
-        self, topic: str, records: Iterable[tuple[bytes | None, bytes, Any]], partitions: Iterable[int]
+        self,
+        topic: str,
+        records: Iterable[tuple[bytes | None, bytes | None, Any]],
+        partitions: Iterable[int],
+        *,
+        by_key: bool = False,
     ) -> None:
-        """Raises soon after a record has failed, so that no more of the file follows it."""
+        """With `by_key`, `partitions` holds only for records that have no key.
+
+        Raises soon after a record has failed, so that no more of the file follows it.
+        """
         produce = self._producer.produce
         for (key, value, headers), partition in zip(records, partitions, strict=True):
+            if by_key and key is not None:
+                partition = _BY_PARTITIONER
             while True:
                 try:
                     produce(topic, value, key, partition, headers=headers)

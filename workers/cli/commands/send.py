@@ -1,11 +1,14 @@
 import sys
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from sketchwood.workers.cli.file_input import FilesArgument, KeyOption, reads_files, stream_files
 from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.cli.options import Broker, PipelinePath
+
+if TYPE_CHECKING:
+    from sketchwood.schemas.stream import Stream
 
 app = typer.Typer()
 
@@ -48,11 +51,19 @@ def send(
     sender = FileSender(connection, compression)
     try:
         for stream, file in inputs:
-            topic = topics[stream.name]
+            topic, by_key = topics[stream.name], _goes_by_record_key(stream, key)
             for chunk in reader.read(stream, file):
                 places = partitions_of(chunk.batch, topic.partitions, key).tolist()
-                sender.send(topic.name, encoders[stream.name].encode(chunk.batch), places)
+                sender.send(topic.name, encoders[stream.name].encode(chunk.batch), places, by_key=by_key)
     finally:
         sender.finish()
         names = ", ".join(dict.fromkeys(topic.name for topic in topics.values()))
         print(f"Sent {sender.produced:,} records to {names}.", file=sys.stderr)
+
+
+def _goes_by_record_key(stream: "Stream", key: str | None) -> bool:
+    """Not if the stream fills the record's key from other fields than `key`, which must stay together."""
+    from sketchwood.schemas.stream import KEY
+
+    paths_in_key = {path for path in stream.inputs.values() if path.partition(".")[0] == KEY}
+    return key is None or paths_in_key <= {stream.inputs[key]}
