@@ -37,6 +37,10 @@ class DeadLetter(NamedTuple):
     missed_by: frozenset[bytes]  # the names of the ingest tasks that went on without it
     original: Outgoing
 
+    def stored(self) -> Outgoing:
+        """As it is on the dead-letter topic."""
+        return _stored(self.origin, self.reason, self.missed_by, *self.original)
+
     def copy(self) -> Outgoing:
         """The original, marked so that only the tasks that missed it count it."""
         headers = [header for header in self.original.headers if header[0] != COPY_HEADER]
@@ -56,11 +60,20 @@ def to_dead_letter(
     stream: Stream, partition: int, record: Record, reason: str, missed_by: Iterable[bytes] = ()
 ) -> Outgoing:
     """The record's own key, value and headers, then headers that say where it was and what is wrong."""
-    headers = record.headers() or []
     origin = Origin(stream.name, stream.topic, partition, record.offset(), record.timestamp()[1])
+    return _stored(origin, reason, missed_by, record.key(), record.value(), record.headers() or [])
+
+
+def _stored(
+    origin: Origin,
+    reason: str,
+    missed_by: Iterable[bytes],
+    key: bytes | None,
+    value: bytes | None,
+    headers: Iterable[tuple[str, bytes | None]],
+) -> Outgoing:
     facts = [*(str(fact).encode() for fact in origin), reason.encode(errors="replace")[:_REASON_BYTES]]
-    ours = zip(_NAMES, [*facts, listed(missed_by)], strict=True)
-    return Outgoing(record.key(), record.value(), [*headers, *ours])
+    return Outgoing(key, value, [*headers, *zip(_NAMES, [*facts, listed(missed_by)], strict=True)])
 
 
 def from_dead_letter(record: Record) -> DeadLetter | None:

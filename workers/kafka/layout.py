@@ -26,7 +26,9 @@ MERGE_SETTINGS = {
     "max.message.bytes": str(8 * _MIB),
 }
 LARGEST_RECORD = 100 * _MIB  # a broker's default limit on a request
-DEAD_LETTER_SETTINGS = {"cleanup.policy": "delete", "max.message.bytes": str(LARGEST_RECORD)}
+KEPT_FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1"}
+DEAD_LETTER_SETTINGS = {"cleanup.policy": "delete", "max.message.bytes": str(LARGEST_RECORD)} | KEPT_FOR_EVER
+RECEIPT_SETTINGS = {"cleanup.policy": "compact"}
 JOIN_SETTINGS = {
     "cleanup.policy": "delete",
     "retention.ms": str(7 * 24 * 3600 * 1000),

@@ -6,7 +6,10 @@ import pytest
 from confluent_kafka import Producer
 
 from sketchwood.schemas.dead_letters import to_dead_letter
+from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import load_pipeline
+from sketchwood.workers.kafka.admin.dead_letters import DeadLetters
+from sketchwood.workers.kafka.connection import Connection
 from tests.support.commands import invoke
 from tests.support.records import record
 
@@ -111,3 +114,79 @@ def test_repeats_are_sent_once_and_a_record_too_large_holds_up_no_other(cluster)
     assert "Sent 2 again" in said
     sent = consumed_once_there_are(cluster, stream.topic, 2)
     assert [json.loads(each.value())["code"] for each in sent] == ["a", "\x1b[2J"]
+
+
+def post(cluster, letters):
+    """Each is (offset, key, reason), of a record that the pipeline can now read."""
+    stream, topic = load_pipeline(cluster.file).streams["visits"], f"{cluster.name}.dead-letters"
+    cluster.topics.ensure(topic, 1)
+    producer = Producer({"bootstrap.servers": cluster.broker})
+    for offset, key, reason in letters:
+        letter = to_dead_letter(stream, 0, record({"code": "old"}, offset, key=key), reason, [b"x"])
+        producer.produce(topic, letter.value, letter.key, headers=letter.headers)
+    producer.flush()
+
+
+@pytest.mark.parametrize("policy", ["compact", "compact,delete"])
+def test_nothing_is_sent_again_to_a_compacted_topic(cluster, policy):
+    topic = f"{cluster.name}.visits"
+    cluster.define(FIXED)
+    cluster.topics.ensure(topic, 1, {"cleanup.policy": policy})
+    producer = Producer({"bootstrap.servers": cluster.broker})
+    old = b'{"code": "old"}'
+    written = [(b"changed", old), (b"deleted", old), (b"changed", b'{"code": "new"}'), (b"deleted", None)]
+    for key, value in written:
+        producer.produce(topic, value, key)
+    producer.flush()
+    post(cluster, [(0, b"changed", "why"), (1, b"deleted", "why")])
+    said = dead_letters(cluster, "--resend")
+    assert "Sent 0 again. Left waiting: 2." in said
+    assert "is compacted" in said
+    assert [(each.key(), each.value()) for each in cluster.consume(topic)] == written
+
+
+def test_dropping_deletes_the_letters_dealt_with_and_leaves_one_of_each_other(cluster):
+    def drop(*options):
+        return json.loads(dead_letters(cluster, "--json", *options))
+
+    def in_status():
+        status = invoke("status", cluster.file, "--broker", cluster.broker, "--json").stdout
+        return json.loads(status)["dead_letters"]
+
+    cluster.define(FIXED)
+    cluster.topics.ensure(f"{cluster.name}.visits", 1)
+    post(cluster, [(0, b"sent", "why")])
+    assert "Sent 1 again" in dead_letters(cluster, "--resend")
+    consumed_once_there_are(cluster, f"{cluster.name}.dead-letters-resent", 1)
+    post(
+        cluster,
+        [(1, b"kept", "not JSON"), (2, b"a", "no time"), (1, b"kept", "not JSON"), (3, b"b", "no time")],
+    )
+    kept = dead_letters(cluster, "--records").splitlines()[0]
+
+    for mistaken in ("visits: no tme", ""):
+        with pytest.raises(SketchwoodError, match="nothing was dropped"):
+            drop("--drop", "visits: not JSON", "--drop", mistaken)
+    assert in_status() == 5
+    assert drop("--drop-resent") == {"waiting": 3, "dropped": 0, "dropped_resent": 1}
+    assert in_status() == 3
+    assert drop("--drop", "visits: no time") == {"waiting": 1, "dropped": 2, "dropped_resent": 0}
+    assert in_status() == 1
+    assert dead_letters(cluster, "--records").splitlines() == [kept]
+
+    post(cluster, [(0, b"sent", "why")])  # a late repeat, whose receipt has outlived the first letter
+    assert "Sent 1 again" in dead_letters(cluster, "--resend")
+    sent = consumed_once_there_are(cluster, f"{cluster.name}.visits", 2)
+    assert [each.key() for each in sent] == [b"sent", b"kept"]
+
+
+def test_dropping_spares_a_letter_that_came_meanwhile_and_a_foreign_record(cluster):
+    topic = f"{cluster.name}.dead-letters"
+    cluster.define(FIXED)
+    post(cluster, [(0, b"seen", "why")])
+    cluster.produce(topic, [b"foreign"])
+    letters = DeadLetters(cluster.name, Connection(cluster.broker))
+    assert sum(map(len, letters.waiting())) == 1
+    post(cluster, [(1, b"unseen", "why")])
+    letters.keep_only([])
+    assert [each.key() or each.value() for each in cluster.consume(topic)] == [b"unseen", b"foreign"]

@@ -1,0 +1,46 @@
+"""Keeps a topic's records from expiring by the broker's defaults."""
+
+import logging
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ConfigSource,
+    ResourceType,
+)
+
+from sketchwood.workers.kafka.layout import DEAD_LETTER_SETTINGS, KEPT_FOR_EVER
+from sketchwood.workers.kafka.topics import TIMEOUT_S, Topics
+
+log = logging.getLogger(__name__)
+
+
+def ensure_dead_letter_topic(topics: Topics, name: str) -> None:
+    if topics.find(name):
+        lift_default_retention(topics, name)
+    else:
+        topics.ensure(name, 1, DEAD_LETTER_SETTINGS)
+
+
+def lift_default_retention(topics: Topics, name: str) -> None:
+    """A limit that is set on the topic itself is someone's choice, and stays."""
+    topic = ConfigResource(ResourceType.TOPIC, name)
+    try:
+        found = topics.admin.describe_configs([topic], request_timeout=TIMEOUT_S)[topic].result()
+        inherited = [
+            ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+            for key, value in KEPT_FOR_EVER.items()
+            if found[key].value != value and found[key].source != ConfigSource.DYNAMIC_TOPIC_CONFIG.value
+        ]
+        if inherited:
+            topic = ConfigResource(ResourceType.TOPIC, name, incremental_configs=inherited)
+            topics.admin.incremental_alter_configs([topic], request_timeout=TIMEOUT_S)[topic].result()
+    except KafkaException as error:
+        log.warning(
+            'Cannot make sure that topic "%s" keeps its records (%s). Allow DescribeConfigs and AlterConfigs '
+            "on it, or see that it has retention.ms=-1 and retention.bytes=-1.",
+            name,
+            error.args[0].str(),
+        )
