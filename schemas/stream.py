@@ -15,6 +15,8 @@ HEADERS = "$headers."
 DATE_ORDERS = ("day-first", "month-first")
 DAY_NUMBERS = "excel"
 
+TimeUnit = Literal["d", "s", "ms", "us", "ns"]
+
 
 class Stream(Settings, frozen=True, kw_only=True):
     name: str
@@ -24,7 +26,7 @@ class Stream(Settings, frozen=True, kw_only=True):
     paths: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it
     missing: tuple[str, ...] = ()
     time: str | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: TimeUnit | None = None
     time_format: str | None = None
     time_zone: str | None = None
     rollups: tuple[Rollup, ...] = ()
@@ -94,7 +96,8 @@ def is_outside_value(path: str) -> bool:
 def _check_time_format(time_format: str) -> None:
     example = datetime(2001, 2, 3, tzinfo=UTC)
     try:
-        holds_date = datetime.strptime(example.strftime(time_format), time_format).date() == example.date()
+        read = datetime.strptime(example.strftime(time_format), time_format).date()
+        holds_date = read in (example.date(), example.date().replace(day=1))  # a month is its first day
     except (ValueError, re.error):
         holds_date = False
     if not holds_date:

@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from textwrap import wrap
 
 import numpy as np
 
-from sketchwood.schemas.drafting.profile import EventTime, Profile, event_time, profile_of
+from sketchwood.schemas.drafting.event_time import EventTime, Spelling, event_time
+from sketchwood.schemas.drafting.profile import Profile, profile_of
 from sketchwood.schemas.drafting.sample import Sample
 from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.files.raw_rows import matching_columns
 from sketchwood.schemas.settings import NUMERIC
+from sketchwood.schemas.stream import TimeUnit
 from sketchwood.schemas.text import as_toml, printable
 
 _MOST_GROUPS = 200
@@ -27,6 +30,7 @@ class Wishes:
     name: str
     label: str | None = None
     time: str | None = None
+    time_unit: TimeUnit | None = None
     time_format: str | None = None
 
 
@@ -41,7 +45,8 @@ class _Draft:
         self._sample = sample
         self._name = _identifier(wishes.name)[:100]
         self._label = _column(sample, wishes.label, "--label")
-        self._time = event_time(sample, _column(sample, wishes.time, "--time"), wishes.time_format)
+        stated = Spelling(wishes.time_unit, wishes.time_format)
+        self._time = event_time(sample, _column(sample, wishes.time, "--time"), stated)
         self._names = _field_names(sample.columns)
         others = {
             path: raw for path, raw in sample.columns.items() if not self._time or path != self._time.path
@@ -62,6 +67,8 @@ class _Draft:
     def _stream(self) -> list[str]:
         lines = ["", _commented(f"[streams.{self._name}]", "a table in SQL")]
         lines.append(_setting("topic", self._sample.topic or self._name))
+        if self._sample.caution:
+            lines += [f"# {line}" for line in wrap(self._sample.caution, 100)]
         lines.append(_setting("format", self._sample.format, "in Kafka: json, msgpack, avro or protobuf"))
         if self._time is None:
             lines.append('# No field holds times, so the SQL column "ts" is when a record was sent or read.')
@@ -69,8 +76,10 @@ class _Draft:
             lines.append(
                 _setting("time", self._names[self._time.path], "with no zone it is UTC: see time_zone")
             )
-            if self._time.format:
-                lines.append(_setting("time_format", self._time.format))
+            first = f"so the first is {np.datetime64(int(self._time.times[0]), 'us').astype('M8[s]')}"
+            for setting, value in zip(("time_unit", "time_format"), self._time.spelling, strict=True):
+                if value:
+                    lines.append(_setting(setting, value, first))
         lines += ["", _commented(f"[streams.{self._name}.fields]", "text, number, integer or boolean")]
         lines += [_setting(self._names[field.path], field.type, _summary(field)) for field in self._fields]
         lines += [

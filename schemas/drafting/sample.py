@@ -27,6 +27,7 @@ class Sample:
     is_everything: bool = False
     format: str = "json"
     topic: str | None = None
+    caution: str | None = None  # about the topic
 
 
 def sample_of_file(file: InputFile, options: FileOptions) -> Sample:

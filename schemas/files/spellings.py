@@ -8,20 +8,14 @@ import pyarrow.compute as pc
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.files.raw_rows import RawRows
 from sketchwood.schemas.records.columns import read_column
+from sketchwood.schemas.records.epochs import likely_format
 from sketchwood.schemas.records.raw import Raw, python_values
 from sketchwood.schemas.records.rows import show
-from sketchwood.schemas.records.times import OPEN_ORDER
-from sketchwood.schemas.records.values import RULES, means_missing
-from sketchwood.schemas.stream import DAY_NUMBERS
+from sketchwood.schemas.records.times import OPEN_ORDER, time_rule
+from sketchwood.schemas.records.values import means_missing
+from sketchwood.schemas.stream import Stream
 
 _SPACES = " '’\u00a0\u202f"  # group thousands whatever the decimal mark
-_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
-_NUMERIC_DATES = {
-    "%Y%m%d": rf"{_COMPACT_DATE}$",
-    "%Y%m%d%H%M": rf"{_COMPACT_DATE}\d{{4}}$",
-    "%Y%m%d%H%M%S": rf"{_COMPACT_DATE}\d{{6}}$",
-    DAY_NUMBERS: r"^[2-5]\d{4}([.,]\d+)?$",
-}
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -123,12 +117,11 @@ def date_order(blocks: Iterable[Raw]) -> str | None:
 
 
 def numeric_date_format(times: Raw) -> str | None:
-    """The format of times that pass for epochs, but are all like 20240131 or a spreadsheet's 45322.5."""
-    texts = read_column(times[:: len(times) // 100 + 1], RULES["text"]).values.drop_null()
-    for time_format, pattern in _NUMERIC_DATES.items():
-        if len(texts) and not pc.match_substring_regex(texts, pattern).false_count:
-            return time_format
-    return None
+    """The likely format of times that cannot be read without one, such as 20240131 or 45322.5."""
+    glance = times[:: len(times) // 100 + 1]
+    values, unfit = read_column(glance, time_rule(Stream(name="", topic="", fields={})))
+    formats = {likely_format(str(value)) for value in unfit.values()}
+    return formats.pop() if len(formats) == 1 and values.null_count == len(values) else None
 
 
 def first_open_date(rows: RawRows, field: str) -> str:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from sketchwood.schemas.records.map_all import map_all
 from sketchwood.schemas.records.packed import column_of
-from sketchwood.schemas.records.raw import Mixed, Rare, Raw, python_values
+from sketchwood.schemas.records.raw import Counts, Mixed, Rare, Raw, python_values, widened
 from sketchwood.schemas.records.values import ARROW_TYPES, Rule, means_missing, only
 
 _SPELLINGS: dict[type, Callable[[Any], str]] = {
@@ -35,6 +35,8 @@ def read_column(raw: Raw, rule: Rule, missing: tuple[str, ...] = ()) -> Column:
     """`missing` lists the user's own spellings of no value."""
     if isinstance(raw, Mixed):
         return _read_mixed([raw], rule, missing)[0]
+    if isinstance(raw, Counts):
+        return read_column(raw.times() if rule.takes_timestamps else raw.integers, rule, missing)
     if isinstance(raw, Rare):
         return _read_as_text(raw, rule, missing)
     if isinstance(raw, list):
@@ -102,12 +104,13 @@ def _read_plain(plain: pa.Array, rule: Rule, missing: tuple[str, ...]) -> Column
 def _plain_array(array: pa.Array, rule: Rule) -> pa.Array | None:
     """The array in a type that rules take, if Arrow can get it there."""
     kind = array.type
-    if kind in ARROW_TYPES.values() or (pa.types.is_timestamp(kind) and rule.takes_timestamps):
+    is_time = pa.types.is_timestamp(kind) or kind == pa.date32()
+    if kind in ARROW_TYPES.values() or (is_time and rule.takes_timestamps):
         return array
     if pa.types.is_dictionary(kind):
         return _plain_array(array.dictionary_decode(), rule)
     if pa.types.is_floating(kind):
-        return array.cast(pa.float64())
+        return widened(array)
     if pa.types.is_integer(kind) and kind != pa.uint64():
         return array.cast(pa.int64())
     if kind in (pa.binary(), pa.large_binary()):

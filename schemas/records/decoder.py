@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Decoded, Record, Rejected
 from sketchwood.schemas.dead_letters import COPY_HEADER, copy_in
+from sketchwood.schemas.records.epochs import LATEST
 from sketchwood.schemas.records.formats import format_named
 from sketchwood.schemas.records.formats.base import WHOLE
 from sketchwood.schemas.records.raw import Raw, python_values
 from sketchwood.schemas.records.registry import Registry
 from sketchwood.schemas.records.rows import Problems, RowReader
-from sketchwood.schemas.records.times import LATEST
 from sketchwood.schemas.stream import HEADERS, KEY, Stream, is_outside_value
 
 _VALUE_SCHEMA, _KEY_SCHEMA = "__value_schema_id", "__key_schema_id"

@@ -16,11 +16,10 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.sketches.columns import Ints, bytes_of
 from sketchwood.schemas.records.map_all import map_all
+from sketchwood.schemas.records.packed_kinds import BOOLEAN, BYTES, FLOAT32, MISSING, OTHER, TEXT
 from sketchwood.schemas.records.raw import Mixed, Rare, Raw, python_values
 
-MISSING, FLOAT, INTEGER, BOOLEAN, TEXT, BYTES, OTHER = range(7)
-
-_TYPES = (pa.null(), pa.float64(), pa.int64(), pa.bool_(), pa.large_string(), pa.large_binary())
+_TYPES = (pa.null(), pa.float64(), pa.float32(), pa.int64(), pa.bool_(), pa.large_string(), pa.large_binary())
 _UNPACKABLE = (OverflowError, RecursionError, TypeError, ValueError)
 _UNSHOWN = ["..."]  # a list fits no field
 
@@ -89,7 +88,9 @@ def _part(data: Any, kind: int, numbers: Ints, begins: Ints, valid: pa.Buffer | 
         pieces = python_values(_part(data, BYTES, numbers, begins))
         return Rare(map_all(msgspec.msgpack.decode, pieces, lambda *_: _UNSHOWN))
     buffers: list[Any] = [np.packbits(numbers, bitorder="little") if kind == BOOLEAN else numbers]
-    if kind in (TEXT, BYTES):
+    if kind == FLOAT32:
+        buffers = [numbers.astype(np.uint32)]
+    elif kind in (TEXT, BYTES):
         buffers = [np.empty(len(numbers) + 1, np.int64), np.empty(numbers.sum(), np.uint8)]
         _kernels().gather(data, begins, numbers, *buffers)
     return pa.Array.from_buffers(_TYPES[kind], len(numbers), [valid, *map(pa.py_buffer, buffers)])

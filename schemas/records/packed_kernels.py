@@ -1,4 +1,4 @@
-"""Walks rows that msgspec has written as msgpack, and lays their values out by column."""
+"""Walks rows of well-formed msgpack, and lays their values out by column."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,16 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.kernels import kernel
 from sketchwood.algorithms.sketches.columns import Ints
 from sketchwood.algorithms.sketches.hashing import Bytes
-from sketchwood.schemas.records.packed import BOOLEAN, BYTES, FLOAT, INTEGER, MISSING, OTHER, TEXT
+from sketchwood.schemas.records.packed_kinds import (
+    BOOLEAN,
+    BYTES,
+    FLOAT,
+    FLOAT32,
+    INTEGER,
+    MISSING,
+    OTHER,
+    TEXT,
+)
 
 _SIGNED, _EXTENSION, _ARRAY, _MAP = range(OTHER + 1, OTHER + 5)
 _FLOAT_TAG = 0xCB
@@ -21,7 +30,7 @@ _TAGS = np.array(
         *((TEXT, 0, length) for length in range(32)),
         *((MISSING, 0, 0), (MISSING, 0, 0), (BOOLEAN, 0, 0), (BOOLEAN, 0, 1)),
         *((kind, size, 0) for kind in (BYTES, _EXTENSION) for size in (1, 2, 4)),
-        *((OTHER, 4, 0), (FLOAT, 8, 0)),
+        *((FLOAT32, 4, 0), (FLOAT, 8, 0)),
         *((kind, size, 0) for kind in (INTEGER, _SIGNED) for size in (1, 2, 4, 8)),
         *((_EXTENSION, 0, length) for length in (1, 2, 4, 8, 16)),
         *((TEXT, size, 0) for size in (1, 2, 4)),

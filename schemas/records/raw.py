@@ -1,6 +1,6 @@
 """Values as parsers give them, before any field's rule has read them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeAlias
@@ -36,7 +36,37 @@ class Mixed:
         return cls(parts if 0 < len(filled) == count else [*parts, pa.nulls(1)], places)
 
 
-Raw: TypeAlias = list[Any] | pa.Array | Mixed
+@dataclass(frozen=True)
+class Counts:
+    """Integers that a schema says are times. To every field but the time they stay integers."""
+
+    integers: pa.Array
+    meaning: pa.DataType
+
+    def __len__(self) -> int:
+        return len(self.integers)
+
+    def __getitem__(self, rows: slice) -> "Counts":
+        return Counts(self.integers[rows], self.meaning)
+
+    def times(self) -> pa.Array:
+        width = pa.int32() if self.meaning.bit_width == 32 else pa.int64()
+        return self.integers.cast(width, safe=False).view(self.meaning)
+
+
+Raw: TypeAlias = list[Any] | pa.Array | Mixed | Counts
+
+
+def retyped(raw: Raw, kind: pa.DataType, convert: Callable[[pa.Array], Raw]) -> Raw:
+    """The column with its values of one type converted."""
+    if isinstance(raw, Mixed):
+        return Mixed([retyped(part, kind, convert) for part in raw.parts], raw.places)
+    return convert(raw) if isinstance(raw, pa.Array) and raw.type == kind else raw
+
+
+def widened(floats: pa.Array) -> pa.Array:
+    """Narrow floats as the decimals that they stand for: 0.05, where a cast gives 0.05000000074505806."""
+    return floats.cast(pa.float32()).cast(pa.string()).cast(pa.float64())
 
 
 def python_values(raw: Raw) -> list[Any]:
@@ -45,6 +75,10 @@ def python_values(raw: Raw) -> list[Any]:
     if isinstance(raw, Mixed):
         in_parts = list(chain.from_iterable(map(python_values, raw.parts)))
         return list(map(in_parts.__getitem__, raw.places.tolist()))
+    if isinstance(raw, Counts):
+        raw = raw.integers
+    elif raw.type == pa.float32():
+        raw = widened(raw)
     # Python's own times stop at microseconds and at year 9999.
     values: list[Any] = (raw.cast(pa.string()) if pa.types.is_temporal(raw.type) else raw).to_pylist()
     return values

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.records.columns import Column, read_columns
+from sketchwood.schemas.records.epochs import likely_format
 from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.times import OPEN_ORDER, time_rule
 from sketchwood.schemas.records.values import RULES, Rule
@@ -97,6 +98,10 @@ def _advice(value: object, rule: Rule) -> str:
         return " that 64 bits hold exactly. Declare long ids as text"
     if rule.expected == "a time" and re.match(OPEN_ORDER, text):
         return ' in a known order. Set time_format to "day-first" or "month-first"'
+    if rule.expected == "a time" and re.fullmatch(r"-?\d+(\.\d+)?", text):
+        if time_format := likely_format(text):
+            return f' beyond doubt. Set time_format, perhaps to "{time_format}", or time_unit for an epoch'
+        return ' beyond doubt. Set time_unit: "d" for days since 1970, or "s", "ms", "us" or "ns"'
     return ""
 
 

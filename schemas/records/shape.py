@@ -22,10 +22,10 @@ UNUSABLE_IN_KEY = r'[\\"\x00-\x1f]'  # msgspec cannot look such keys up
 class Shape:
     """A struct type that holds the given paths and skips all else.
 
-    "user.id" is the key "id" inside "user", or else a key with that very name.
+    "user.id" is the key "id" inside "user", or else a key with that very name. Values have the type `leaf`.
     """
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], leaf: Any = Any) -> None:
         self._leaves = list(dict.fromkeys(paths))
         for path in self._leaves:
             if re.search(UNUSABLE_IN_KEY, path):
@@ -36,8 +36,8 @@ class Shape:
         for head, dot, rest in (path.partition(".") for path in self._leaves):
             if dot and head not in self._leaves:
                 below.setdefault(head, []).append(rest)
-        self._branches = {head: Shape(rests) for head, rests in below.items()}
-        types = [Any] * len(self._leaves) + [branch.struct | None for branch in self._branches.values()]
+        self._branches = {head: Shape(rests, leaf) for head, rests in below.items()}
+        types = [leaf] * len(self._leaves) + [branch.struct | None for branch in self._branches.values()]
         keys = {f"f{index}": key for index, key in enumerate([*self._leaves, *self._branches])}
         fields = [(name, kind, None) for name, kind in zip(keys, types, strict=True)]
         # Parsed values hold no cycles, and tracking them would cost more than parsing them.

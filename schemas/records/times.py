@@ -7,24 +7,19 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sketchwood.schemas.records.epochs import COMPACT_DATES, EARLIEST, LATEST, to_microseconds, unmistakable
 from sketchwood.schemas.records.values import Rule, cast_matching, only, to_integer, to_number, to_text
 from sketchwood.schemas.stream import DATE_ORDERS, DAY_NUMBERS, Stream
 
-EARLIEST = -62_135_596_800_000_000  # the start of year 1
-LATEST = 253_402_300_799_999_999  # the end of year 9999
 OPEN_ORDER = r"^\s*(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"  # 01/02/2024: January or February?
 
 _LOCAL = pa.timestamp("us")
 _ZONED = pa.timestamp("us", "UTC")
 _DAY_NUMBER_OF_1970 = 25_569
 _MINUTE = 60_000_000
-_UNITS = ("s", "ms", "us", "ns")
-_MICROSECONDS = np.array([1_000_000, 1_000, 1, 1])
-_UNIT_STARTS = np.array([1e11, 1e14, 1e17])  # as the smaller unit, each is in March 1973
 
 _DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
 _CLOCK = r"[T ]([01]\d|2[0-3])(:[0-5]\d(:[0-5]\d(\.\d{1,6})?)?)?"
@@ -33,8 +28,8 @@ _ISO_ZONED = rf"^{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$"
 
 # Rewriting a column as ISO 8601 is many times faster than parsing its values one by one.
 _DATE_REWRITES = {
-    "day-first": [(OPEN_ORDER, r"\3-\2-\1")],
-    "month-first": [(OPEN_ORDER, r"\3-\1-\2")],
+    "day-first": [(OPEN_ORDER.replace("/", "./"), r"\3-\2-\1")],
+    "month-first": [(OPEN_ORDER.replace("/", "./"), r"\3-\1-\2")],
 }
 _CENTURY_REWRITES = [(r"^([0-6]\d-\d\d?-)", r"20\1"), (r"^([7-9]\d-\d\d?-)", r"19\1")]
 _REWRITES = [
@@ -48,19 +43,24 @@ _REWRITES = [
     (r"(Z|[+-]\d\d:\d\d)\[[\w/+-]+\]$", r"\1"),
 ]
 _PADDED = {"%Y": r"(\d{4})", **dict.fromkeys(("%m", "%d", "%H", "%M", "%S"), r"(\d\d)"), "%f": r"(\d{1,6})"}
-_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
+_UNAMBIGUOUS = r"(?i)^\d{4}-(0\d|1[0-2])-\d\d(?!\d)|^\d{8}T\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 28))
 
 
 def time_rule(stream: Stream) -> Rule:
-    if stream.time_format in (None, *DATE_ORDERS):
-        return Rule(_Times(stream).convert, "a time", takes_timestamps=True)
-    return Rule(_Times(stream).convert, f'a time of the form "{stream.time_format}"', takes_timestamps=True)
+    expected = "a time"
+    if stream.time_unit:
+        expected += f' in the unit "{stream.time_unit}"'
+    elif stream.time_format not in (None, *DATE_ORDERS):
+        expected += f' of the form "{stream.time_format}"'
+    return Rule(_Times(stream).convert, expected, takes_timestamps=True)
 
 
 class _Times:
     def __init__(self, stream: Stream) -> None:
         self._unit = stream.time_unit
-        self._zone = ZoneInfo(stream.time_zone) if stream.time_zone else None
+        says_utc = re.search("Z$|%Z|UTC|GMT", stream.time_format or "")
+        self._zone = ZoneInfo(stream.time_zone) if stream.time_zone and not says_utc else None
         self._order = stream.time_format if stream.time_format in DATE_ORDERS else None
         self._pattern = None if self._order else stream.time_format
         parse = partial(_parse_by_pattern, self._pattern) if self._pattern else _parse_spelled_out
@@ -69,6 +69,8 @@ class _Times:
     def convert(self, values: pa.Array) -> pa.Array:
         if pa.types.is_timestamp(values.type):
             times = self._from_timestamps(values)
+        elif values.type == pa.date32():
+            times = self._from_timestamps(to_microseconds(values.cast(pa.int32()), "d").cast(_LOCAL))
         elif self._pattern:
             stated = self._from_day_numbers if self._pattern == DAY_NUMBERS else self._from_pattern
             times = _first_reading(to_text(values), stated, partial(self._from_iso, _ZONED))
@@ -79,7 +81,9 @@ class _Times:
         return _in_range(times)
 
     def _from_timestamps(self, stamps: pa.Array) -> pa.Array:
-        micros = _scale(stamps.cast(pa.int64()), stamps.type.unit) if stamps.type.unit != "us" else stamps
+        micros = (
+            to_microseconds(stamps.cast(pa.int64()), stamps.type.unit) if stamps.type.unit != "us" else stamps
+        )
         micros = _in_range(micros.cast(pa.int64()))
         if stamps.type.tz or self._zone is None:
             return micros
@@ -90,13 +94,20 @@ class _Times:
         return pc.subtract(micros, offsets.take(minutes.indices))
 
     def _from_epochs(self, values: pa.Array) -> pa.Array:
-        return _first_reading(
+        times = _first_reading(
             values,
-            lambda whole: _scale(to_integer(whole), self._unit),
-            lambda fractional: _scale(to_number(fractional), self._unit),
+            lambda whole: to_microseconds(to_integer(whole), self._unit),
+            lambda fractional: to_microseconds(to_number(fractional), self._unit),
         )
+        if self._unit == "d":  # a date, which starts at the local midnight
+            return self._from_timestamps(times.cast(_LOCAL))
+        return times if self._unit else unmistakable(times, values)
 
     def _from_pattern(self, texts: pa.Array) -> pa.Array:
+        if self._pattern in COMPACT_DATES and not self._pattern.startswith("%Y"):
+            # As a number, 05032024 has lost its zero.
+            padded = pc.binary_replace_slice(texts, 0, 0, "0")
+            texts = pc.if_else(pc.match_substring_regex(padded, COMPACT_DATES[self._pattern]), padded, texts)
         if (rewrite := _as_rewrite(str(self._pattern))) is None:
             return self._from_each(texts)
 
@@ -109,7 +120,7 @@ class _Times:
     def _from_day_numbers(self, texts: pa.Array) -> pa.Array:
         """A spreadsheet's days since 1900. Their few decimals are good for whole seconds."""
         seconds = pc.round(pc.multiply(pc.subtract(to_number(texts), _DAY_NUMBER_OF_1970), 86_400))
-        return self._from_timestamps(_scale(to_number(seconds), "s").cast(_LOCAL))
+        return self._from_timestamps(to_microseconds(to_number(seconds), "s").cast(_LOCAL))
 
     def _from_uniform_iso(self, texts: pa.Array) -> pa.Array:
         """Arrow reads ISO 8601 either with a zone or without one. The first value says which to try."""
@@ -180,39 +191,27 @@ def _in_range(times: pa.Array) -> pa.Array:
     return only(times, pa.array((micros >= EARLIEST) & (micros <= LATEST)))
 
 
-def _scale(epochs: pa.Array, unit: str | None) -> pa.Array:
-    """Epochs as microseconds. With no unit given, each goes by its size."""
-    counts = (epochs.fill_null(0) if epochs.null_count else epochs).to_numpy()
-    sizes = np.abs(counts.astype(np.float64))
-    units = _UNITS.index(unit) if unit else np.searchsorted(_UNIT_STARTS, sizes, side="right")
-    nanoseconds = np.equal(units, _UNITS.index("ns"))
-    if nanoseconds.any():
-        counts = np.where(nanoseconds, counts // 1000, counts)
-    fits = np.abs(counts.astype(np.float64)) <= 2 * LATEST / _MICROSECONDS[units]
-    micros = np.where(fits, counts, 0) * _MICROSECONDS[units]
-    if epochs.null_count:
-        fits &= epochs.is_valid().to_numpy(zero_copy_only=False)
-    return pa.array(np.round(micros).astype(np.int64), mask=None if fits.all() else ~fits)
-
-
 def _since_epoch(time: datetime) -> int:
     return (time - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
 
 
 def _parse_by_pattern(pattern: str, text: str) -> datetime | None:
     try:
-        return datetime.strptime(text.strip(), pattern)
+        time = datetime.strptime(text.strip(), pattern)
     except ValueError:
         return None
+    if "%Z" in pattern and not (time.tzinfo or re.search("(?i)UTC|GMT", text)):
+        return None  # strptime takes the names of this machine's zone too, and drops them
+    # It also takes numbers that lack their zeros, and so would read 202411 as the 1st of January.
+    joined = re.findall("(?:%[Yymd]){2,}(?:%[HMS])*", pattern)
+    return time if all(time.strftime(codes) in text for codes in joined) else None
 
 
 def _parse_spelled_out(text: str) -> datetime | None:
     """Such as "1 Dec 2010 8:26 AM". dateutil guesses at anything, so it only gets unambiguous dates."""
-    year_first = re.match(r"\d{4}-(0\d|1[0-2])-\d\d(?!\d)|\d{8}T\d", text)
-    month_named = re.search(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", text)
-    if len(text) > 64 or not (year_first or (month_named and re.search(r"(?<![\d+:.])\d{4}\b", text))):
+    if len(text) > 64 or not re.search(_UNAMBIGUOUS, text):
         return None
-    text = re.sub(r"(GMT|UTC) ?(?=[+-])", "", text)  # dateutil would turn the sign round, as POSIX does
+    text = re.sub(r"(:.*?)[A-Z]{3,5} ?(?=[+-]\d)", r"\1", text)  # dateutil would take GMT+1 for -01:00
     from dateutil import parser
 
     try:
@@ -221,7 +220,7 @@ def _parse_spelled_out(text: str) -> datetime | None:
         one.utcoffset()  # raises if it is a day or more
     except (ValueError, ArithmeticError):
         return None
-    return one if one == other else None
+    return one if one == other and f"{one.year:04}" in text else None
 
 
 def _known_zone(name: str | None, offset: int | None) -> int | None:

@@ -74,6 +74,11 @@ def to_integer(values: pa.Array) -> pa.Array:
         return pc.coalesce(integers, cast_matching(digits, r"^-?\d{1,19}$", pa.int64()))
 
 
+def may_be_rounded(numbers: pa.Array) -> bool:
+    """Whether some are so large that different integers become one float."""
+    return bool(pc.greater_equal(pc.abs(numbers), _EXACT_FLOATS).true_count)
+
+
 def to_boolean(values: pa.Array) -> pa.Array:
     if values.type == pa.bool_():
         return values

@@ -17,12 +17,16 @@ from sketchwood.schemas.files import InputFile, read_file, split_by_partition
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.records import Decoder
 from sketchwood.schemas.records.rows import cause_of
+from sketchwood.schemas.records.values import may_be_rounded
 from sketchwood.schemas.stream import Stream
 from sketchwood.schemas.text import printable
+from sketchwood.workers.cli.compaction import compaction_note
 from sketchwood.workers.cli.sampling import newest_records
 from sketchwood.workers.engine.state_size import state_size
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.registry import registry_of
+
+_IDENTITIES = ("by", "distinct", "hll", "frequent", "weighted", "turnstile", "per")
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Trial:
     may_lack: tuple[str, ...] = ()
     batches: dict[int, list[Batch]] = field(default_factory=dict)  # by partition
     rejected: list[tuple[str, str]] = field(default_factory=list)  # where and why
+    notes: list[str] = field(default_factory=list)
 
     def read_file(self, file: InputFile, options: FileOptions, partitions: int) -> None:
         for chunk in read_file(file, self.stream, options):
@@ -50,18 +55,31 @@ class Trial:
             self.batches.setdefault(partition, []).append(decoded.batch)
             for position, reason in decoded.rejected:
                 self.rejected.append((f"partition {partition}, offset {records[position].offset()}", reason))
+        if note := compaction_note(connection, self.stream.topic):
+            self.notes.append(note)
 
     def report(self, pipeline: Pipeline) -> dict[str, Any]:
         partitions = [joined for lot in self.batches.values() if len(joined := Batch.join(lot))]
         fields, state, problems = [], [], self._rejections()
         if partitions:
             columns = Batch.join(partitions).columns
+            identities = {
+                use.field
+                for rollup in self.stream.rollups
+                for use in rollup.uses()
+                if use.setting in _IDENTITIES
+            }
             for name, kind in self.stream.fields.items():
                 missing, distinct = columns[name].null_count, pc.count_distinct(columns[name]).as_py()
                 fields.append({"name": name, "type": kind, "missing": missing, "distinct": distinct})
                 if not distinct and name not in self.may_lack:
                     problems.append(
                         f'no record has a value for "{self.stream.inputs[name]}". Is it misspelled?'
+                    )
+                if kind == "number" and name in identities and may_be_rounded(columns[name]):
+                    problems.append(
+                        f'"{name}" has values from 2^53 on, which a number cannot tell apart. '
+                        "Declare it as integer or text."
                     )
             for definition in pipeline.definitions_of(self.stream.name):
                 if isinstance(definition, ModelDefinition) and definition.sides:
@@ -70,7 +88,8 @@ class Trial:
         elif not problems:
             problems.append("there are no records to check.")
         counts = {"accepted": sum(map(len, partitions)), "rejected": len(self.rejected)}
-        return {"stream": self.stream.name, **counts, "fields": fields, "state": state, "problems": problems}
+        found = {"fields": fields, "state": state, "notes": self.notes, "problems": problems}
+        return {"stream": self.stream.name, **counts, **found}
 
     def _rejections(self) -> list[str]:
         counts = Counter(cause_of(reason) for _, reason in self.rejected)
@@ -97,6 +116,8 @@ def show_report(report: dict[str, Any]) -> None:
             cells = f"{entry['cells']:,}" if entry["cells"] else ""
             table.add_row(entry["name"], cells, *(decimal(size) if size else "" for size in sizes))
         console.print(table)
+    for note in report["notes"]:
+        print(f"note: {note}")
     for problem in report["problems"]:
         print(f"problem: {problem}")
 

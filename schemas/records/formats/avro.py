@@ -11,9 +11,11 @@ from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.common.avro import parse_schema_with_repo
 from confluent_kafka.schema_registry.common.serde import SchemaId
 
+from sketchwood.schemas.records.formats.avro_types import restorer
 from sketchwood.schemas.records.formats.base import WHOLE, Layout, Parse, Write
 from sketchwood.schemas.records.formats.framed import Framed, check_names
 from sketchwood.schemas.records.map_all import map_all
+from sketchwood.schemas.records.packed import column_of
 from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.records.shape import Shape, leaf_paths
@@ -34,10 +36,14 @@ class Avro(Framed[Any]):
 
     def body_parser(self, schema: Any, paths: Sequence[str]) -> Parse:
         shape = Shape(paths)
+        restorers = {path: restorer(schema, path) for path in paths}
 
         def parse(bodies: Sequence[bytes], problems: Problems) -> dict[str, Raw]:
             records = _read(schema, bodies, problems)
-            return {WHOLE: records} if paths == [WHOLE] else shape.read_objects(records, problems)
+            columns = (
+                {WHOLE: column_of(records)} if paths == [WHOLE] else shape.read_objects(records, problems)
+            )
+            return {path: restore(columns[path]) for path, restore in restorers.items()}
 
         return parse
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from sketchwood.schemas.records.formats.base import Layout, Parse, Write
 from sketchwood.schemas.records.map_all import map_all
-from sketchwood.schemas.records.raw import Raw
+from sketchwood.schemas.records.raw import Raw, retyped
 from sketchwood.schemas.records.rows import Problems
 from sketchwood.schemas.records.shape import Shape, leaf_paths
 from sketchwood.schemas.text import printable
@@ -15,7 +16,7 @@ from sketchwood.schemas.text import printable
 
 class Msgpack:
     def parser(self, paths: Sequence[str]) -> Parse:
-        shape = Shape(paths)
+        shape = Shape(paths, msgspec.Raw)  # decoding would hide how wide a float is
         decode = msgspec.msgpack.Decoder(shape.struct).decode
 
         def parse(payloads: Sequence[bytes], problems: Problems) -> dict[str, Raw]:
@@ -23,7 +24,8 @@ class Msgpack:
                 problems[position] = printable(f"not a msgpack map: {error}")
                 return shape.blank
 
-            return shape.read(decode, payloads, reject)
+            columns = shape.read(decode, payloads, reject)
+            return {path: retyped(raw, pa.large_string(), _unchecked) for path, raw in columns.items()}
 
         return parse
 
@@ -32,3 +34,8 @@ class Msgpack:
 
     def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
         return leaf_paths(map_all(msgspec.msgpack.decode, payloads, lambda *_: None))
+
+
+def _unchecked(texts: pa.Array) -> pa.Array:
+    """Undecoded text may not be UTF-8. As bytes it is checked when a field reads it."""
+    return texts.view(pa.large_binary())

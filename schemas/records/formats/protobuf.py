@@ -6,6 +6,7 @@ from itertools import compress, count, repeat
 from operator import attrgetter, not_
 from typing import Any
 
+import pyarrow as pa
 from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.common.protobuf import _init_pool, _is_builtin, protobuf_to_decimal
 from confluent_kafka.schema_registry.common.serde import SchemaId
@@ -56,13 +57,16 @@ class Protobuf(Framed[Any]):
         return GetMessageClass(pool.FindMessageTypeByName(".".join(filter(None, names))))
 
     def body_parser(self, schema: Any, paths: Sequence[str]) -> Parse:
+        floats = [path for path in paths if _is_float32(schema.DESCRIPTOR, path)]
+
         def parse(bodies: Sequence[bytes], problems: Problems) -> dict[str, Raw]:
             def reject(position: int, _: Exception) -> Any:
                 problems[position] = "not Protobuf: the bytes do not fit their schema"
                 return schema()
 
             messages = map_all(schema.FromString, bodies, reject)
-            return {path: _column(messages, schema.DESCRIPTOR, path) for path in paths}
+            columns: dict[str, Raw] = {path: _column(messages, schema.DESCRIPTOR, path) for path in paths}
+            return columns | {path: pa.array(columns[path], pa.float32()) for path in floats}
 
         return parse
 
@@ -87,9 +91,26 @@ def _file(name: str, schema: Schema) -> FileDescriptorProto:
     return file
 
 
-def _column(messages: list[Any], descriptor: Any, path: str) -> list[Any]:
+def _first_field(descriptor: Any, path: str) -> tuple[Any, str]:
+    """The field that a path starts with, if there is one, and the rest of the path."""
     name, _, rest = path.partition(".")
-    field = descriptor.fields_by_name.get(name) or descriptor.fields_by_camelcase_name.get(name)
+    return descriptor.fields_by_name.get(name) or descriptor.fields_by_camelcase_name.get(name), rest
+
+
+def _is_float32(descriptor: Any, path: str) -> bool:
+    field, rest = _first_field(descriptor, path)
+    if field is None:
+        return False
+    if (inner := field.message_type) is None:
+        return field.type == field.TYPE_FLOAT and not (rest or field.is_repeated)
+    if field.is_repeated:
+        is_entry = bool(rest) and inner.GetOptions().map_entry
+        return is_entry and inner.fields_by_name["value"].type == field.TYPE_FLOAT
+    return _is_float32(inner, rest) if rest else inner.full_name == "google.protobuf.FloatValue"
+
+
+def _column(messages: list[Any], descriptor: Any, path: str) -> list[Any]:
+    field, rest = _first_field(descriptor, path)
     if field is None or not messages or (rest and field.message_type is None):
         return [None] * len(messages)
     values: list[Any] = list(map(attrgetter(field.name), messages))

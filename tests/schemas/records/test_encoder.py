@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.records import Decoder, Encoder
+from sketchwood.schemas.records.epochs import EARLIEST, LATEST
 from sketchwood.schemas.records.registry import Registry
-from sketchwood.schemas.records.times import EARLIEST, LATEST
 from sketchwood.schemas.records.values import ARROW_TYPES
 from tests.support.records import decode, record, stream_of
 from tests.support.registry import mock_registry

@@ -42,7 +42,7 @@ def test_a_short_sample_foretells_the_state_of_a_whole_day(check):
 
 
 def test_bad_rows_and_a_field_in_no_record_fail_the_check(check):
-    said = check([{"ts": 1, "usr": "a", "spent": spent} for spent in (1, "x")], exit_code=1)
+    said = check([{"ts": 1_700_000_000, "usr": "a", "spent": spent} for spent in (1, "x")], exit_code=1)
     assert 'line 2: field "spent": "x" is not a number' in said
     assert 'no record has a value for "user"' in said
 
@@ -51,3 +51,10 @@ def test_a_models_own_parameters_are_checked(check):
     model = '[models.m]\nstream = "visits"\nkind = "cvfdt"\nfeatures = ["spent"]\nlabel = "user"\nwindoe = 5'
     with pytest.raises(SketchwoodError, match="windoe"):
         check(visits(1), pipeline=PIPELINE + model)
+
+
+def test_ids_that_a_number_would_merge_fail_the_check(check):
+    events = [{"ts": 1_700_000_000, "user": 2**60 + n, "spent": 2**60} for n in range(3)]
+    said = check(events, pipeline=PIPELINE.replace('"text"', '"number"'), exit_code=1)
+    assert '"user" has values from 2^53 on' in said
+    assert '"spent" has' not in said, "a measure may be rounded"

@@ -98,3 +98,43 @@ def test_a_label_in_any_script_gives_a_valid_model(tmp_path, label):
 def test_a_file_with_nothing_to_go_by_is_explained(draft, text, said):
     with pytest.raises(SketchwoodError, match=said):
         draft(text)
+
+
+@pytest.mark.parametrize(
+    ("values", "setting", "first"),
+    [
+        ([20150, 20151], 'time_unit = "d"', "2025-03-03T00:00"),
+        ([19650, 19651], 'time_unit = "d"', "2023-10-20T00:00"),
+        ([45322.5, 45323], 'time_format = "excel"', "2024-01-31T12:00"),
+        ([202401, 202402], 'time_format = "%Y%m"', "2024-01-01T00:00"),
+        ([20240131, 20240201], 'time_format = "%Y%m%d"', "2024-01-31T00:00"),
+        ([2024013114, 2024020100], 'time_format = "%Y%m%d%H"', "2024-01-31T14:00"),
+        ([20240131140700123], 'time_format = "%Y%m%d%H%M%S%f"', "2024-01-31T14:07"),
+        ([1_706_710_020, 1_706_710_021.5], 'time_unit = "s"', "2024-01-31T14:07"),
+        ([1_706_710_020_000], 'time_unit = "ms"', "2024-01-31T14:07"),
+        ([1_706_710_020 * 10**9], 'time_unit = "ns"', "2024-01-31T14:07"),
+    ],
+)
+def test_the_unit_or_format_of_numbers_is_written_down(draft, tmp_path, values, setting, first):
+    draft("order_date,n\n" + "".join(f"{value},1\n" for value in values))
+    (line,) = (line for line in (tmp_path / "p.toml").read_text().splitlines() if line.startswith("time_"))
+    assert line.startswith(setting)
+    assert first in line
+
+
+def test_numbers_with_several_readings_need_an_option(draft):
+    with pytest.raises(SketchwoodError, match="--time-format %y%m%d or --time-format %d%m%y"):
+        draft("date,n\n240131,1\n")
+    with pytest.raises(SketchwoodError, match="--time-unit s or --time-format %y%m%d%H%M"):
+        draft("date,n\n" + "".join(f"1701{day}1407,1\n" for day in range(10, 31)))
+    assert draft("n,date\n1,86400\n", "--time-unit", "s").time == "date"
+    assert draft("response_time,n\n20150,1\n").time is None
+
+
+def test_a_sure_time_is_taken_over_a_doubtful_one(draft):
+    assert draft("date,seen\n01/02/2024,2024-02-01T10:00Z\n").time == "seen"
+
+
+def test_long_integers_are_not_drafted_as_numbers(draft):
+    rows = "".join(f"{2**60 + n}\n" for n in range(100_001))
+    assert draft(f"tweet\n{rows}").fields == {"tweet": "integer"}

@@ -5,6 +5,7 @@ import typer
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.settings import RecordFormat
+from sketchwood.schemas.stream import TimeUnit
 from sketchwood.workers.cli.file_input import input_files, reads_files
 from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.cli.options import OptionalBroker
@@ -29,6 +30,9 @@ def init(
     time_format: Annotated[
         str | None, typer.Option(help="day-first, month-first, or a pattern such as '%d/%m/%Y %H:%M'.")
     ] = None,
+    time_unit: Annotated[
+        TimeUnit | None, typer.Option(help="Of times that count from 1970. d is days.")
+    ] = None,
     format: Annotated[
         RecordFormat | None,
         typer.Option(help="Of the records in Kafka. Default: the topic's, or json."),
@@ -45,6 +49,7 @@ def init(
         sample = replace(sample_of_file(first, reader.options), format=format or "json")
         name = name or ("events" if file == "-" else Path(first.name).name.partition(".")[0])
     elif file is None and topic is not None and broker is not None:
+        from sketchwood.workers.cli.compaction import compaction_note
         from sketchwood.workers.cli.sampling import newest_records
         from sketchwood.workers.kafka.connection import Connection
         from sketchwood.workers.kafka.registry import registry_of
@@ -54,6 +59,7 @@ def init(
         sample = sample_of_topic(
             topic, [r for lot in lots for r in lot.records], format, registry_of(connection)
         )
+        sample = replace(sample, caution=compaction_note(connection, topic))
     else:
         raise SketchwoodError("give either a FILE, or --topic and --broker.")
-    print(draft_pipeline(sample, Wishes(name or topic or "", label, time, time_format)), end="")
+    print(draft_pipeline(sample, Wishes(name or topic or "", label, time, time_unit, time_format)), end="")
