@@ -53,7 +53,7 @@ class GlobalView:
             coverage,
             horizon=ledger.marker.horizon if ledger and ledger.marker else None,
             span=self._span(definition, state) if isinstance(definition, RollupDefinition) else None,
-            warnings=[*notes, *coverage.warnings],
+            warnings=[*notes, *coverage.warnings, *_behind_others(definition, state)],
             unread=math.inf if notes else coverage.unread,
         )
 
@@ -66,13 +66,13 @@ class GlobalView:
         step: int | None = None,
         wanted: Callable[[Group], bool] | None = None,
     ) -> Iterator[GlobalCell]:
-        ledger, newest = self._ledgers.get(definition.id), self.state(definition).newest
-        if ledger is None or newest is None:
+        ledger, state = self._ledgers.get(definition.id), self.state(definition)
+        if ledger is None or (newest := state.newest) is None:
             return
         if every := definition.rollup.every:
             start = ledger.horizon if start is None else max(start, ledger.horizon)
             end = newest + every if end is None else min(end, newest + every)
-            ranges = list(cover(spans_of(every), start, end, newest, step))
+            ranges = list(cover(spans_of(every), start, end, state.closed_until, step))
         else:
             ranges = [(0, keys.EARLIEST, keys.LATEST)]
         for level, first, last in ranges:
@@ -98,3 +98,13 @@ class GlobalView:
         for cell, _ in ledger.live_between(keys.CELLS, ledger.horizon):
             return keys.start_of(cell), state.newest + definition.rollup.every
         return None
+
+
+def _behind_others(definition: Definition, state: AggregateState) -> Iterator[str]:
+    """The late rows that their own partitions could not count."""
+    rows = {p: state.too_late(p) - heard.latest.tally.too_late for p, heard in sorted(state.heard.items())}
+    if behind := [partition for partition, count in rows.items() if count]:
+        yield (
+            f"{sum(rows.values()):,} rows of {definition.stream.name} are left out (too_late): partitions "
+            f"{behind} were behind the others, which had expired those buckets. Lengthen `keep`."
+        )

@@ -1,7 +1,8 @@
 """Coarser copies of a rollup's cells, so that a long range reads few.
 
-A coarse cell exists once a later bucket has begun, and is built again when late rows change it. The spans
-still open are read from finer levels, which spares the aggregator from merging them at every checkpoint.
+A coarse cell exists once a later bucket has begun, both in the data and by the clock, and is built again when
+late rows change it. The spans still open are read from finer levels, which spares the aggregator from merging
+them at every checkpoint.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,7 +23,7 @@ def spans_of(every: int) -> list[int]:
 
 
 def cover(
-    spans: Sequence[int], start: int, end: int, newest: int, step: int | None
+    spans: Sequence[int], start: int, end: int, closed_until: int, step: int | None
 ) -> Iterator[tuple[int, int, int]]:
     """(level, start, end) ranges that tile `start` to `end` with the coarsest cells there are."""
     if start >= end:
@@ -31,10 +32,10 @@ def cover(
     if level == 0:
         yield 0, start, end
         return
-    first, last = -(-start // span) * span, min(end, newest) // span * span
+    first, last = -(-start // span) * span, min(end, closed_until) // span * span
     if first >= last or (step and step % span):
-        yield from cover(spans[:-1], start, end, newest, step)
+        yield from cover(spans[:-1], start, end, closed_until, step)
         return
-    yield from cover(spans[:-1], start, first, newest, step)
+    yield from cover(spans[:-1], start, first, closed_until, step)
     yield level, first, last
-    yield from cover(spans[:-1], last, end, newest, step)
+    yield from cover(spans[:-1], last, end, closed_until, step)

@@ -4,6 +4,8 @@ import msgspec
 
 from sketchwood.schemas.snapshots import Chunk, Progress
 from sketchwood.schemas.stored import StoredFormat
+from sketchwood.workers.engine.aggregate.lateness import Lateness
+from sketchwood.workers.engine.store.keys import EARLIEST
 
 
 class Heard(msgspec.Struct):
@@ -24,6 +26,19 @@ class AggregateState(msgspec.Struct):
     waiting: list[Chunk] = []
     newest: int | None = None  # the start of the latest bucket
     ahead: dict[int, int] = {}  # by partition: the highest offset that a snapshot has come from
+    clock: int | None = None  # the latest at which a partition has reported
+    reached: int | None = None  # the start of the latest bucket that `clock` has reached. Not in format 1
+    lateness: dict[int, Lateness] = {}  # by partition
+
+    @property
+    def closed_until(self) -> int:
+        """Spans that end by this time have coarse cells."""
+        return next(time for time in (self.reached, self.newest, EARLIEST) if time is not None)
+
+    def too_late(self, partition: int) -> int:
+        """A partition's rows that came after their bucket had expired, there or at the aggregator."""
+        own = self.heard[partition].latest.tally.too_late
+        return max(own, self.lateness.get(partition, Lateness()).left_out)
 
     def is_from_the_same_topic(self, topic_id: str) -> bool:
         if self.topic_id is None:
@@ -33,6 +48,7 @@ class AggregateState(msgspec.Struct):
 
     def hear(self, progress: Progress) -> None:
         self.partitions = max(self.partitions, progress.partitions)
+        self.clock = max(self.clock or 0, progress.sent_at)
         since = progress.since if progress.partition in self.opened else max(progress.since, 1)
         heard = self.heard.get(progress.partition)
         if heard and heard.latest.tally.first_offset != progress.tally.first_offset:
@@ -71,4 +87,14 @@ class AggregateState(msgspec.Struct):
             heard.since = max(heard.latest.offset, 1)
 
 
-STATE_FORMAT = StoredFormat[AggregateState]("aggregator state", 1, AggregateState)
+class _StateFormat(StoredFormat[AggregateState]):
+    """Format 1 lacks only fields that have defaults. Its readers would expect other coarse cells."""
+
+    def decode(self, data: bytes) -> AggregateState:
+        return _FORMAT_1.decode(data) if data.startswith(_FORMAT_1_START) else super().decode(data)
+
+
+_KIND = "aggregator state"
+_FORMAT_1 = StoredFormat[AggregateState](_KIND, 1, AggregateState)
+_FORMAT_1_START = msgspec.msgpack.encode((_KIND, 1, None))[:-1]
+STATE_FORMAT = _StateFormat(_KIND, 2, AggregateState)

@@ -31,6 +31,11 @@ class AggregateTask(Task):
     def expects_more(self) -> bool:
         return bool(self._unreported)
 
+    @property
+    def oldest(self) -> int:
+        """Cells that start before this are dead as of the coming checkpoint."""
+        return keys.EARLIEST if self.horizon is None else self.horizon
+
     def receive(self, offset: int, record: bytes) -> None:
         if offset >= self.offset:
             self._read(record)
@@ -45,8 +50,7 @@ class AggregateTask(Task):
     async def write_changes(self, now: int, final: bool) -> None:
         arrivals, self._arrived, self.unsaved_bytes = self._arrived, defaultdict(dict), 0
         self._unreported.clear()
-        oldest = keys.EARLIEST if self.horizon is None else self.horizon
-        cells = sorted(cell for cell in arrivals if keys.start_of(cell) >= oldest)
+        cells = sorted(cell for cell in arrivals if keys.start_of(cell) >= self.ledger.horizon)
         families = self.ledger.find_families(list(map(keys.parts_of, cells)))
         for merged, parts in zip(self.ledger.find_all(cells), families, strict=True):
             self._store_parts(
@@ -61,6 +65,9 @@ class AggregateTask(Task):
     @abstractmethod
     def _merge(self, old: Stored, rows: int, parts: Mapping[int, bytes]) -> None:
         """Write the global cell."""
+
+    def _note_rows(self, cell: bytes, partition: int, rows: int) -> None:
+        """A partition has sent this many new rows of a cell that was live at the last checkpoint."""
 
     def _read(self, data: bytes) -> None:
         match MERGE_FORMAT.decode(data):
@@ -90,7 +97,11 @@ class AggregateTask(Task):
     def _store_parts(self, merged: Stored, stored: dict[int, Stored], arrived: dict[int, Snapshot]) -> None:
         live = {partition: part.live for partition, part in stored.items() if part.live}
         newer = {p: new for p, new in arrived.items() if p not in live or new.rows > live[p].rows}
-        if not newer:
+        for partition, new in newer.items():
+            self._note_rows(
+                merged.cell, partition, new.rows - (live[partition].rows if partition in live else 0)
+            )
+        if not newer or keys.start_of(merged.cell) < self.oldest:
             return
         rows, parts = 0, {}
         for partition in sorted(live.keys() | newer.keys()):

@@ -3,31 +3,36 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import RollupDefinition, fields_of
 from sketchwood.schemas.snapshots import Snapshot
+from sketchwood.schemas.stored import StoredFormat
 from sketchwood.workers.engine.cells import Cell, CellType
 from sketchwood.workers.engine.ingest.group_limit import GroupLimit
 from sketchwood.workers.engine.ingest.grouping import cells_of_rows
-from sketchwood.workers.engine.ingest.horizon import horizons
-from sketchwood.workers.engine.ingest.task import IngestTask, Source
+from sketchwood.workers.engine.ingest.horizon import RollupState, Times, advance
+from sketchwood.workers.engine.ingest.task import STATE_FORMAT, IngestTask, Source
 from sketchwood.workers.engine.store.checkpoint import BYTES_A_CELL
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.engine.store.ledger import Stored
 
 _OPEN_BYTES = 16 * 2**20  # of cells at once
 _WORKING_BYTES_A_ROW = 64  # to sort it into its cell
+_STATE_FORMAT = StoredFormat[RollupState]("ingest state", 1, RollupState)
 
 
 class RollupTask(IngestTask):
     """Keeps rows until a checkpoint, which then opens each of their cells once, a lot at a time."""
 
+    state: RollupState
+
     def __init__(
         self, definition: RollupDefinition, source: Source, journal: Journal, slot: int, writer: bytes
     ) -> None:
         super().__init__(definition, source, journal, slot, writer)
+        stored = self.ledger.marker.state if self.ledger.marker else STATE_FORMAT.encode(self.state)
+        self.state = _STATE_FORMAT.decode(stored)
         self._rollup = definition.rollup
         self._fields = fields_of(definition.rollup)
         self._type = CellType(definition)
@@ -37,6 +42,7 @@ class RollupTask(IngestTask):
     async def write_changes(self, now: int, final: bool) -> None:
         self._send([])
         if not self._gathered:
+            self._advance_horizon(np.empty(0, np.int64), now)  # the clock may have reached earlier rows
             return
         batch = self._without_expired_rows(Batch.join(self._gathered), now)
         self._gathered, self.unsaved_bytes = [], 0
@@ -61,13 +67,16 @@ class RollupTask(IngestTask):
         self._gathered.append(Batch(columns, batch.times, batch.offsets))
         self.unsaved_bytes += columns.nbytes + len(batch) * _WORKING_BYTES_A_ROW
 
-    def _without_expired_rows(self, batch: Batch, now: int) -> Batch:
+    def _advance_horizon(self, times: Times, now: int) -> Times | int:
+        """Returns the horizon that each row meets."""
         every, keep = self._rollup.every, self._rollup.keep
-        met: NDArray[np.int64] | int = self.horizon or 0  # it stays when `keep` is removed
-        if every and keep:
-            met, self.state.recent_times, self.horizon = horizons(
-                batch.times, self.state.recent_times, self.horizon, every=every, keep=keep, now=now
-            )
+        if not (every and keep):
+            return self.horizon or 0  # it stays when `keep` is removed
+        met, self.horizon = advance(self.state, times, self.horizon, every=every, keep=keep, now=now)
+        return met
+
+    def _without_expired_rows(self, batch: Batch, now: int) -> Batch:
+        met = self._advance_horizon(batch.times, now)
         if self.horizon is None:
             return batch
         self.state.tally.too_late += int(np.count_nonzero(batch.times < met))

@@ -55,8 +55,11 @@ class Ledger:
         self.key = key
         self.marker: Marker | None = None
         self.horizon = keys.EARLIEST
-        if version := newest_complete(self.find(keys.MARKER_CELL).chunks, 2**64):
-            self._move_to(MARKER_FORMAT.decode(self.data(keys.MARKER_CELL, version)))
+        if markers := list(self._markers()):
+            self._move_to(markers[0])
+            highest = max((marker.horizon for marker in markers if marker.horizon is not None), default=None)
+            if highest is not None and highest > self.horizon:
+                self._adopt_horizon(markers[0], highest)
 
     def find(self, cell: bytes) -> Stored:
         return next(self.find_all([cell]))
@@ -101,6 +104,25 @@ class Ledger:
     def has_totals(self, found: Mapping[int, Totals], holds_space: Callable[[int], bool]) -> bool:
         expected = self.marker.totals if self.marker else {}
         return all(found[space] == totals for space, totals in expected.items() if holds_space(space))
+
+    def _markers(self) -> Iterator[Marker]:
+        """The complete ones, highest first."""
+        by_version = groupby(reversed(self.find(keys.MARKER_CELL).chunks), keys.version_of)
+        for version, chunks in by_version:
+            if len(list(chunks)) == version.chunks:
+                yield MARKER_FORMAT.decode(self.data(keys.MARKER_CELL, version))
+
+    def _adopt_horizon(self, marker: Marker, horizon: int) -> None:
+        """A writer with another clock or `keep` has expired cells that the highest marker still counts.
+
+        Its marker stays until one with as high a horizon replaces it. The totals cannot be checked without
+        the cells that it may have deleted, so they are counted afresh.
+        """
+        totals = {space: Totals() for space in marker.totals}
+        self._move_to(Marker(marker.offset, horizon, totals, marker.state))
+        for space, total in totals.items():
+            for cell, version in self.live_between(space, horizon):
+                total.replace(cell, None, version)
 
     def _move_to(self, marker: Marker) -> None:
         self.marker = marker

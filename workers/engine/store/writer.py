@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Callable
 from copy import copy, deepcopy
 
 from sketchwood.schemas.errors import LostDataError
@@ -41,6 +42,11 @@ class LedgerWriter(Ledger):
     def write(self, old: Stored, offset: int, rows: int, data: bytes) -> None:
         """At most once for a cell in each checkpoint."""
         self._totals[old.cell[0]].replace(old.cell, old.live, self._put(old, offset, rows, data))
+
+    def adopt(self, offset: int, wanted: Callable[[bytes], bool]) -> None:
+        """Count what earlier owners left, up to `offset`, of cells that this one will not write."""
+        for cell, chunks, live in self.find_all(list(filter(wanted, self._leftovers))):
+            self._totals[cell[0]].replace(cell, live, newest_complete(chunks, offset))
 
     def mark(self, offset: int, horizon: int | None, state: bytes) -> None:
         """Only once every `write` has been flushed."""
