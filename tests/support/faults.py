@@ -1,7 +1,7 @@
 """Random faults on a real Kafka of its own: `python -m tests.support.faults --faults 100`.
 
-A stream runs throughout. At the end, counts and sums must be exact, and each partition's tree must be byte
-for byte that of a learner that read the partition once.
+A stream runs throughout. At the end, every sketch must hold what a recount of the topic gives, at every time
+level, and each partition's tree must be byte for byte that of a learner that read the partition once.
 """
 
 import argparse
@@ -11,20 +11,24 @@ import signal
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
+from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import load_pipeline
 from sketchwood.schemas.records import Decoder
+from sketchwood.workers.engine.aggregate.levels import spans_of
+from sketchwood.workers.engine.cells import CellType
 from sketchwood.workers.engine.models import kind_of
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.ledger import Ledger
 from sketchwood.workers.kafka.layout import Layout
 from tests.support.broker import jar_broker
+from tests.support.recount import check_cell
 from tests.support.simulation import MemoryDisk
 from tests.support.workers import Cluster
 
@@ -33,12 +37,28 @@ name = "{name}"
 [streams.events]
 topic = "{name}.events"
 time = "ts"
-fields = { user = "integer", site = "text", cents = "integer", x = "number", y = "number", label = "text" }
+[streams.events.fields]
+n = "integer"
+user = "integer"
+site = "text"
+page = "text"
+cents = "integer"
+x = "number"
+y = "number"
+label = "text"
 [[streams.events.rollups]]
 by = ["site"]
-every = "1m"
+every = "1s"
 distinct = ["user"]
+hll = ["user"]
 quantiles = ["cents"]
+frequent = ["page"]
+weighted = { page = ["cents"] }
+per = { user = ["cents"] }
+sample = ["n"]
+sample_size = 10
+sequence = ["n"]
+sequence_capacity = 100
 [models.tree]
 stream = "events"
 kind = "cvfdt"
@@ -85,6 +105,7 @@ class FaultRun:
         self.check_answers()
         for worker in self.running:
             assert worker.stop() == 0, worker.log
+        self.check_sketches()
         self.check_trees()
 
     def until_work_goes_on(self):
@@ -177,7 +198,9 @@ class FaultRun:
                     chance.choice("abc"),
                     chance.randrange(999),
                 )
-                row = {"ts": 1_700_000_000 + sent // 200, "user": chance.randrange(50_000), "site": site}
+                user = chance.randrange(5000)  # few enough for the sketches to keep them all
+                row = {"ts": 1_700_000_000 + sent // 200, "user": user, "site": site}
+                row |= {"n": sent, "page": f"/{chance.randrange(20)}"}
                 row |= {"cents": cents, "x": x, "y": y, "label": str((y if sent // 40_000 % 2 else x) > 0.5)}
                 producer.produce(self.topic, json.dumps(row), partition=sent % PARTITIONS)
                 self.counts[site] += 1
@@ -194,14 +217,35 @@ class FaultRun:
             rows = client.query("SELECT site, count(*), sum(cents) FROM events GROUP BY site").rows
             assert {site: tuple(figures) for site, *figures in rows} == expected
             assert client.describe("tree")["seen"] == total
+            assert list(client.query("SELECT missing(n), doubled(n) FROM events").rows[0]) == [[], []]
         cluster.until(lambda: all(worker.is_ready() for worker in self.running))
+
+    def check_sketches(self):
+        """Each cell of each level, as the aggregator's changelog has it."""
+        (definition,) = load_pipeline(self.cluster.file).rollups_of("events")
+        ledger = Ledger(self.changelog("aggregate"), keys.ledger_key(definition.id, keys.GLOBAL))
+        rows = [json.loads(record.value()) for record in self.cluster.consume(self.topic)]
+        kind, last = CellType(definition), max(row["ts"] for row in rows) * SECOND
+        for level, span in enumerate(spans_of(definition.rollup.every)):
+            expected = defaultdict(list)
+            for row in rows:
+                if (start := row["ts"] * SECOND // span * span) + span <= last or level == 0:
+                    expected[keys.cell_key(keys.CELLS + level, start, (row["site"],))].append(row)
+            stored = dict(ledger.live_between(keys.CELLS + level))
+            assert stored.keys() == expected.keys()
+            for cell, version in stored.items():
+                check_cell(kind, ledger.data(cell, version), expected[cell])
+            print(f"{len(stored):,} cells of {span // SECOND} s hold what a recount gives.", flush=True)
+
+    def changelog(self, role):
+        disk = MemoryDisk()
+        records = self.cluster.consume(Layout(self.cluster.name).changelog(role))
+        disk.apply((record.key(), record.value()) for record in records)
+        return disk
 
     def check_trees(self):
         definition = load_pipeline(self.cluster.file).model("tree")
-        changelog = MemoryDisk()
-        changelog.apply(
-            (r.key(), r.value()) for r in self.cluster.consume(Layout(self.cluster.name).changelog("ingest"))
-        )
+        changelog = self.changelog("ingest")
         records = self.cluster.consume(self.topic)
         for partition in range(PARTITIONS):
             ledger = Ledger(changelog, keys.ledger_key(definition.id, partition))
@@ -230,4 +274,4 @@ if __name__ == "__main__":
     print(f"Seed {options.seed}. Workers' logs are in {work}.")
     chosen = random.Random(options.seed).choices(list(FAULTS), FAULTS.values(), k=options.faults)
     events = run_faults(chosen, options.seed, work, options.pause)
-    print(f"{events:,} events through {options.faults} faults: counts, sums and trees are exact.")
+    print(f"{events:,} events through {options.faults} faults: counts, sums, sketches and trees are right.")

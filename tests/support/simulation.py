@@ -1,7 +1,8 @@
 """The real engine on a make-believe Kafka, under a seeded schedule of faults.
 
 Several owners of the same partition may run at once, as frozen workers that wake up do. Any of them may
-die between any two writes. Unacknowledged changelog writes land in any order, or never.
+die between any two writes. Unacknowledged changelog writes land in any order, or never. Each owner has
+a clock of its own, and `resend` runs at any moment.
 """
 
 import random
@@ -11,11 +12,16 @@ from types import coroutine
 
 import numpy as np
 
+from sketchwood.schemas.definitions import RollupDefinition
+from sketchwood.schemas.snapshots import Snapshot, encode_snapshots
 from sketchwood.workers.engine.aggregate.restore import restore_aggregate
 from sketchwood.workers.engine.global_view import GlobalView
 from sketchwood.workers.engine.ingest import Arrival, Source, restore_task
+from sketchwood.workers.engine.ingest.task import STATE_FORMAT
 from sketchwood.workers.engine.replica import Replica
+from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.checkpoint import checkpoint
+from sketchwood.workers.engine.store.ledger import Ledger
 
 NOW = 1_800_000_000 * 10**6
 
@@ -82,6 +88,7 @@ class Owner:
         self._disk.position = self.position = changelog.end
         self.puts, self.sends, self.acknowledged = [], [], []
         self.checkpointing = None
+        self.skew = world.random.randint(-world.skew, world.skew)
         self.tasks = restore(self, world.random.randbytes(8))
 
     def disk(self, slot):
@@ -128,7 +135,7 @@ class Owner:
             self.checkpointing = None
 
     def begin_checkpoint(self, final):
-        self.checkpointing = self.world.protocol(self.tasks, self, NOW, final=final)
+        self.checkpointing = self.world.protocol(self.tasks, self, self.world.now + self.skew, final=final)
         try:
             self.checkpointing.send(None)
         except StopIteration:
@@ -141,9 +148,13 @@ class Owner:
 
 
 class World:
-    """`partitions` has a `Batch` for each. Slot "merge" is the aggregator's; the others are partitions."""
+    """`partitions` has a `Batch` for each. Slot "merge" is the aggregator's; the others are partitions.
 
-    def __init__(self, pipeline, partitions, seed, protocol=checkpoint):
+    The time starts at `now` and gains `tick` at each step. An owner's clock is up to `skew` off.
+    """
+
+    def __init__(self, pipeline, partitions, seed, protocol=checkpoint, *, now=NOW, tick=0, skew=0):
+        self.now, self.tick, self.skew = now, tick, skew
         self.pipeline, self.partitions, self.protocol = pipeline, partitions, protocol
         self.random = random.Random(seed)
         self.merge = []
@@ -156,13 +167,14 @@ class World:
         self.replica, self._replicated = Replica(self.pipeline.definitions, MemoryDisk()), 0
 
     def view(self):
-        return GlobalView(self.replica.ledgers, NOW)
+        return GlobalView(self.replica.ledgers, self.now)
 
     def suffer(self, steps, check):
         """`check(view)` is called whenever the replica has read."""
         slots = [*range(len(self.partitions)), "merge"]
         for _ in range(steps):
             roll = self.random.random()
+            self.now += self.tick
             if roll < 0.05 or not self.owners:
                 self.owners.append(self.take_over(self.random.choice(slots)))
             elif roll < 0.08 or len(self.owners) > 7:
@@ -172,18 +184,20 @@ class World:
                 log.compact(self.random.randint(0, log.end), drop_tombstones=self.random.random() < 0.5)
             elif roll < 0.105:
                 self.restart_replica()
+            elif roll < 0.11:
+                self.resend(self.random.choice(slots[:-1]))
             elif roll < 0.15:
                 self.replicate(self.random.randint(self._replicated, self.changelogs["merge"].end))
                 check(self.view())
             else:
                 self.random.choice(self.owners).step()
 
-    def finish(self):
+    def finish(self, partitions=None):
         """New owners read to the end, undisturbed. Returns the ingest tasks."""
         for owner in self.owners:
             owner.die()
         tasks = []
-        for slot in [*range(len(self.partitions)), "merge"]:
+        for slot in [*(partitions or range(len(self.partitions))), "merge"]:
             owner = self.take_over(slot)
             owner.read(owner.tasks, everything=True)
             owner.begin_checkpoint(final=True)
@@ -192,6 +206,25 @@ class World:
             tasks += owner.tasks if slot != "merge" else []
         self.replicate(self.changelogs["merge"].end)
         return tasks
+
+    def resend(self, partition):
+        """Every rollup's cells again, as the command sends them."""
+        disk = MemoryDisk(self.changelogs[partition].live())
+        for definition in self.pipeline.definitions:
+            ledger = Ledger(disk, keys.ledger_key(definition.id, partition))
+            if not (isinstance(definition, RollupDefinition) and (marker := ledger.marker)):
+                continue
+            assert ledger.is_whole()
+            cells = (Snapshot(c, v.rows, ledger.data(c, v)) for c, v in ledger.live_between(keys.CELLS))
+            writer, state = self.random.randbytes(8), STATE_FORMAT.decode(marker.state)
+            records = encode_snapshots(
+                cells, partition=partition, topic_id="", offset=marker.offset, writer=writer, opening=True
+            )
+            source = Source(partition, len(self.partitions))
+            report = state.progress(
+                source, since=0, offset=marker.offset, horizon=marker.horizon, sent_at=self.now
+            )
+            self.merge += [(definition.id, record) for record in (*records, report)]
 
     def replicate(self, end):
         self.replica.apply(self.changelogs["merge"].between(self._replicated, end))
@@ -216,7 +249,7 @@ class World:
                 if slot == "merge":
                     self._read_merge(task, start, end)
                 else:
-                    task.receive(Arrival(self.partitions[slot].take(np.arange(start, end)), end), NOW)
+                    task.receive(Arrival(self.partitions[slot].take(np.arange(start, end)), end), self.now)
 
         return Owner(self, self.changelogs[slot], restore, read)
 

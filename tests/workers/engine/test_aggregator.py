@@ -16,8 +16,8 @@ from sketchwood.workers.engine.ingest import Arrival, Source, restore_task
 from sketchwood.workers.engine.store.checkpoint import checkpoint
 from sketchwood.workers.engine.store.pacer import Pacer
 from sketchwood.workers.query import answer
+from tests.support.calm import Notebook
 from tests.support.engine import batch_of
-from tests.support.simulation import MemoryDisk
 
 MINUTE = 60 * SECOND
 PIPELINE = parse_pipeline("""
@@ -28,27 +28,6 @@ fields = { spent = "number" }
 quantiles = ["spent"]
 """)
 (ROLLUP,) = PIPELINE.definitions
-
-
-class Notebook:
-    """A journal that loses nothing."""
-
-    def __init__(self):
-        self.memory, self.sent = MemoryDisk(), []
-
-    def disk(self, slot):
-        return self.memory
-
-    def put(self, slot, key, value):
-        self.memory.apply([(key, value)])
-
-    def send_to_aggregator(self, definition_id, record):
-        self.sent.append(record)
-
-    async def flush(self):
-        pass
-
-    make_room = flush
 
 
 def three_checkpoints():

@@ -4,7 +4,7 @@ from tests.support.faults import run_faults
 
 
 @pytest.mark.usefixtures("can_start_brokers")
-def test_counts_sums_and_trees_are_exact_through_every_kind_of_fault(tmp_path):
+def test_counts_sums_sketches_and_trees_are_right_through_every_kind_of_fault(tmp_path):
     faults = [
         "kill",
         "freeze",
