@@ -20,6 +20,7 @@ class TokenEndpoint(ThreadingHTTPServer):
         self.secret = secret
         self.lifetime_s = 3600
         self.forced_reply = None  # (status, body)
+        self.location = None  # where a forced redirect points
         self.issued = []
         self.forms = []
         Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -52,6 +53,8 @@ class _Handler(BaseHTTPRequestHandler):
         pair = b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
         status, body = self.server.reply(*map(unquote_plus, pair.split(":")), form)
         self.send_response(status)
+        if self.server.location:
+            self.send_header("Location", self.server.location)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 

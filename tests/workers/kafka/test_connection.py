@@ -1,5 +1,7 @@
 """The variables that set a connection up, and the OAuth grant. No broker is needed."""
 
+import logging
+import traceback
 from contextlib import closing
 
 import pytest
@@ -122,7 +124,15 @@ def test_a_token_is_shared_then_renewed_and_outlasts_its_provider_until_it_expir
 
 
 @pytest.mark.parametrize(
-    "reply", ["<html>", {"token": SECRET}, {"access_token": f"{SECRET}\x01"}, {"access_token": "x" * 2**21}]
+    "reply",
+    [
+        "<html>",
+        {"token": SECRET},
+        {"error": SECRET},
+        {"access_token": "x", "expires_in": [SECRET]},
+        {"access_token": f"{SECRET}\x01"},
+        {"access_token": "x" * 2**21},
+    ],
 )
 def test_an_answer_that_is_no_token_is_refused_unseen(provider, reply):
     provider.forced_reply = 200, reply
@@ -135,3 +145,33 @@ def test_a_lifetime_may_be_text_or_absent(provider):
         provider.forced_reply = 200, {"access_token": "opaque"} | extra
         token = oauth.OAuth(provider.url, "shop", SECRET).token()
         assert token.expires_at - token.renew_at == pytest.approx(lifetime / 2)
+
+
+@pytest.mark.parametrize("status", [302, 307])
+def test_the_secret_does_not_follow_a_redirect(provider, status):
+    with closing(TokenEndpoint(SECRET)) as other:
+        provider.forced_reply, provider.location = (status, {}), other.url
+        with pytest.raises(SketchwoodError, match=f"it answered {status}"):
+            oauth.OAuth(provider.url, "shop", SECRET).token()
+        assert other.forms == []
+
+
+def test_plain_http_goes_through_no_proxy(provider, monkeypatch):
+    with closing(TokenEndpoint(SECRET)) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/token"))
+        monkeypatch.setenv("no_proxy", "")
+        assert [oauth.OAuth(provider.url, "shop", SECRET).token().value] == provider.issued
+        assert (provider.forms, proxy.forms) == ([{"grant_type": "client_credentials"}], [])
+
+
+def test_a_refusal_that_echoes_the_secret_shows_it_in_no_log_or_traceback(provider, caplog):
+    provider.secret = "another"
+    with caplog.at_level(logging.INFO), pytest.raises(SketchwoodError, match="invalid_client") as raised:
+        oauth.OAuth(f"{provider.url}?key={SECRET}", "shop", SECRET).token()
+    assert SECRET not in caplog.text + "".join(traceback.format_exception(raised.value))
+
+
+def test_a_provider_that_is_down_is_named(provider):
+    provider.close()
+    with pytest.raises(SketchwoodError, match=r"from 127.0.0.1:\d+: .*Connection refused"):
+        oauth.OAuth(provider.url, "shop", SECRET).token()

@@ -5,15 +5,11 @@ import logging
 import re
 import ssl
 import threading
-from base64 import b64encode
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.client import HTTPException
 from time import time as now
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
-from urllib.error import HTTPError
-from urllib.parse import quote, urlencode, urlsplit
-from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -25,6 +21,9 @@ if TYPE_CHECKING:
     from faust.auth import Credentials
 
 log = logging.getLogger(__name__)
+logging.getLogger("httpx2").setLevel(
+    logging.WARNING
+)  # below that it logs whole URLs, with any secret in them
 
 MECHANISM = "OAUTHBEARER"
 VARIABLES = (
@@ -33,10 +32,9 @@ VARIABLES = (
 )
 
 _TIMEOUT_S = 5
-_LARGEST_REPLY = 2**20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # RFC 6749, 5.2. Nothing else of a refusal is shown, because a server may echo what it was sent.
-_REFUSAL = re.compile(rb"invalid_(request|client|grant|scope)|unauthorized_client|unsupported_grant_type")
+_REFUSAL = re.compile(r"invalid_(request|client|grant|scope)|unauthorized_client|unsupported_grant_type")
 
 
 class TokenError(SketchwoodError):
@@ -44,7 +42,7 @@ class TokenError(SketchwoodError):
 
 
 class _Reply(msgspec.Struct):
-    access_token: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z")]
+    access_token: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z", max_length=2**20)]
     expires_in: Annotated[float, msgspec.Meta(gt=0)] = 300
 
 
@@ -66,9 +64,7 @@ class OAuth:
 
     def __post_init__(self) -> None:
         self._host = _host_of(self.token_url)
-        # Plain HTTP is for this machine alone, so it must not go through a proxy.
-        proxies = ProxyHandler(None if urlsplit(self.token_url).scheme == "https" else {})
-        self._opener = build_opener(proxies, HTTPSHandler(context=trusting(self.ca, "OAUTH_CA")))
+        self._trusted = trusting(self.ca, "OAUTH_CA")
         self._lock = threading.Lock()
         self._token = _Token("", 0, 0)
 
@@ -123,32 +119,28 @@ class OAuth:
         return OAuthCredentials(oauth_cb=Provider(), ssl_context=context)
 
     def _fetch(self) -> _Token:
-        form = {"grant_type": "client_credentials", "scope": self.scope, "audience": self.audience}
-        request = Request(self.token_url, urlencode({k: v for k, v in form.items() if v}).encode())
-        pair = f"{quote(self.client_id, safe='')}:{quote(self.client_secret, safe='')}"
-        request.add_unredirected_header("Authorization", f"Basic {b64encode(pair.encode()).decode()}")
-        request.add_header("Accept", "application/json")
+        import httpx2
+        from authlib.integrations.httpx_client import OAuth2Client, OAuthError
+
+        is_https = urlsplit(self.token_url).scheme == "https"  # plain HTTP must go through no proxy
+        http: dict[str, Any] = {"verify": self._trusted, "trust_env": is_https, "follow_redirects": False}
         asked_at = now()
         try:
-            with self._opener.open(request, timeout=_TIMEOUT_S) as response:
-                reply = msgspec.json.decode(response.read(_LARGEST_REPLY), type=_Reply, strict=False)
-        except (OSError, HTTPException, ValueError) as error:
-            raise TokenError(f"cannot get an OAuth token from {self._host}: {_cause(error)}.") from None
-        return _Token(reply.access_token, asked_at + reply.expires_in / 2, asked_at + reply.expires_in)
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, HTTPError):
-        with error:
-            code = _REFUSAL.search(error.read(4096))
-        advice = f". Check the {PREFIX}OAUTH_ variables" if error.code < 500 else ""
-        return f"it answered {error.code}{f' ({code[0].decode()})' if code else ''}{advice}"
-    if not isinstance(error, OSError):
-        return "its answer is not a token"
-    reason = getattr(error, "reason", error)
-    if isinstance(reason, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({reason.verify_message}). Check {PREFIX}OAUTH_CA"
-    return str(reason)
+            with OAuth2Client(self.client_id, self.client_secret, timeout=_TIMEOUT_S, **http) as client:
+                client.register_compliance_hook("access_token_response", httpx2.Response.raise_for_status)
+                grant = client.fetch_token(self.token_url, scope=self.scope, audience=self.audience)
+            reply = msgspec.convert(grant, _Reply, strict=False)
+            return _Token(reply.access_token, asked_at + reply.expires_in / 2, asked_at + reply.expires_in)
+        except httpx2.HTTPStatusError as error:
+            status, code = error.response.status_code, _REFUSAL.search(error.response.text)
+            cause = f"it answered {status}{f' ({code[0]})' if code else ''}"
+            cause += f". Check the {PREFIX}OAUTH_ variables" * (status < 500)
+        except (httpx2.NetworkError, httpx2.TimeoutException, httpx2.ProxyError, httpx2.InvalidURL) as error:
+            untrusted = f"its certificate is not trusted ({error}). Check {PREFIX}OAUTH_CA"
+            cause = untrusted if "CERTIFICATE_VERIFY_FAILED" in str(error) else str(error)
+        except (httpx2.HTTPError, OAuthError, ValueError, TypeError):  # their words may quote the answer
+            cause = "its answer is not a token"
+        raise TokenError(f"cannot get an OAuth token from {self._host}: {cause}.")
 
 
 def _host_of(url: str) -> str:
