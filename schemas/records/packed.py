@@ -5,8 +5,6 @@ own conversion takes several times as long, and would take True for a number.
 """
 
 from contextlib import suppress
-from functools import cache
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import msgspec
@@ -58,17 +56,14 @@ def column_of(values: list[Any]) -> Raw:
 
 def columns_of(packed: bytes | memoryview, rows: int, steps: Ints) -> list[Raw]:
     """Each is one array, unless it has values of several kinds."""
+    # Numba takes a while to import, and CSV and Parquet files need none of it.
+    from sketchwood.schemas.records.packed_kernels import scan
+
     data, shape = bytes_of(packed), (steps[:, 1].max(initial=-1) + 1, rows)
     kinds, numbers, begins = np.zeros(shape, np.uint8), np.zeros(shape, np.int64), np.empty(shape, np.int64)
-    _kernels().scan(data, steps, kinds, numbers, begins)
+    scan(data, steps, kinds, numbers, begins)
     found = np.bitwise_or.reduce(1 << kinds, axis=1).tolist()
     return [_column(data, *each) for each in zip(found, kinds, numbers, begins, strict=True)]
-
-
-@cache
-def _kernels() -> Any:
-    """Numba takes a while to import, and CSV and Parquet files need none of it."""
-    return import_module("sketchwood.schemas.records.packed_kernels")
 
 
 def _column(data: Any, found: int, kinds: NDArray[np.uint8], numbers: Ints, begins: Ints) -> Raw:
@@ -91,8 +86,10 @@ def _part(data: Any, kind: int, numbers: Ints, begins: Ints, valid: pa.Buffer | 
     if kind == FLOAT32:
         buffers = [numbers.astype(np.uint32)]
     elif kind in (TEXT, BYTES):
+        from sketchwood.schemas.records.packed_kernels import gather
+
         buffers = [np.empty(len(numbers) + 1, np.int64), np.empty(numbers.sum(), np.uint8)]
-        _kernels().gather(data, begins, numbers, *buffers)
+        gather(data, begins, numbers, *buffers)
     return pa.Array.from_buffers(_TYPES[kind], len(numbers), [valid, *map(pa.py_buffer, buffers)])
 
 

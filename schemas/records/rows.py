@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
-from sketchwood.schemas.records.columns import Column, read_columns
+from sketchwood.schemas.records.columns import Column, read_column, read_columns
 from sketchwood.schemas.records.epochs import likely_format
 from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.times import OPEN_ORDER, time_rule
@@ -27,6 +27,9 @@ class RowReader:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._time_rule = time_rule(stream)
+        self._fields_by_rule: dict[Rule, list[str]] = {}
+        for field, kind in stream.fields.items():
+            self._fields_by_rule.setdefault(RULES[kind], []).append(field)
         self.never_seen = set(stream.inputs)  # fields with no value in any row so far
 
     def read(
@@ -37,18 +40,14 @@ class RowReader:
         times: NDArray[np.int64] | None = None,
     ) -> Batch:
         """The rows that have no problem, adding to `problems`. `times` stands in for a time field."""
-        wanted = [(field, RULES[kind]) for field, kind in self._stream.fields.items()]
+        fields, missing = self._stream.fields, self._stream.missing
+        read: dict[str, Column] = {}
+        for rule, alike in self._fields_by_rule.items():
+            read.update(zip(alike, read_columns([raw[field] for field in alike], rule, missing), strict=True))
+        columns = [self._values(field, RULES[kind], read[field], problems) for field, kind in fields.items()]
         if times is None:
-            wanted.append((self._stream.time_column, self._time_rule))
-        read: dict[tuple[str, Rule], Column] = {}
-        for rule in dict.fromkeys(rule for _, rule in wanted):
-            alike = [each for each in wanted if each[1] is rule]
-            raws = [raw[field] for field, _ in alike]
-            read.update(zip(alike, read_columns(raws, rule, self._stream.missing), strict=True))
-        columns = [self._values(*each, read[each], problems) for each in wanted]
-        if times is None:
-            times = self._times(columns.pop(), problems)
-        table = pa.record_batch(columns, list(self._stream.fields)) if columns else _no_columns(len(offsets))
+            times = self._times(raw[self._stream.time_column], problems)
+        table = pa.record_batch(columns, list(fields)) if columns else _no_columns(len(offsets))
         if not problems:
             return Batch(table, times, offsets)
         accepted = np.ones(len(offsets), np.bool_)
@@ -64,7 +63,9 @@ class RowReader:
                 problems[row] = f'field "{field}": {show(value)} is not {rule.expected}{_advice(value, rule)}'
         return column.values
 
-    def _times(self, times: pa.Array, problems: Problems) -> NDArray[np.int64]:
+    def _times(self, raw: Raw, problems: Problems) -> NDArray[np.int64]:
+        column = read_column(raw, self._time_rule, self._stream.missing)
+        times = self._values(self._stream.time_column, self._time_rule, column, problems)
         if times.null_count:
             for row in np.flatnonzero(times.is_null().to_numpy(zero_copy_only=False)).tolist():
                 problems.setdefault(row, f'field "{self._stream.time}": the time is missing')

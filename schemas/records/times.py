@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import lru_cache, partial
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sketchwood.schemas.records.date_parsers import parse_by_pattern, parse_spelled_out
 from sketchwood.schemas.records.epochs import COMPACT_DATES, EARLIEST, LATEST, to_microseconds, unmistakable
 from sketchwood.schemas.records.values import Rule, cast_matching, only, to_integer, to_number, to_text
 from sketchwood.schemas.stream import DATE_ORDERS, DAY_NUMBERS, Stream
@@ -27,24 +28,21 @@ _ISO_LOCAL = f"^{_DATE}({_CLOCK})?$"
 _ISO_ZONED = rf"^{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$"
 
 # Rewriting a column as ISO 8601 is many times faster than parsing its values one by one.
-_DATE_REWRITES = {
-    "day-first": [(OPEN_ORDER.replace("/", "./"), r"\3-\2-\1")],
-    "month-first": [(OPEN_ORDER.replace("/", "./"), r"\3-\1-\2")],
+_YEAR_LAST = r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b"
+_CENTURIES = [(r"^([0-6]\d-\d\d?-)", r"20\1"), (r"^([7-9]\d-\d\d?-)", r"19\1")]
+_YEAR_FIRST_REWRITES = {
+    "day-first": [(_YEAR_LAST, r"\3-\2-\1"), *_CENTURIES],
+    "month-first": [(_YEAR_LAST, r"\3-\1-\2"), *_CENTURIES],
+    None: [(r"^(\d\d?)\.(\d\d?)\.(\d{4})\b", r"\3-\2-\1")],
 }
-_CENTURY_REWRITES = [(r"^([0-6]\d-\d\d?-)", r"20\1"), (r"^([7-9]\d-\d\d?-)", r"19\1")]
-_REWRITES = [
-    (r"^(\d\d?)\.(\d\d?)\.(\d{4})\b", r"\3-\2-\1"),
-    (r"^(\d{4})[/.](\d\d?)[/.](\d\d?)\b", r"\1-\2-\3"),
-    (r"^(\d{4})-(\d)-", r"\1-0\2-"),
-    (r"^(\d{4}-\d\d)-(\d)\b", r"\1-0\2"),
-    (r"^(\d{4}-\d\d-\d\d),? +(\d:)", r"\1 0\2"),
+_ISO_REWRITES = [
+    (r"^(\d{4})[./-](\d\d?)[./-](\d\d?)\b,?( ?) *", r"\1-\2-\3\4"),
+    (r"([ -])(\d)\b", r"\10\2"),  # pads the month, day and hour
     (r"(:\d\d)[.,](\d{1,6})\d*", r"\1.\2"),
     (r"(:[\d.]+) ?(UTC|GMT|z)$", r"\1Z"),
     (r"(Z|[+-]\d\d:\d\d)\[[\w/+-]+\]$", r"\1"),
 ]
 _PADDED = {"%Y": r"(\d{4})", **dict.fromkeys(("%m", "%d", "%H", "%M", "%S"), r"(\d\d)"), "%f": r"(\d{1,6})"}
-_UNAMBIGUOUS = r"(?i)^\d{4}-(0\d|1[0-2])-\d\d(?!\d)|^\d{8}T\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 28))
 
 
 def time_rule(stream: Stream) -> Rule:
@@ -63,7 +61,7 @@ class _Times:
         self._zone = ZoneInfo(stream.time_zone) if stream.time_zone and not says_utc else None
         self._order = stream.time_format if stream.time_format in DATE_ORDERS else None
         self._pattern = None if self._order else stream.time_format
-        parse = partial(_parse_by_pattern, self._pattern) if self._pattern else _parse_spelled_out
+        parse = partial(parse_by_pattern, self._pattern) if self._pattern else parse_spelled_out
         self._parse: Callable[[str], datetime | None] = lru_cache(4096)(parse)
 
     def convert(self, values: pa.Array) -> pa.Array:
@@ -81,10 +79,8 @@ class _Times:
         return _in_range(times)
 
     def _from_timestamps(self, stamps: pa.Array) -> pa.Array:
-        micros = (
-            to_microseconds(stamps.cast(pa.int64()), stamps.type.unit) if stamps.type.unit != "us" else stamps
-        )
-        micros = _in_range(micros.cast(pa.int64()))
+        counts, unit = stamps.cast(pa.int64()), stamps.type.unit
+        micros = _in_range(counts if unit == "us" else to_microseconds(counts, unit))
         if stamps.type.tz or self._zone is None:
             return micros
         # Arrow's own zones know no summer time after 2037.
@@ -134,9 +130,8 @@ class _Times:
         return pa.nulls(len(texts), pa.int64())
 
     def _from_other_text(self, texts: pa.Array) -> pa.Array:
-        if not pc.match_substring_regex(texts, r"\p{N}").true_count:  # only words, such as "unknown"
-            return pa.nulls(len(texts), pa.int64())
-        return _first_reading(texts, self._from_epochs, self._from_spellings)
+        with_digits = only(texts, pc.match_substring_regex(texts, r"\p{N}"))
+        return _first_reading(with_digits, self._from_epochs, self._from_spellings)
 
     def _from_iso(self, kind: pa.DataType, texts: pa.Array) -> pa.Array:
         return self._from_timestamps(cast_matching(texts, _ISO_ZONED if kind.tz else _ISO_LOCAL, kind))
@@ -144,9 +139,8 @@ class _Times:
     def _from_spellings(self, texts: pa.Array) -> pa.Array:
         distinct = texts.dictionary_encode()
         spellings = pc.utf8_trim_whitespace(distinct.dictionary)
-        ordered = _DATE_REWRITES[self._order] + _CENTURY_REWRITES if self._order else []
-        for pattern, replacement in ordered + _REWRITES:
-            spellings = pc.replace_substring_regex(spellings, pattern, replacement, max_replacements=1)
+        for pattern, replacement in _YEAR_FIRST_REWRITES[self._order] + _ISO_REWRITES:
+            spellings = pc.replace_substring_regex(spellings, pattern, replacement)
         readings = (partial(self._from_iso, _ZONED), partial(self._from_iso, _LOCAL), self._from_each)
         return _first_reading(spellings, *readings).take(distinct.indices)
 
@@ -154,20 +148,21 @@ class _Times:
         distinct = texts.dictionary_encode()
         parsed = list(map(self._parse, distinct.dictionary.to_pylist()))
         local = pa.array([time if time and not time.tzinfo else None for time in parsed], _LOCAL)
-        zoned = pa.array(
-            [_since_epoch(time) if time and time.tzinfo else None for time in parsed], pa.int64()
-        )
-        return pc.coalesce(zoned, self._from_timestamps(local)).take(distinct.indices)
+        zoned = pa.array([time if time and time.tzinfo else None for time in parsed], _ZONED)
+        return pc.coalesce(zoned.cast(pa.int64()), self._from_timestamps(local)).take(distinct.indices)
 
 
 def _first_reading(values: pa.Array, *readings: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Give each reading the values that those before it could not read."""
-    times = readings[0](values)
-    for reading in readings[1:]:
+    times = pa.nulls(len(values), pa.int64())
+    for reading in readings:
         if times.null_count == values.null_count:
             break
-        unread = pc.and_(times.is_null(), values.is_valid())
-        times = pc.replace_with_mask(times, unread, reading(values.filter(unread)))
+        if times.null_count == len(times):
+            times = reading(values)
+        else:
+            unread = pc.and_(times.is_null(), values.is_valid())
+            times = pc.replace_with_mask(times, unread, reading(values.filter(unread)))
     return times
 
 
@@ -189,41 +184,3 @@ def _as_rewrite(pattern: str) -> tuple[str, str] | None:
 def _in_range(times: pa.Array) -> pa.Array:
     micros = (times.fill_null(0) if times.null_count else times).to_numpy()
     return only(times, pa.array((micros >= EARLIEST) & (micros <= LATEST)))
-
-
-def _since_epoch(time: datetime) -> int:
-    return (time - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
-
-
-def _parse_by_pattern(pattern: str, text: str) -> datetime | None:
-    try:
-        time = datetime.strptime(text.strip(), pattern)
-    except ValueError:
-        return None
-    if "%Z" in pattern and not (time.tzinfo or re.search("(?i)UTC|GMT", text)):
-        return None  # strptime takes the names of this machine's zone too, and drops them
-    # It also takes numbers that lack their zeros, and so would read 202411 as the 1st of January.
-    joined = re.findall("(?:%[Yymd]){2,}(?:%[HMS])*", pattern)
-    return time if all(time.strftime(codes) in text for codes in joined) else None
-
-
-def _parse_spelled_out(text: str) -> datetime | None:
-    """Such as "1 Dec 2010 8:26 AM". dateutil guesses at anything, so it only gets unambiguous dates."""
-    if len(text) > 64 or not re.search(_UNAMBIGUOUS, text):
-        return None
-    text = re.sub(r"(:.*?)[A-Z]{3,5} ?(?=[+-]\d)", r"\1", text)  # dateutil would take GMT+1 for -01:00
-    from dateutil import parser
-
-    try:
-        # A part that the text leaves out is taken from the default, and so shows as a difference.
-        one, other = (parser.parse(text, default=default, tzinfos=_known_zone) for default in _DEFAULTS)
-        one.utcoffset()  # raises if it is a day or more
-    except (ValueError, ArithmeticError):
-        return None
-    return one if one == other and f"{one.year:04}" in text else None
-
-
-def _known_zone(name: str | None, offset: int | None) -> int | None:
-    if name and offset is None:
-        raise ValueError(f"{name} names several zones")
-    return offset
