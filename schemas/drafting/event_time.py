@@ -1,5 +1,6 @@
 """Finds the event time in a sample, and the unit or format that it is written in."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -87,17 +88,20 @@ def _spellings(raw: Raw, is_named: bool) -> list[Spelling]:
     by_size = _times(glance, _UNSTATED)
     if by_size is None:
         counts = [each for each, years in _DAY_COUNTS.items() if _are_within(_times(glance, each), *years)]
-        return counts or _compact_dates(glance)
+        texts = read_column(glance, RULES["text"]).values
+        seen = [
+            p for p, digits in COMPACT_DATES.items() if pc.match_substring_regex(texts, digits).true_count
+        ]
+        return counts or _fitting(glance, seen)
     # Where units are mixed, none can be stated.
     epoch = next((unit for unit in _EPOCHS if np.isin(by_size, _read(glance, unit)).all()), _UNSTATED)
     is_varied = len(np.unique(by_size // 10**8)) >= 10  # else they may all spell dates by chance
-    return [epoch, *(_compact_dates(glance) if is_varied and epoch.unit else ())]
+    return [epoch, *(_fitting(glance, COMPACT_DATES) if is_varied and epoch.unit else ())]
 
 
-def _compact_dates(raw: Raw) -> list[Spelling]:
-    texts = read_column(raw, RULES["text"]).values
-    seen = [p for p, digits in COMPACT_DATES.items() if pc.match_substring_regex(texts, digits).true_count]
-    return [Spelling(format=p) for p in seen if _are_within(_times(raw, Spelling(format=p)), 1900, 2100)]
+def _fitting(raw: Raw, patterns: Iterable[str]) -> list[Spelling]:
+    spellings = (Spelling(format=pattern) for pattern in patterns)
+    return [spelling for spelling in spellings if _are_within(_times(raw, spelling), 1900, 2100)]
 
 
 def _are_numbers(raw: Raw) -> bool:

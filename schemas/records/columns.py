@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from sketchwood.schemas.records.map_all import map_all
 from sketchwood.schemas.records.packed import column_of
 from sketchwood.schemas.records.raw import Counts, Mixed, Rare, Raw, python_values, widened
-from sketchwood.schemas.records.values import ARROW_TYPES, Rule, means_missing, only
+from sketchwood.schemas.records.values import ARROW_TYPES, RULES, Rule, means_missing, only
 
 _SPELLINGS: dict[type, Callable[[Any], str]] = {
     bytes: bytes.decode,
@@ -110,7 +110,7 @@ def _plain_array(array: pa.Array, rule: Rule) -> pa.Array | None:
     if pa.types.is_dictionary(kind):
         return _plain_array(array.dictionary_decode(), rule)
     if pa.types.is_floating(kind):
-        return widened(array)
+        return array.cast(pa.float64()) if rule is RULES["integer"] else widened(array)
     if pa.types.is_integer(kind) and kind != pa.uint64():
         return array.cast(pa.int64())
     if kind in (pa.binary(), pa.large_binary()):

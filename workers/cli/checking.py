@@ -38,6 +38,10 @@ class Trial:
     notes: list[str] = field(default_factory=list)
 
     def read_file(self, file: InputFile, options: FileOptions, partitions: int) -> None:
+        if not self.stream.time and any(rollup.every for rollup in self.stream.rollups):
+            self.notes = [
+                "the stream names no `time`, so a file's rows go in the bucket of when they are read."
+            ]
         for chunk in read_file(file, self.stream, options):
             for partition, batch in split_by_partition(chunk.batch, partitions):
                 self.batches.setdefault(partition, []).append(batch)

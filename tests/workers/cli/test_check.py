@@ -58,3 +58,8 @@ def test_ids_that_a_number_would_merge_fail_the_check(check):
     said = check(events, pipeline=PIPELINE.replace('"text"', '"number"'), exit_code=1)
     assert '"user" has values from 2^53 on' in said
     assert '"spent" has' not in said, "a measure may be rounded"
+
+
+def test_buckets_by_the_time_of_reading_are_pointed_out(check):
+    assert "names no `time`" in check(visits(1), pipeline=PIPELINE.replace('time = "ts"', ""))
+    assert "note:" not in check(visits(1))

@@ -127,6 +127,8 @@ def test_numbers_with_several_readings_need_an_option(draft):
         draft("date,n\n240131,1\n")
     with pytest.raises(SketchwoodError, match="--time-unit s or --time-format %y%m%d%H%M"):
         draft("date,n\n" + "".join(f"1701{day}1407,1\n" for day in range(10, 31)))
+    with pytest.raises(SketchwoodError, match="--time-unit ms or --time-format %m%d%Y%H%M%S"):
+        draft("date,n\n" + "".join(f"1{day}2024140700,1\n" for day in range(10, 31)))
     assert draft("n,date\n1,86400\n", "--time-unit", "s").time == "date"
     assert draft("response_time,n\n20150,1\n").time is None
 
