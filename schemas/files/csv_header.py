@@ -6,7 +6,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from sketchwood.schemas.files.input_file import LONGEST_LINE
 from sketchwood.schemas.files.raw_rows import folded_name
+
+csv.field_size_limit(2 * LONGEST_LINE)
 
 SEARCHED_LINES = 50
 _SEPARATORS = ",;\t|"
@@ -17,6 +20,20 @@ class Header(NamedTuple):
     separator: str
     lines: int  # from the start of the file to the end of the header
     padded: bool  # "a, b, c": the spaces belong to the separator
+
+    @property
+    def named(self) -> int:
+        """The fewest cells in a full row: a separator at the header's end adds none."""
+        return max((index + 1 for index, name in enumerate(self.names) if name), default=0)
+
+    def cells(self, lines: Sequence[str]) -> list[str] | None:
+        """Those of the row that `lines` begin with. None if a quote is left open."""
+        ended = [*(f"{line}\n" for line in lines), ""]
+        reader = csv.reader(ended, delimiter=self.separator, skipinitialspace=self.padded)
+        with suppress(csv.Error):
+            row = next(reader)
+            return row if reader.line_num <= len(lines) else None
+        return None
 
 
 def header_naming(inputs: Mapping[str, str], lines: Sequence[str], separator: str | None) -> Header:

@@ -25,7 +25,6 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 class CsvTable:
     def __init__(self, content: Content, inputs: Mapping[str, str] | None, options: FileOptions) -> None:
-        csv.field_size_limit(2 * LONGEST_LINE)
         self._content = content
         self._encoding = options.encoding
         self._line = 1  # of the next block's start
@@ -42,7 +41,7 @@ class CsvTable:
         self._places = locate(header.names, inputs, options.absent) if header.names else {}
         self._header = header
         self._header_line = lines[header.lines - 1] if lines else ""
-        self._named = max((index + 1 for index, name in enumerate(header.names) if name), default=0)
+        self._named = header.named
         self._blocks = chain([first[sum(map(len, lines[: header.lines])) :]], blocks)
         self._line += header.lines
         self._unfinished = ""  # a quoted value that goes on in the next block

@@ -1,7 +1,6 @@
 """A file or pipe, opened past its compression."""
 
 import codecs
-import hashlib
 import io
 import os
 import shutil
@@ -18,6 +17,7 @@ from sketchwood.schemas.errors import SketchwoodError
 
 LONGEST_LINE = 1 << 24  # characters
 _BLOCK = 1 << 21
+_PINNED_BYTES = 4096
 _COMPRESSIONS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -36,6 +36,10 @@ class InputFile:
     def __init__(self, path: Path | str) -> None:
         self._path = None if path == "-" else Path(path)
         self.name = "standard input" if self._path is None else str(path)
+        self.path = ""  # absolute, once pinned. A pipe has none.
+        self.last_line: int | None = None  # at which reading stops
+        self._pinned: os.stat_result | None = None
+        self._start = b""
         self._copy: IO[bytes] | None = None
         if self._path is not None and not self._path.exists():
             raise SketchwoodError(f"{path}: no such file.")
@@ -45,50 +49,55 @@ class InputFile:
         """In bytes as stored. None for a pipe, which can be read only once."""
         return self._path.stat().st_size if self._path is not None and self._path.is_file() else None
 
-    def fingerprint(self, first_bytes: int | None = None) -> bytes:
-        """A hash of the content, or of its start, which tells whether a known file has only grown."""
-        self._make_rereadable()
-        digest = hashlib.sha256()
-        remaining = sys.maxsize if first_bytes is None else first_bytes
-        with self._stored() as stored:
-            while block := stored.read(min(_BLOCK, remaining)):
-                digest.update(block)
-                remaining -= len(block)
-        return digest.digest()
+    @property
+    def modified(self) -> float:
+        return self._pinned.st_mtime if self._pinned else 0
 
-    def _make_rereadable(self) -> None:
-        """Copy a pipe to a temporary file, which lasts as long as this object."""
+    def pin(self) -> None:
+        """From now on every reading gives the same content, or more of it. A pipe is copied for that."""
         if self.size is None:
-            copy = tempfile.NamedTemporaryFile(prefix="sketchwood-")  # noqa: SIM115
-            with self._stored() as stored:
+            copy = tempfile.NamedTemporaryFile(prefix="sketchwood-")  # noqa: SIM115 - lasts as long as this object
+            with self.stored() as stored:
                 shutil.copyfileobj(stored, copy)
             copy.flush()
             self._copy, self._path = copy, Path(copy.name)
+        elif self._path:
+            self.path = str(self._path.resolve())
+        with self.stored() as stored:
+            self._pinned, self._start = os.fstat(stored.fileno()), stored.read(_PINNED_BYTES)
 
     @contextmanager
     def open(self) -> Iterator["Content"]:
         """Errors raised while the file is open are given its name."""
-        with self._stored() as stored:
+        with self.stored() as stored:
             try:
-                yield Content(stored)
+                yield Content(stored, self.last_line)
             except (SketchwoodError, pa.ArrowException, UnicodeError) as error:
                 raise SketchwoodError(f"{self.name}: {error}") from error
 
     @contextmanager
-    def _stored(self) -> Iterator[io.BufferedReader]:
+    def stored(self) -> Iterator[io.BufferedReader]:
         try:
             with open(self._path or sys.stdin.fileno(), "rb", closefd=self._path is not None) as stored:
+                if self._pinned and (
+                    os.fstat(stored.fileno()).st_size < self._pinned.st_size
+                    or os.pread(stored.fileno(), len(self._start), 0) != self._start
+                ):
+                    raise SketchwoodError(f"{self.name} was replaced during this run. Run the command again.")
                 yield stored
         except OSError as error:
             raise SketchwoodError(f"{self.name}: {error.strerror or error}") from error
 
 
 class Content:
-    def __init__(self, stored: io.BufferedReader) -> None:
+    def __init__(self, stored: io.BufferedReader, last_line: int | None) -> None:
+        self._last_line = last_line
+        self.has_last_line_end = True  # known once all has been read
         self._stored = stored
         self.stored_size = os.fstat(stored.fileno()).st_size
         start = stored.peek()
         compression = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
+        self.is_compressed = compression is not None
         self.seekable = stored.seekable() and compression is None
         self.bytes = (
             io.BufferedReader(pa.CompressedInputStream(stored, compression)) if compression else stored
@@ -106,12 +115,19 @@ class Content:
     def text_blocks(self, encoding: str | None) -> Iterator[str]:
         """Whole lines, each ending in "\\n". Bytes that are not of the encoding become lone surrogates."""
         text = io.TextIOWrapper(self.bytes, self.encoding(encoding), errors="surrogateescape")
-        while block := text.read(_BLOCK):
+        lines_left = self._last_line
+        while self.has_last_line_end and lines_left != 0 and (block := text.read(_BLOCK)):
             rest_of_line = "" if block.endswith("\n") else text.readline(LONGEST_LINE)
             if len(rest_of_line) == LONGEST_LINE:
                 raise SketchwoodError(
                     f"a line is longer than {LONGEST_LINE >> 20} MiB. Is it one record a line?"
                 )
             block += rest_of_line
-            yield block if block.endswith("\n") else f"{block}\n"
+            if not block.endswith("\n"):
+                block, self.has_last_line_end = f"{block}\n", False
+            if lines_left is not None:
+                if (lines := block.count("\n")) > lines_left:
+                    block = block.rsplit("\n", lines - lines_left + 1)[0] + "\n"
+                lines_left = max(0, lines_left - lines)
+            yield block
         text.detach()  # or else it would close the file

@@ -1,5 +1,6 @@
 """What a file format's reader gives, before any value is read."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ class RawRows(NamedTuple):
     problems: Problems
     source_of: Callable[[int], tuple[int, str]]  # a row's line number and text
     bytes_read: int
+
+    def rows_before(self, line: int) -> int:
+        return bisect_left(range(self.size), line, key=lambda row: self.source_of(row)[0])
 
 
 def folded_name(name: str) -> str:

@@ -30,7 +30,7 @@ def raw_blocks(
     None stands for all that the file has, and for all that look like numbers.
     """
     with file.open() as content:
-        table = _TABLES[options.format or _format_of(file, content, options)](content, inputs, options)
+        table = _TABLES[options.format or format_of(file, content, options)](content, inputs, options)
         numbers = Numbers(numeric, options.decimal, table.separator) if isinstance(table, CsvTable) else None
         for rows in table:
             if numbers:
@@ -39,7 +39,7 @@ def raw_blocks(
                 yield rows
 
 
-def _format_of(file: InputFile, content: Content, options: FileOptions) -> FileFormat:
+def format_of(file: InputFile, content: Content, options: FileOptions) -> FileFormat:
     if content.start.startswith(b"PAR1"):
         return "parquet"
     if content.start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):

@@ -14,7 +14,7 @@ import numpy as np
 from sketchwood import algorithms
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.client import Client
-from sketchwood.workers.engine.local import LocalRun
+from sketchwood.workers.engine.local_journal import LocalJournal
 from tests.support.commands import invoke
 
 FOLDER = Path(__file__).parent
@@ -142,9 +142,11 @@ def make(version):
         records = {"merge": [], "join": []}
         with (
             mock.patch.object(
-                LocalRun, "send_to_aggregator", _keeping(LocalRun.send_to_aggregator, records["merge"])
+                LocalJournal,
+                "send_to_aggregator",
+                _keeping(LocalJournal.send_to_aggregator, records["merge"]),
             ),
-            mock.patch.object(LocalRun, "forward", _keeping(LocalRun.forward, records["join"])),
+            mock.patch.object(LocalJournal, "forward", _keeping(LocalJournal.forward, records["join"])),
         ):
             invoke("run", "pipeline.toml", *write_inputs(work, 0), "--state", "state")
         (work / "answers.json").write_text(json.dumps(answers(parse_pipeline(PIPELINE), "state"), indent=1))

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import closing
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -21,12 +20,14 @@ def ingest(pipeline, state, batches, partitions=1, rows_at_once=50_000, save_eac
     """Counts `{stream: Batch}`, dealt in turn, on top of what `state` holds. Returns a client of it."""
     with closing(LocalRun(pipeline, state, partitions, wall_clock)) as run:
         for stream, batch in batches.items():
-            file = run.begin(stream, SimpleNamespace(name="", size=0, fingerprint=lambda _: os.urandom(16)))
+            file = os.urandom(16)
+            run.manifest.begin(stream, file, "")
             for start in range(0, len(batch), rows_at_once):
                 rows = np.arange(start, min(start + rows_at_once, len(batch)))
                 run.feed(stream, file, batch.take(rows), rows % partitions, int(rows[-1]) + 1)
                 if save_each:
                     run.save()
-            run.finish(stream, file)
+                run.save_if_due()
+            run.manifest.finish(stream, file)
         run.save()
     return Client(pipeline, state=state)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.files import FileOptions, InputFile, input_file, read_file
+from sketchwood.schemas.files import FileOptions, input_file, read_file
 from tests.support.data import shared_file
 from tests.support.records import stream_of
 
@@ -210,13 +210,6 @@ def test_parquet_structs_decimals_and_categories_are_read(read):
 def test_without_a_time_field_rows_get_the_time_of_reading(read):
     before = time.time()
     assert before - 1 < read(CLEAN, stream_of(STREAM.fields))[0].times[0] / 1e6 <= time.time()
-
-
-def test_a_fingerprint_goes_by_content(tmp_path):
-    for name, text in {"a": CLEAN, "b": CLEAN, "grown": CLEAN + "x"}.items():
-        (tmp_path / name).write_text(text)
-    a, b, grown = (InputFile(tmp_path / name) for name in ("a", "b", "grown"))
-    assert a.fingerprint() == b.fingerprint() == grown.fingerprint(a.size) != grown.fingerprint()
 
 
 def test_the_retail_file_is_read_as_duckdb_reads_it():

@@ -121,3 +121,14 @@ def test_a_file_with_no_good_row_fails_and_can_be_run_again(folder):
 def test_a_wrong_argument_is_explained(arguments, said):
     with pytest.raises(SketchwoodError, match=said):
         run(*arguments)
+
+
+@pytest.mark.parametrize("form", [[], ["--json"], ["--csv"]], ids=str)
+def test_an_answer_with_an_accent_is_printed_where_the_locale_is_ascii(folder, monkeypatch, form):
+    (folder / "shop.toml").write_text(f'{PIPELINE}by = ["user"]')
+    (folder / "a.csv").write_text("user,spent\nZoë,1\n")
+    run("a.csv")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    monkeypatch.setenv("LC_ALL", "C")
+    sql = "SELECT user, count(*) FROM visits WHERE user = 'Zoë' GROUP BY user"
+    assert "Zoë" in sketchwood("query", "shop.toml", sql, "--state", "state", *form).stdout

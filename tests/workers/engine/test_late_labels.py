@@ -1,6 +1,5 @@
 import json
 from contextlib import closing
-from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -40,11 +39,11 @@ class Bank:
     def deliver(self, stream, **columns):
         self.files += 1
         batch = batch_of(pa.record_batch(columns), np.zeros(len(next(iter(columns.values())))))
-        file = SimpleNamespace(name="", size=0, fingerprint=lambda _: self.files.to_bytes(4))
+        file = self.files.to_bytes(4)
         with closing(LocalRun(self.pipeline, self.state, 2, lambda: self.now)) as run:
-            fingerprint = run.begin(stream, file)
-            run.feed(stream, fingerprint, batch, batch.offsets % 2, len(batch))
-            run.finish(stream, fingerprint)
+            run.manifest.begin(stream, file, "")
+            run.feed(stream, file, batch, batch.offsets % 2, len(batch))
+            run.manifest.finish(stream, file)
             run.save()
 
     def pay(self, *ids):

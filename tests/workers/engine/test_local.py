@@ -4,7 +4,7 @@ import pytest
 
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.engine import local
+from sketchwood.workers.engine import local_journal, local_manifest
 from sketchwood.workers.engine.ingest import rollup
 from sketchwood.workers.engine.store.disk import RocksDisk
 from tests.support.engine import batch_of, ingest
@@ -22,8 +22,8 @@ every = "1m"
 @pytest.fixture(autouse=True)
 def _little_memory(monkeypatch):
     monkeypatch.setattr(rollup, "_OPEN_BYTES", 5000)
-    monkeypatch.setattr(local, "UNFLUSHED_LIMIT", 9000)
-    monkeypatch.setattr(local, "UNSAVED_LIMIT", 20_000)
+    monkeypatch.setattr(local_journal, "UNFLUSHED_LIMIT", 9000)
+    monkeypatch.setattr(local_journal, "UNSAVED_LIMIT", 20_000)
 
 
 def count(state, sites):
@@ -40,7 +40,7 @@ def test_cells_of_a_save_that_crashed_never_count_even_when_other_rows_take_thei
 
     def crash_at_the_markers(disk, changes):
         changes = list(changes)
-        if any(key == local.MANIFEST_KEY for key, _ in changes):
+        if any(key == local_manifest.MANIFEST_KEY for key, _ in changes):
             raise KeyboardInterrupt
         apply(disk, changes)
 

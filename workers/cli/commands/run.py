@@ -1,6 +1,6 @@
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -21,10 +21,16 @@ def run(
     reader: FileReader,
     partitions: Annotated[int, typer.Option(min=1, max=1024, help="Split the rows as Kafka would.")] = 1,
     key: KeyOption = None,
+    overlap: Annotated[
+        Literal["count", "skip"] | None,
+        typer.Option(
+            help="For rows that two files share, where it cannot be told if they are the same events."
+        ),
+    ] = None,
 ) -> None:
     """Count files with the workers' engine, without Kafka."""
-    from sketchwood.schemas.files import partitions_of
     from sketchwood.schemas.pipeline import load_pipeline
+    from sketchwood.workers.cli.counting import FileCounter
     from sketchwood.workers.engine.clock import wall_clock
     from sketchwood.workers.engine.local import LocalRun
 
@@ -36,16 +42,4 @@ def run(
                 f"{pipeline}: stream {stream.name} has no rollup and no model: nothing to keep."
             )
     with closing(LocalRun(loaded, state, partitions, wall_clock)) as engine:
-        for stream, file in inputs:
-            fingerprint = engine.begin(stream.name, file)
-            counted = engine.rows_counted(stream.name, fingerprint)
-            if counted is None:
-                typer.echo(f"{file.name}: already counted in {state}.", err=True)
-                continue
-            if counted:
-                typer.echo(f"{file.name}: going on after the {counted:,} rows already counted.", err=True)
-            for chunk in reader.read(stream, file, start_row=counted, folder=state):
-                partition_of_row = partitions_of(chunk.batch, partitions, key)
-                engine.feed(stream.name, fingerprint, chunk.batch, partition_of_row, chunk.next_row)
-            engine.finish(stream.name, fingerprint)
-            engine.save()
+        FileCounter(engine, reader, state, partitions, key).count(inputs, overlap)

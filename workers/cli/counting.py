@@ -1,0 +1,111 @@
+"""Feeds `run`'s engine the rows that it has not counted yet."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.files import InputFile, partitions_of
+from sketchwood.schemas.files.fingerprint import scan_file
+from sketchwood.schemas.stream import Stream
+from sketchwood.workers.cli.file_reader import FileReader
+from sketchwood.workers.cli.known_files.index import CONTENT_FORMAT, KnownFile
+from sketchwood.workers.cli.known_files.plan import Overlap, Planner, Reading
+from sketchwood.workers.engine.local import LocalRun
+from sketchwood.workers.engine.local_manifest import FileRead
+
+_LARGE_BYTES = 1 << 20  # a smaller file is read in one chunk, so it fails before any of its rows is fed
+
+
+@dataclass
+class FileCounter:
+    engine: LocalRun
+    reader: FileReader
+    state: Path
+    partitions: int
+    key: str | None
+    _is_in_a_file: bool = False
+
+    def count(self, inputs: Sequence[tuple[Stream, InputFile]], overlap: Overlap | None) -> None:
+        options, readings = self.reader.options, {}
+        for name, stream in {stream.name: stream for stream, _ in inputs}.items():
+            scans = [scan_file(file, stream.inputs, options) for s, file in inputs if s.name == name]
+            for reading in Planner(stream, self.engine.manifest, options, overlap).plan(scans):
+                readings[reading.scan.file] = reading
+        for stream, files in groupby(inputs, lambda pair: pair[0]):
+            try:
+                for _, file in files:
+                    self._count_file(stream, readings[file])
+            except SketchwoodError:
+                if not self._is_in_a_file:
+                    self.engine.save()  # the files before this one
+                raise
+            self.engine.save()
+
+    def _count_file(self, stream: Stream, reading: Reading) -> None:
+        scan, known, manifest = reading.scan, reading.known, self.engine.manifest
+        name = scan.file.name
+        if reading.copy_of:
+            _say(f"{name}: skipped, since its rows are in {reading.copy_of.scan.file.name}.")
+            return
+        if scan.format != "parquet":
+            scan.file.last_line = scan.header_lines + reading.lines
+        if known is None:
+            if not scan.size:  # the reader checks the header, and says that there are no rows
+                list(self.reader.read(stream, scan.file, folder=self.state))
+        elif (start_row := manifest.rows_counted(stream.name, self._reads(stream, reading, known))) is None:
+            if reading.is_migrated:
+                manifest.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
+            _say(f"{name}: already counted in {self.state}.")
+        else:
+            self._read(stream, reading, known, start_row)
+        if reading.lines < scan.fingerprint.lines:
+            _say(
+                f"warning: {name}: line {scan.line_number(reading.lines):,} seems half written, "
+                "and is left for a later run. If it is whole, end it with a line break."
+            )
+
+    def _reads(self, stream: Stream, reading: Reading, known: KnownFile) -> dict[bytes, FileRead]:
+        """How far each rollup and model is in the file as it is now."""
+        reads = reading.head_start or self.engine.manifest.reads(stream.name, known.id)
+        if not reading.has_grown:
+            return reads
+        return {
+            definition_id: FileRead(read.name, rows=read.rows - (read.finished and reading.rereads_last_row))
+            for definition_id, read in reads.items()
+        }
+
+    def _read(self, stream: Stream, reading: Reading, known: KnownFile, start_row: int) -> None:
+        file, manifest = reading.scan.file, self.engine.manifest
+        if start_row:
+            _say(f"{file.name}: going on after the {start_row:,} rows already counted.")
+        if reading.scan.size > _LARGE_BYTES:
+            self.engine.save()
+        for chunk in self.reader.read(stream, file, start_row=start_row, folder=self.state):
+            self.engine.save_if_due()
+            self._begin(stream, reading, known)
+            partition_of_row = partitions_of(chunk.batch, self.partitions, self.key)
+            self.engine.feed(stream.name, known.id, chunk.batch, partition_of_row, chunk.next_row)
+            if not reading.is_older:
+                known.content.last_row_rejected = any(
+                    r.row + 1 == chunk.next_row for r in chunk.rejected[-1:]
+                )
+        self._begin(stream, reading, known)
+        if not reading.is_older:
+            manifest.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
+            manifest.finish(stream.name, known.id)
+        self._is_in_a_file = False
+
+    def _begin(self, stream: Stream, reading: Reading, known: KnownFile) -> None:
+        """A file enters the manifest only with its first rows, so one that cannot be read leaves no trace."""
+        if not self._is_in_a_file:
+            self._is_in_a_file = True
+            name = known.name if reading.is_older else reading.scan.file.name
+            self.engine.manifest.begin(stream.name, known.id, name, self._reads(stream, reading, known))
+            self.engine.manifest.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)

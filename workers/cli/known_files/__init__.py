@@ -1,0 +1,1 @@
+"""Which rows of the files given to `run` it has counted before."""
