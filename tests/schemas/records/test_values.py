@@ -127,7 +127,7 @@ def test_numbers_in_text_are_read_as_python_reads_them(numbers):
 
 
 def test_a_narrow_float_keeps_its_whole_value_and_its_lack_of_one():
-    floats = pa.array([123_456_792, NAN, float("inf")], pa.float32())
+    floats = pa.array([123_456_792.0, NAN, float("inf")], pa.float32())
     values, unfit = read_column(floats, RULES["integer"])
     assert (values.to_pylist(), list(unfit)) == ([123_456_792, None, None], [2])
     assert list(read_column(floats, RULES["number"]).unfit) == [2]
