@@ -15,6 +15,7 @@ from collections import Counter, defaultdict
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import msgspec
 from confluent_kafka import Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
@@ -224,7 +225,7 @@ class FaultRun:
         """Each cell of each level, as the aggregator's changelog has it."""
         (definition,) = load_pipeline(self.cluster.file).rollups_of("events")
         ledger = Ledger(self.changelog("aggregate"), keys.ledger_key(definition.id, keys.GLOBAL))
-        rows = [json.loads(record.value()) for record in self.cluster.consume(self.topic)]
+        rows = [msgspec.json.decode(record.value()) for record in self.cluster.consume(self.topic)]
         kind, last = CellType(definition), max(row["ts"] for row in rows) * SECOND
         for level, span in enumerate(spans_of(definition.rollup.every)):
             expected = defaultdict(list)
@@ -235,7 +236,8 @@ class FaultRun:
             assert stored.keys() == expected.keys()
             for cell, version in stored.items():
                 check_cell(kind, ledger.data(cell, version), expected[cell])
-            print(f"{len(stored):,} cells of {span // SECOND} s hold what a recount gives.", flush=True)
+            if stored:
+                print(f"{len(stored):,} cells of {span // SECOND} s hold what a recount gives.", flush=True)
 
     def changelog(self, role):
         disk = MemoryDisk()
