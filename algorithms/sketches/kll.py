@@ -122,7 +122,7 @@ class Ranks:
 
     def count_between(self, low: float, high: float) -> Estimate:
         """How many values lie from `low` to `high`, both included."""
-        if low > min(high, self.most) or high < self.least:
+        if not self.count or low > min(high, self.most) or high < self.least:
             return Estimate.exactly(0)
         count = self._count_to(high) - self._count_to(low, "left")
         cuts = (low > self.least) + (high < self.most)

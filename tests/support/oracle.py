@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.query import answer
+from tests.support.backfill import backfilling_view
 from tests.support.engine import batch_of, ingest
 
 ARROW_TYPES = {"text": pa.string(), "number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
@@ -22,16 +23,20 @@ _EXACT_SPELLINGS = {
 
 
 @contextmanager
-def both(text, tables, state, partitions=1, **options):
-    """`tables` has each stream's columns, with the event time as `ts`."""
+def both(text, tables, state, partitions=1, backfill=None, **options):
+    """`tables` has each stream's columns, with the event time as `ts`. DuckDB always has all the rows."""
     pipeline, truth, batches = parse_pipeline(text), duckdb.connect(config={"threads": 1}), {}
     truth.execute("SET TimeZone = 'UTC'")
     for name, columns in tables.items():
         fields = pipeline.streams[name].fields
         rows = pa.record_batch({f: pa.array(columns[f], ARROW_TYPES[kind]) for f, kind in fields.items()})
         times = pa.array(columns["ts"]).cast(pa.timestamp("us"))
-        truth.from_arrow(pa.table(rows).append_column("ts", times)).create(name)
+        truth.from_arrow(pa.table(rows).append_column("ts", times)).create(f"all_{name}")
+        truth.execute(f"CREATE VIEW {name} AS FROM all_{name} WHERE ts >= coalesce(getvariable('since'), ts)")
         batches[name] = batch_of(rows, times.cast(pa.int64()).to_numpy())
+    if backfill:
+        yield Oracle(pipeline, backfilling_view(pipeline, batches, partitions, backfill, **options), truth)
+        return
     with ingest(pipeline, state, batches, partitions, **options).backend.open_view() as view:
         yield Oracle(pipeline, view, truth)
 
@@ -40,6 +45,7 @@ class Oracle:
     def __init__(self, pipeline, view, database):
         self.pipeline, self.view, self.database = pipeline, view, database
         self.tally = Counter()  # of values: exact, held and missed
+        self.misses = []
 
     def ask(self, sql):
         return answer(self.pipeline, self.view, sql)
@@ -58,9 +64,18 @@ class Oracle:
             self._check(sql, row, None, true_row)
         return ours
 
-    def check(self, sql, keys=0):
-        """Matches rows by their first `keys` columns. Exact values must be right; bounds are tallied."""
+    def check_covered(self, sql, keys=0):
+        """As `check`, on the rows from the time that the answer says it covers."""
         ours = self.ask(sql)
+        self.database.execute("SET VARIABLE since = ?::TIMESTAMP", [ours.covers.start])
+        try:
+            return self.check(sql, keys, ours)
+        finally:
+            self.database.execute("RESET VARIABLE since")
+
+    def check(self, sql, keys=0, ours=None, all_groups=True):
+        """Matches rows by their first `keys` columns. Exact values must be right; bounds are tallied."""
+        ours = ours or self.ask(sql)
         unlimited = re.sub(r" LIMIT \d+( OFFSET \d+)?$", "", sql)
         everything = {tuple(row[:keys]): row for row in self.truth(unlimited)}
         doubtful = any("not certain" in warning for warning in ours.warnings)
@@ -70,7 +85,7 @@ class Oracle:
             assert key in everything or doubtful or any(bounds), (sql, row)
             if key in everything:
                 self._check(sql, row, bounds, everything[key])
-        if not doubtful:
+        if all_groups and not doubtful:
             expected = (
                 [tuple(row[:keys]) for row in self.truth(sql)] if unlimited != sql else list(everything)
             )
@@ -95,12 +110,14 @@ class Oracle:
             assert math.isclose(value, truth, abs_tol=1e-6) if close else value == truth, (sql, value, truth)
             self.tally["exact"] += 1
         elif truth is not None:
-            low, high = (
-                -math.inf if bounds[0] is None else bounds[0],
-                math.inf if bounds[1] is None else bounds[1],
-            )
-            rounding = 1e-9 * abs(truth)
-            self.tally["held" if low - rounding <= truth <= high + rounding else "missed"] += 1
+            rounding = 1e-9 * abs(truth) if isinstance(truth, float) else None
+            low, high = bounds
+            above = low is None or (low - rounding if rounding else low) <= truth
+            below = high is None or truth <= (high + rounding if rounding else high)
+            self.tally["held" if above and below else "missed"] += 1
+            self.tally["two-sided"] += None not in bounds
+            if not (above and below):
+                self.misses.append((sql, value, bounds, truth))
 
 
 def _plain(value):

@@ -28,6 +28,7 @@ every = "1h"
 distinct = ["user"]
 """
 START = datetime(2026, 2, 27)
+_HOUR = timedelta(hours=1)
 
 
 def shop(rows, seed, hours=72):
@@ -57,7 +58,9 @@ def shop(rows, seed, hours=72):
 class Queries:
     """Each query comes with the number of leading columns that name a row."""
 
-    def __init__(self, tables, seed, bucket=timedelta(hours=1)):
+    def __init__(self, tables, seed, bucket=_HOUR, always=None):
+        """Times are multiples of `bucket`. `always` is a condition that every SELECT of a stream has."""
+        self.always = [always] if always else []
         self.random = random.Random(seed)
         self.pick = self.random.choice
         self.visits = {name: pa.array(column) for name, column in tables["visits"].items()}
@@ -65,6 +68,7 @@ class Queries:
 
     def take(self, count):
         forms = [self.totals] * 3 + [self.ranks, self.top, self.item, self.sets, self.join, self.per_user]
+        forms += [self.ratio]
         return [self.pick(forms)() for _ in range(count)]
 
     def value(self, field):
@@ -94,11 +98,13 @@ class Queries:
         time = self.value("ts")
         atoms = [self.equality("site"), f"ts >= {time}", f"ts < {time}", f"{time} <= ts", "site LIKE '%s%'"]
         atoms += [f"date_trunc('day', ts) <= {time}", f"ts::DATE = {time}", "site >= 'B'"]
+        atoms += [f"ts BETWEEN {' AND '.join(sorted([time, self.value('ts')]))}"] * (self.bucket < _HOUR)
         return self.pick(atoms + ["paid", "paid IS NOT TRUE", "paid = false"] * paid)
 
     def where(self, *conditions, paid=True):
         cells = [self.logic(lambda: self.on_cells(paid)) for _ in range(self.pick([0, 1, 1, 2]))]
-        return f" WHERE {' AND '.join([*cells, *conditions])}" if cells or conditions else ""
+        conditions = [*cells, *conditions, *self.always]
+        return f" WHERE {' AND '.join(conditions)}" if conditions else ""
 
     def grouped(self, aggregates, *conditions):
         width = self.pick(
@@ -132,6 +138,11 @@ class Queries:
             sql += f" ORDER BY {measure} {self.pick(['DESC', 'ASC', 'DESC NULLS FIRST'])}, {positions}"
             sql += self.pick(["", " LIMIT 3", " LIMIT 2 OFFSET 1"])
         return sql, keys
+
+    def ratio(self):
+        measure = self.pick(["count(*)", "count(DISTINCT user)", "sum(spent)"])
+        above, below = (f"(SELECT {measure} FROM visits{self.where()})" for _ in range(2))
+        return f"SELECT {above} / {below}", 0
 
     def ranks(self):
         field = self.pick(["spent", "items"])

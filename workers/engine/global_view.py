@@ -66,6 +66,14 @@ class GlobalView:
         step: int | None = None,
         wanted: Callable[[Group], bool] | None = None,
     ) -> Iterator[GlobalCell]:
+        for cell, version in self._live(definition, start, end, step):
+            group = _decode_group(keys.group_bytes(cell))
+            if wanted is None or wanted(group):
+                yield GlobalCell(keys.start_of(cell), group, self._ledgers[definition.id].data(cell, version))
+
+    def _live(
+        self, definition: RollupDefinition, start: int | None, end: int | None, step: int | None
+    ) -> Iterator[tuple[bytes, keys.Version]]:
         ledger, state = self._ledgers.get(definition.id), self.state(definition)
         if ledger is None or (newest := state.newest) is None:
             return
@@ -76,10 +84,12 @@ class GlobalView:
         else:
             ranges = [(0, keys.EARLIEST, keys.LATEST)]
         for level, first, last in ranges:
-            for cell, version in ledger.live_between(keys.CELLS + level, first, last):
-                group = _decode_group(keys.group_bytes(cell))
-                if wanted is None or wanted(group):
-                    yield GlobalCell(keys.start_of(cell), group, ledger.data(cell, version))
+            yield from ledger.live_between(keys.CELLS + level, first, last)
+
+    def expired_rows(self, definition: RollupDefinition) -> int:
+        state = self.state(definition)
+        live = sum(version.rows for _, version in self._live(definition, None, None, None))
+        return max(0, sum(heard.latest.tally.accepted for heard in state.heard.values()) - live)
 
     def model(self, definition: ModelDefinition) -> bytes | None:
         ledger = self._ledgers.get(definition.id)

@@ -38,6 +38,9 @@ class View(Protocol):
     def coverage(self, definition: Definition) -> Coverage:
         """Raises `LostDataError` if answers from this definition would be too small."""
 
+    def expired_rows(self, definition: RollupDefinition) -> int:
+        """How many accepted rows are behind the horizon. Takes as long as counting the others."""
+
     def cells(
         self,
         definition: RollupDefinition,

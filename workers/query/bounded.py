@@ -85,6 +85,8 @@ def compare(operation: Callable[[Any, Any], bool], left: Value, right: Value) ->
     (a, a_low, a_high), (b, b_low, b_high) = bounds_of(left), bounds_of(right)
     if a is None or b is None:
         return Estimate(None, False, True)
+    if isinstance(a, str) and not all(isinstance(end, str) for end in (a_low, a_high, b_low, b_high)):
+        return Estimate(operation(a, b), False, True)
     apart = a_high < b_low or b_high < a_low
     ordered = operation not in (operator.eq, operator.ne)
     if apart or (ordered and operation(a_low, b_high) == operation(a_high, b_low)):
@@ -113,4 +115,5 @@ def either(truths: Iterable[Value], decisive: bool = True) -> Value:
 
 
 def is_null(value: Value) -> Value:
-    return Estimate(True, False, True) if type(value) is Estimate and value.value is None else value is None
+    """An estimate may be of no rows at all."""
+    return Estimate(value.value is None, False, True) if type(value) is Estimate else value is None

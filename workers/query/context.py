@@ -3,7 +3,6 @@
 import time
 from abc import ABC, abstractmethod
 
-from sketchwood.algorithms.sketches.theta import ThetaSketch
 from sketchwood.schemas.answers import Covers
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.errors import SketchwoodError
@@ -11,21 +10,24 @@ from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.engine.view import Coverage, View
 from sketchwood.workers.query import limits
 from sketchwood.workers.query.expressions import Expression
+from sketchwood.workers.query.extent import Extent
+from sketchwood.workers.query.key_sets import KeySet
 from sketchwood.workers.query.syntax import Node
-from sketchwood.workers.query.times import LAST_TIME, format_time
+from sketchwood.workers.query.times import FIRST_TIME, LAST_TIME, format_time
 
 
 class Context(ABC):
-    def __init__(self, pipeline: Pipeline, view: View) -> None:
-        self.pipeline, self.view, self.now = pipeline, view, view.now()
+    def __init__(self, pipeline: Pipeline, view: View, extent: Extent, deadline: float) -> None:
+        self.pipeline, self.view, self.now, self.extent = pipeline, view, view.now(), extent
         self.warnings: dict[str, None] = {}  # in order, each once
-        self._deadline = time.monotonic() + limits.MAX_SECONDS
+        self._deadline = deadline
         self._coverages: dict[bytes, Coverage] = {}
+        self._expired: dict[bytes, int] = {}
         self._read: list[tuple[str, Coverage]] = []
         self._spans: list[tuple[int, int]] = []
 
     @abstractmethod
-    def key_set(self, query: Node) -> ThetaSketch:
+    def key_set(self, query: Node) -> KeySet:
         """Run the subquery of an IN."""
 
     @abstractmethod
@@ -53,6 +55,11 @@ class Context(ABC):
             self._coverages[definition.id] = self.view.coverage(definition)
         return self._coverages[definition.id]
 
+    def expired_rows(self, definition: RollupDefinition) -> int:
+        if definition.id not in self._expired:
+            self._expired[definition.id] = self.view.expired_rows(definition)
+        return self._expired[definition.id]
+
     def note_read(self, definition: RollupDefinition, start: int | None, end: int | None) -> None:
         coverage = self.coverage(definition)
         self._read.append((definition.stream.name, coverage))
@@ -68,9 +75,14 @@ class Context(ABC):
             known.update({p: min(offset, known.get(p, offset)) for p, offset in coverage.offsets.items()})
         missing = sorted({(stream, p) for stream, coverage in self._read for p in coverage.missing})
         ages = [coverage.age_s for _, coverage in self._read if coverage.age_s is not None]
+        start = end = None
+        if self._spans:
+            starts, ends = zip(*self._spans, strict=True)
+            earliest = FIRST_TIME if self.extent.floor is None else max(self.extent.floor, FIRST_TIME)
+            start, end = (format_time(min(max(at, earliest), LAST_TIME)) for at in (min(starts), max(ends)))
         return Covers(
-            start=format_time(min(start for start, _ in self._spans)) if self._spans else None,
-            end=format_time(min(max(end for _, end in self._spans), LAST_TIME)) if self._spans else None,
+            start=start,
+            end=end,
             offsets=offsets,
             missing=[f"{stream}:{partition}" for stream, partition in missing],
             age_s=max(ages, default=None),

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sqlglot import exp
 
-from sketchwood.algorithms.sketches.estimate import Estimate
+from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.query import limits
 from sketchwood.workers.query.bounded import EXACT_INTEGERS, Value, bounds_of, settled, whole
@@ -16,12 +16,62 @@ from sketchwood.workers.query.syntax import Node, bare, text_of, unsupported
 
 
 class Distribution(Protocol):
-    least: float
-    most: float
-
+    @property
+    def least(self) -> float: ...
+    @property
+    def most(self) -> float: ...
     def quantile(self, fraction: float) -> Estimate: ...
     def is_certain(self, fraction: float) -> bool: ...
     def count_between(self, low: float, high: float) -> Estimate: ...
+
+
+class InDoubt(NamedTuple):
+    """The `sure` values, any of the others in `possible`, and up to `unseen` more, which may be anything."""
+
+    likely: Distribution
+    sure: Distribution
+    possible: Distribution
+    unseen: float
+
+    @property
+    def least(self) -> float:
+        return self.possible.least
+
+    @property
+    def most(self) -> float:
+        return self.possible.most
+
+    def quantile(self, fraction: float) -> Estimate:
+        """Further values move a quantile most when they all lie on one side of it."""
+        sure, further = _count(self.sure), self._further
+        if not further:
+            return self.sure.quantile(fraction)
+        if (guess := self.likely.quantile(fraction).value) is None:
+            return UNKNOWN
+        low, high = (-math.inf, math.inf) if self.unseen else (self.least, self.most)
+        if sure.low:
+            reach = further / sure.low * (1 + 1e-9)
+            if (below := fraction - (1 - fraction) * reach) > 0:
+                low = self.sure.quantile(below).low
+            if (above := fraction + fraction * reach) <= 1:
+                high = self.sure.quantile(above).high
+        return Estimate.within(guess, low, high)
+
+    def is_certain(self, fraction: float) -> bool:
+        return not self._further and self.sure.is_certain(fraction)
+
+    def count_between(self, low: float, high: float) -> Estimate:
+        likely, sure, possible = (each.count_between(low, high) for each in self[:3])
+        return Estimate.within(likely.value, sure.low, max(sure.low, possible.high) + self.unseen)
+
+    @property
+    def _further(self) -> float:
+        further: float = _count(self.possible).value - _count(self.sure).value + self.unseen
+        return further
+
+
+def _count(distribution: Distribution) -> Estimate:
+    return distribution.count_between(-math.inf, math.inf)
 
 
 def describe(call: Call, kind: str, distribution: Callable[[Any], Distribution]) -> Expression:
@@ -63,7 +113,7 @@ def _quantile(distribution: Distribution, fraction: float, kind: str) -> Value:
 def _histogram(distribution: Distribution, points: list[float], kind: str) -> dict[str, Value] | None:
     """Bins as DuckDB has them: keyed by their upper ends, with one more only if values lie beyond."""
     check_precision(distribution, kind, points)
-    if distribution.count_between(-math.inf, math.inf).high == 0:
+    if _count(distribution).high == 0:
         return None
     bins, low = {}, -math.inf
     for point in points:

@@ -229,7 +229,9 @@ def _coalesce(*choices: Value) -> Value:
 
 
 def _null_if(value: Value, unwanted: Value) -> Value:
-    return None if bounded.compare(operator.eq, value, unwanted) is True else value
+    if (equal := bounded.compare(operator.eq, value, unwanted)) is True:
+        return None
+    return bounded.bounds_of(value) if equal and value is not None else value
 
 
 def _round(digits: int, number: float) -> float:

@@ -13,14 +13,18 @@ from sketchwood.workers.query import items
 from sketchwood.workers.query.binding import Select
 from sketchwood.workers.query.bounded import Value, bounds_of
 from sketchwood.workers.query.calls import Call, call_of, is_aggregate
+from sketchwood.workers.query.choice import choose
 from sketchwood.workers.query.conditions import Restriction
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import Expression
-from sketchwood.workers.query.measures import check_type, measure
+from sketchwood.workers.query.gathered import Row
+from sketchwood.workers.query.measures import allowing_for_doubt, check_type, measure
 from sketchwood.workers.query.results import Results, Table
-from sketchwood.workers.query.scan import choose, scan
-from sketchwood.workers.query.source import Row, Source
+from sketchwood.workers.query.scan import MAY_LACK_GROUPS, scan
+from sketchwood.workers.query.source import Source
 from sketchwood.workers.query.syntax import Node, bare
+
+_MAY_NOT_EXIST = "It is not certain that every group shown has a row that matches."
 
 
 def select_groups(context: Context, stream: Stream, select: Select) -> Table:
@@ -71,12 +75,14 @@ class _Groups:
         rows = scan(self.source, self.keys)
         if size := self.size:
             rows = [row for row in rows if self.may_exist(size.run(row))]
+        elif self.keys and not all(row.cells[0].rows for row in rows):
+            self.source.context.warn(_MAY_NOT_EXIST)
         return self.results.table(self.results.choose(rows), done=_forget)
 
     def may_exist(self, size: Value) -> bool:
         _, low, high = bounds_of(size)
         if low <= 0 < high:
-            self.source.context.warn("It is not certain that every group shown has a row that matches.")
+            self.source.context.warn(_MAY_NOT_EXIST)
         return bool(high)
 
     def _resolve(self, node: Node) -> Expression | None:
@@ -88,6 +94,7 @@ class _Groups:
 def _forget(row: Row) -> None:
     """Free a row's sketches as soon as it is written."""
     row.gathered.clear()
+    row.cells.clear()
 
 
 class _Items(_Groups):
@@ -123,7 +130,7 @@ class _Items(_Groups):
                 return weights.of_item(row, row.item)
             return weights.of_items(row, [])
 
-        return Expression(weights.type, run)
+        return allowing_for_doubt(self.source, call, selection, None, Expression(weights.type, run))
 
     def plan_size(self) -> None:
         return None
@@ -151,27 +158,31 @@ class _Items(_Groups):
         return restriction
 
     def _candidates(self, group: Row) -> Iterator[Any]:
-        counts, restriction = self._counts.feeds[0](group), self.restriction
-        sketches = list(
-            dict.fromkeys(f(group) for w in (self._counts, *self._weights.values()) for f in w.feeds)
-        )
+        restriction, widest = self.restriction, group.widest()
+        feeds = [feed for weights in (self._counts, *self._weights.values()) for feed in weights.feeds]
+        sure, sketches = (list(dict.fromkeys(feed(row) for feed in feeds)) for row in (group, widest))
+        counts = sketches[0]
         closed = bool(restriction and restriction.by_equality and not self._chooses(items.ANY_OTHER))
         if restriction and closed:
             names = items.named_items(restriction)
-        elif shortlist := self._shortlist(group):
+        elif shortlist := self._shortlist(widest):
             names = shortlist
         else:
             size = self.source.cell_type.find(Frequent, self._item).size  # type: ignore[union-attr]
             names = list(
                 dict.fromkeys(i for each in sketches for i in each.heaviest(size if each.floor else None))
             )
-        for sketch in sketches:
+        for sketch in {*sure, *sketches}:
             sketch.look_up(names)
-        names = [name for name in names if self._chooses(name)]
         # An item that any of the sketches lists has a row, even if the count has dropped it.
-        yield from (
-            n for n in names if any(s.lists(n) for s in sketches) or self.may_exist(counts.estimate(n))
-        )
+        for name in filter(self._chooses, names):
+            if any(sketch.lists(name) for sketch in sure):
+                yield name
+            elif any(sketch.lists(name) for sketch in sketches) or counts.floor:
+                self.source.context.warn(_MAY_NOT_EXIST)
+                yield name
+        if group.gathered[0].unseen:
+            self.source.context.warn(MAY_LACK_GROUPS)
         if not closed and counts.others().high:
             yield items.UNLISTED
 

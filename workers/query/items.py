@@ -12,7 +12,8 @@ from sketchwood.workers.query.bounded import Value, add, best_guess, bounds_of, 
 from sketchwood.workers.query.calls import Call
 from sketchwood.workers.query.conditions import Restriction
 from sketchwood.workers.query.expressions import Expression
-from sketchwood.workers.query.source import Row, Selection, Source
+from sketchwood.workers.query.gathered import Row
+from sketchwood.workers.query.source import Selection, Source
 from sketchwood.workers.query.syntax import bare, whole_number
 
 ANY_OTHER = object()  # a value that is not NULL, and equals none that the query names
@@ -103,11 +104,12 @@ def top(source: Source, call: Call, selection: Selection) -> Expression:
         raise SketchwoodError("approx_top_k lists at least 1 item.")
     feed = source.feed(selection, Frequent, str(call.field))
 
-    def run(row: Row) -> list[Any] | None:
-        ranked, certain = feed(row).ranking(count)
-        if not certain:
-            source.context.warn(f"The order is not certain: counts in approx_top_k({call.field}) overlap.")
-        return ranked or None
+    def run(row: Row) -> Value:
+        ranked, certain = feed(row.widest()).ranking(count)
+        if certain and row.gathered[selection.index].is_whole:
+            return ranked or None
+        source.context.warn(f"The order is not certain: counts in approx_top_k({call.field}) overlap.")
+        return [UNKNOWN._replace(value=item) for item in ranked] or UNKNOWN
 
     return Expression("list", run)
 

@@ -15,12 +15,14 @@ from sketchwood.algorithms.sketches.theta import ALL, ThetaSketch
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.cells.distinct import PerKey, Theta
 from sketchwood.workers.query import limits
-from sketchwood.workers.query.bounded import Value, settled, whole
+from sketchwood.workers.query.bounded import Value, bounds_of, settled, whole
 from sketchwood.workers.query.calls import Call
 from sketchwood.workers.query.conditions import Restriction
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import NUMBERS, Compiler, Expression
-from sketchwood.workers.query.source import Row, Selection, Source
+from sketchwood.workers.query.gathered import LIKELY, POSSIBLY, SURELY, Row
+from sketchwood.workers.query.key_sets import KeySet, certain
+from sketchwood.workers.query.source import Selection, Source
 from sketchwood.workers.query.syntax import Node, only, unsupported
 
 
@@ -39,45 +41,67 @@ class Membership:
             raise SketchwoodError(f"a condition has more than {limits.MAX_SUBQUERIES} subqueries, the limit.")
 
     @property
+    def is_certain(self) -> bool:
+        return all(keys.is_certain for keys in self._sets)
+
+    @property
     def theta(self) -> int:
-        return min((keys.theta for keys in self._sets), default=ALL)
+        return min((sketch.theta for keys in self._sets for sketch in keys[:3]), default=ALL)
 
-    def chosen(self, hashes: Hashes) -> Mask:
-        """Tests each combination of sets once. Its bit 0 says that the key is NULL."""
-        combinations = (hashes == 0).astype(np.int64)
-        for bit, keys in enumerate(self._sets, 1):
-            combinations |= keys.contains(hashes).astype(np.int64) << bit
-        passing = [each for each in np.unique(combinations).tolist() if self._chooses.run(each) is True]
-        return np.isin(combinations, passing)
+    def chosen(self, hashes: Hashes, membership: int) -> Mask:
+        """Tests each combination of sets once. Its first bit says that the key is NULL."""
+        sketches = [sketch for keys in self._sets for sketch in keys[:3]]
+        inside = {sketch: sketch.contains(hashes) for sketch in dict.fromkeys(sketches)}
+        combination = (hashes == 0).astype(np.int64)
+        for bit in inside.values():  # numbered afresh each time, so that the numbers stay small
+            combination = 2 * combination + bit
+            combination = (np.cumsum(np.bincount(combination) > 0) - 1)[combination]
+        example = np.zeros(combination.max(initial=-1) + 1, np.int64)
+        example[combination] = np.arange(len(hashes))
+        bits = [hashes == 0, *(inside[sketch] for sketch in sketches)]
+        truths = (self._chooses.run([bit[key] for bit in bits]) for key in example)
+        passes: Mask = np.array([bounds_of(truth)[membership] is True for truth in truths], np.bool_)
+        return passes[combination]
 
-    def of_keys(self, keys: ThetaSketch) -> ThetaSketch:
+    def of_keys(self, keys: ThetaSketch, membership: int) -> ThetaSketch:
         if not len(keys.hashes) and keys.theta == ALL:
             return keys
-        return keys.holding(
-            keys.hashes[self.chosen(keys.hashes)], min(keys.theta, self.theta), keys.size, keys.kind
-        )
+        chosen = keys.hashes[self.chosen(keys.hashes, membership)]
+        return keys.holding(chosen, min(keys.theta, self.theta), keys.size, keys.kind)
+
+    def of_cells(self, keys: Callable[[Row], ThetaSketch], row: Row) -> KeySet:
+        gathered = row.gathered[0]
+        if gathered.is_whole and self.is_certain:
+            return certain(self.of_keys(keys(row), LIKELY))
+        sure, possible = keys(row), keys(row.widest())
+        likely = self.of_keys(sure if gathered.likely_share < 0.5 else possible, LIKELY)
+        return KeySet(likely, self.of_keys(sure, SURELY), self.of_keys(possible, POSSIBLY), gathered.unseen)
 
     @cached_property
-    def _sets(self) -> list[ThetaSketch]:
+    def _sets(self) -> list[KeySet]:
         sets = [self._context.key_set(query) for query in self._queries]
         for keys in sets:
-            check_same_type(self._kind, keys.kind)
+            check_same_type(self._kind, keys.sure.kind)
         return sets
 
     def _resolve(self, node: Node) -> Expression | None:
         if isinstance(node, exp.Column):
-            return Expression(self._kind, lambda combination: None if combination & 1 else True)
+            return Expression(self._kind, lambda bits: None if bits[0] else True)
         if not (isinstance(node, exp.In) and node.args.get("query")):
             return None
         if not isinstance(only(node, "this", "query").this.unnest(), exp.Column):
             raise unsupported(node, "Write key IN (SELECT key FROM ...).")
         self._queries.append(node.args["query"])
-        bit = len(self._queries)
+        index = len(self._queries) - 1
 
-        def is_member(combination: int) -> bool | None:
-            if combination & 1:  # NULL is in no empty set, and may be in any other
-                return None if self._sets[bit - 1].estimate().high else False
-            return bool(combination >> bit & 1)
+        def is_member(bits: list[bool]) -> Value:
+            keys = self._sets[index]
+            if bits[0]:  # NULL is in no empty set, and may be in any other
+                if not (keys.possible.estimate().high or keys.unseen):
+                    return False
+                return None if keys.sure.estimate().high else Estimate(None, False, True)
+            likely, sure, possible = map(bool, bits[1 + 3 * index : 4 + 3 * index])
+            return settled(Estimate.within(likely, sure, possible or sure or keys.unseen > 0))
 
         return Expression("boolean", is_member)
 
@@ -99,7 +123,7 @@ class KeyColumns:
     def read(self, row: Row) -> tuple[KeySample, Mask]:
         sketch = self._feed(row)
         sample = sketch.sample(len(self._fields)).below(self._membership.theta if sketch.image else ALL)
-        return sample, self._membership.chosen(sample.hashes)
+        return sample, self._membership.chosen(sample.hashes, row.membership)
 
 
 def measure(source: Source, call: Call, selection: Selection, restriction: Restriction) -> Expression | None:
@@ -107,9 +131,10 @@ def measure(source: Source, call: Call, selection: Selection, restriction: Restr
     if call.field == key and call.function in ("distinct", "theta_sketch"):
         keys = keys_feed(source, selection, key)
         if call.function == "theta_sketch":
-            return exported(lambda row: membership.of_keys(keys(row)))
+            return exported(lambda row: membership.of_keys(keys(row), row.membership))
         return Expression(
-            "integer", lambda row: count_keys(source.context, membership.of_keys(keys(row)), keys(row))
+            "integer",
+            lambda row: count_keys(source.context, membership.of_keys(keys(row), row.membership), keys(row)),
         )
     counts_keys = call.function == "count" and call.field == key
     if not counts_keys and not is_additive(call, source):
@@ -161,6 +186,20 @@ def count_keys(context: Context, keys: ThetaSketch, within: ThetaSketch | None =
     if within is not None and within.theta == ALL:
         high = min(high, len(within.hashes))
     return settled(Estimate.within(value, min(low, len(keys.hashes)) if low >= high else low, high))
+
+
+def count_members(context: Context, keys: KeySet, within: ThetaSketch | None) -> Value:
+    if keys.is_certain:
+        return count_keys(context, keys.sure, within)
+    likely, sure, possible = (bounds_of(count_keys(context, sketch, within)) for sketch in keys[:3])
+    return settled(Estimate.within(likely.value, sure.low, max(sure.low, possible.high) + keys.unseen))
+
+
+def cannot_bound(function: str) -> SketchwoodError:
+    return SketchwoodError(
+        f"{function} has no bounds, and it is not certain which rows count. Begin and end the time range on "
+        "the edges of buckets that are kept, or wait until the rollup has caught up."
+    )
 
 
 def warn_if_few(context: Context, theta: int, kept: int) -> None:

@@ -6,7 +6,7 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
-from sketchwood.algorithms.sketches.estimate import Estimate
+from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.cells.distinct import Hll, PerKey, Theta
 from sketchwood.workers.engine.cells.exact import Present, Times, Totals
@@ -14,13 +14,16 @@ from sketchwood.workers.engine.cells.items import Frequent
 from sketchwood.workers.engine.cells.quantiles import Quantiles
 from sketchwood.workers.engine.cells.sequence import Numbering
 from sketchwood.workers.engine.cells.summary import Summary
+from sketchwood.workers.engine.view import OTHER_GROUPS
 from sketchwood.workers.query import items, joins
 from sketchwood.workers.query.bounded import Value, divide, settled
 from sketchwood.workers.query.calls import EXPORTS, Call
 from sketchwood.workers.query.conditions import Restriction
-from sketchwood.workers.query.distributions import check_precision, describe
+from sketchwood.workers.query.distributions import Distribution, InDoubt, check_precision, describe
+from sketchwood.workers.query.doubt import Doubt, Spread
 from sketchwood.workers.query.expressions import NUMBERS, Expression
-from sketchwood.workers.query.source import Row, Selection, Source
+from sketchwood.workers.query.gathered import Row
+from sketchwood.workers.query.source import Selection, Source
 
 _EXPORTED: dict[str, Any] = dict(zip(EXPORTS, (Theta, Hll, Quantiles, Frequent, PerKey), strict=True))
 _NEEDS = {
@@ -31,6 +34,60 @@ _NEEDS = {
 
 def measure(source: Source, call: Call, selection: Selection, restriction: Restriction | None) -> Expression:
     check_type(call, source.types)
+    plain = _of_sure_rows(source, call, selection, restriction)
+    return allowing_for_doubt(source, call, selection, restriction, plain)
+
+
+def allowing_for_doubt(
+    source: Source, call: Call, selection: Selection, restriction: Restriction | None, plain: Expression
+) -> Expression:
+    """`plain` takes it that all the rows of the cells that it is given count, and no others."""
+    if call.function in ("quantile", "histogram", "top") or source.needs.lacking:
+        return plain  # these see to it themselves, and a rollup that lacks something is never read
+    membership = joins.Membership(source.context, restriction) if restriction and restriction.joins else None
+    bound = _bounding(source, call, selection, restriction, plain)
+
+    def run(row: Row) -> Value:
+        keys_in_doubt = membership is not None and not membership.is_certain
+        if row.gathered[selection.index].is_whole and not keys_in_doubt:
+            return plain.run(row)
+        return bound(row, Doubt(row, selection.index, keys_in_doubt))
+
+    return Expression(plain.type, run)
+
+
+def _bounding(
+    source: Source, call: Call, selection: Selection, restriction: Restriction | None, plain: Expression
+) -> Callable[[Row, Doubt], Value]:
+    def spread() -> Spread:
+        calls = (Call(function, call.field) for function in ("count", "sum", "min", "max"))
+        return Spread(*(_of_cells(source, each, selection).run for each in calls))
+
+    match call.function:
+        case "count" | "distinct":
+            return lambda _, doubt: doubt.count(plain.run)
+        case "min" | "max":
+            return lambda _, doubt: doubt.extreme(plain.run, call.function == "max")
+        case "sum":
+            values = spread()
+            return lambda _, doubt: doubt.sum(plain.run, values, plain.type)
+        case "avg":
+            values = spread()
+            total, count = (
+                measure(source, Call(function, call.field), selection, restriction)
+                for function in ("sum", "count")
+            )
+            return lambda row, doubt: doubt.mean(plain.run, total.run(row), count.run(row), values)
+
+    def refuse(*_: Any) -> Value:
+        raise joins.cannot_bound(call.function)
+
+    return refuse
+
+
+def _of_sure_rows(
+    source: Source, call: Call, selection: Selection, restriction: Restriction | None
+) -> Expression:
     if restriction is None or _only_drops_nulls(call, restriction):
         return _of_cells(source, call, selection)
     if compiled := _restricted(source, call, selection, restriction):
@@ -106,7 +163,7 @@ def _of_cells(source: Source, call: Call, selection: Selection) -> Expression:
             )
             return Expression("integer", lambda row: settled(sketch(row).estimate()))
         case "quantile" | "histogram":
-            return describe(call, kind, source.feed(selection, Quantiles, field))
+            return describe(call, kind, _distribution(source, selection, field))
         case "top":
             return items.top(source, call, selection)
         case "missing" | "doubled":
@@ -116,22 +173,41 @@ def _of_cells(source: Source, call: Call, selection: Selection) -> Expression:
 
 
 def _rows(selection: Selection) -> Callable[[Row], int]:
-    return lambda row: row.gathered[selection.index].rows
+    return lambda row: row.cells[selection.index].rows
+
+
+def _distribution(source: Source, selection: Selection, field: str) -> Callable[[Row], Distribution]:
+    ranks: Callable[[Row], Distribution] = source.feed(selection, Quantiles, field)
+
+    def read(row: Row) -> Distribution:
+        if (gathered := row.gathered[selection.index]).is_whole:
+            return ranks(row)
+        sure, possible = ranks(row), ranks(row.widest())
+        likely = sure if gathered.rows and gathered.likely_share < 0.5 else possible
+        return InDoubt(likely if likely.least <= likely.most else possible, sure, possible, gathered.unseen)
+
+    return read
 
 
 def _of_groups(function: str, kind: str, index: int, selection: Selection) -> Expression:
-    """An aggregate of a field in `by`, whose every value is known."""
+    """An aggregate of a field in `by`, whose every value is known, but for groups past `max_groups`."""
 
     def run(row: Row) -> Value:
-        groups: dict[Any, int] = row.gathered[selection.index].groups
-        values = [(group[index], rows) for group, rows in groups.items() if group[index] is not None]
+        groups: dict[Any, int] = row.cells[selection.index].groups
+        values = [
+            (group[index], rows) for group, rows in groups.items() if group and group[index] is not None
+        ]
         count, distinct = sum(rows for _, rows in values), {value for value, _ in values}
+        unknown = groups.get(OTHER_GROUPS, 0)
         if function in ("count", "distinct"):
-            return count if function == "count" else len(distinct)
+            known = count if function == "count" else len(distinct)
+            return settled(Estimate(known, known, known + unknown))
         if function in ("min", "max") or not values:
-            return (max if function == "max" else min)(distinct, default=None)
-        total = sum(value * rows for value, rows in values)
-        return total if function == "sum" else total / count
+            value = (max if function == "max" else min)(distinct, default=None)
+        else:
+            total = sum(value * rows for value, rows in values)
+            value = total if function == "sum" else total / count
+        return UNKNOWN._replace(value=value) if unknown else value
 
     return Expression({"count": "integer", "distinct": "integer", "avg": "number"}.get(function, kind), run)
 
@@ -175,4 +251,4 @@ def _faulty_numbers(source: Source, call: Call, sketch: Any) -> list[int] | None
 
 def _export(source: Source, selection: Selection, kind: type[Summary], field: str) -> Expression:
     summary = source.summary(selection, kind, field)
-    return joins.exported(lambda row: summary.sketch(row.gathered[selection.index].parts[summary]))
+    return joins.exported(lambda row: summary.sketch(row.cells[selection.index].parts[summary]))

@@ -45,7 +45,8 @@ class _Splitter:
         if value is None:
             return None, None
         if type(value) is Estimate:
-            return _finite(value.value), [_finite(value.low), _finite(value.high)]
+            guess, low, high = (self._split(_finite(part), kind)[0] for part in value)
+            return guess, [low, high]
         if kind == "list":
             values, bounds = self.split_all((part, "") for part in value)
             return values, bounds if any(bounds) else None

@@ -8,14 +8,14 @@ import numpy as np
 from sqlglot import exp
 
 from sketchwood.algorithms.sketches.columns import Mask
-from sketchwood.algorithms.sketches.estimate import Estimate
+from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.algorithms.sketches.key_sample import Column, KeySample
 from sketchwood.workers.query import joins
 from sketchwood.workers.query.binding import Select, bind
-from sketchwood.workers.query.bounded import settled
+from sketchwood.workers.query.bounded import Value, best_guess, settled
 from sketchwood.workers.query.calls import Call, call_of, is_aggregate
 from sketchwood.workers.query.context import Context
-from sketchwood.workers.query.distributions import describe
+from sketchwood.workers.query.distributions import Distribution, InDoubt, describe
 from sketchwood.workers.query.expressions import Compiler, Expression, constant
 from sketchwood.workers.query.measures import check_type
 from sketchwood.workers.query.results import Results, Table
@@ -46,9 +46,11 @@ def _of_set(context: Context, select: Select, node: Node, keys: Keys) -> Express
     if conditions := [*select.where, *call.conditions]:
         raise unsupported(conditions[0], "Put conditions inside the subquery.")
     if call.function == "theta_sketch":
-        return joins.exported(lambda _: keys.sketch)
+        if not keys.members.is_certain:
+            raise joins.cannot_bound(call.function)
+        return joins.exported(lambda _: keys.members.sure)
     if call.function == "distinct" or (call.function == "count" and keys.unique):
-        return constant("integer", joins.count_keys(context, keys.sketch, keys.within))
+        return constant("integer", joins.count_members(context, keys.members, keys.within))
     raise unsupported(node, f"Of this subquery, only count(DISTINCT {keys.name}) is known.")
 
 
@@ -61,20 +63,44 @@ def _of_table(context: Context, select: Select, node: Node, table: KeyTable) -> 
         chosen &= ~np.isnan(column.values) if column else sample.hashes != 0
     joins.warn_if_few(context, sample.theta, int(chosen.sum()))
     if call.function == "count" or (call.function == "distinct" and call.field == table.name):
-        return constant("integer", settled(sample.count(chosen)))
+        return constant("integer", _count(table, chosen))
     if call.field not in table.columns:
         raise unsupported(node, "Keys are kept as hashes, so they can only be counted.")
     column, kind = table.columns[call.field], table.types[call.field]
     match call.function:
         case "sum":
-            return constant(kind, joins.total(sample, column, chosen, kind))
+            return constant(kind, _unbounded(table, joins.total(sample, column, chosen, kind)))
         case "avg":
-            return constant("number", settled(sample.mean(column, chosen)))
+            return constant("number", _unbounded(table, settled(sample.mean(column, chosen))))
         case "min" | "max":
             call = Call("quantile", call.field, exp.Literal.number(int(call.function == "max")))
     if call.function not in ("quantile", "histogram"):
         raise unsupported(node, "Over keys, ask for count, sum, avg, min, max, a quantile or a histogram.")
-    return describe(call, kind, cache(lambda _: _Spread(sample, column, chosen)))
+    return describe(call, kind, cache(lambda _: _distribution(table, column, chosen)))
+
+
+def _count(table: KeyTable, chosen: Mask) -> Value:
+    count = table.sample.count
+    if table.is_certain:
+        return settled(count(chosen))
+    low = max(0, count(chosen & ~table.doubtful).low - table.unseen)
+    return settled(
+        Estimate.within(count(chosen).value, low, count(chosen | table.doubtful).high + table.unseen)
+    )
+
+
+def _unbounded(table: KeyTable, value: Value) -> Value:
+    """Nothing limits what an expression of a doubtful key's totals may come to."""
+    return value if table.is_certain else UNKNOWN._replace(value=best_guess(value))
+
+
+def _distribution(table: KeyTable, column: Column, chosen: Mask) -> Distribution:
+    likely = _Spread(table.sample, column, chosen)
+    if table.is_certain:
+        return likely
+    sure = _Spread(table.sample, column, chosen & ~table.doubtful & (not table.unseen))
+    others = table.doubtful | chosen if table.unseen else table.doubtful
+    return InDoubt(likely, sure, sure, table.sample.count(others).high + table.unseen)
 
 
 def _passing(context: Context, table: KeyTable, conditions: list[Node]) -> Mask:

@@ -9,11 +9,13 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.engine.cells.sample import Sample
 from sketchwood.workers.query.binding import Select, bind, types_of
+from sketchwood.workers.query.choice import choose
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import Compiler, Expression
+from sketchwood.workers.query.gathered import Row
 from sketchwood.workers.query.results import Results, Table
-from sketchwood.workers.query.scan import choose, scan
-from sketchwood.workers.query.source import Row, Source
+from sketchwood.workers.query.scan import scan
+from sketchwood.workers.query.source import Source
 from sketchwood.workers.query.syntax import Node, columns_in, only, unsupported, whole_number
 
 
@@ -36,8 +38,14 @@ def rewrite_sample_clause(node: Node) -> None:
 def select_rows(context: Context, stream: Stream, node: Node) -> Table:
     source, (select, results, feed, passes) = choose(context, stream, lambda source: _plan(source, node))
     (row,) = scan(source)
-    sampled, total = feed(row).rows(), row.gathered[0].rows
+    widest = row.widest()
+    sampled, total = feed(widest).rows(), widest.cells[0].rows
     rows = [values for values in sampled if passes(values) is True]
+    if row.gathered[0].unseen and (select.order or select.limit is None):
+        raise SketchwoodError(
+            "some of these rows have expired, or have not been read yet. Ask for a few with LIMIT, and no "
+            "ORDER BY."
+        )
     if len(sampled) < total:
         if select.order or select.limit is None or select.offset + select.limit > len(rows):
             raise SketchwoodError(
@@ -75,7 +83,8 @@ def _plan(source: Source, node: Node) -> tuple[Select, Results, Callable[[Row], 
     selection, restriction = source.select([c for c in select.where if c not in on_rows])
     if restriction:
         source.cannot_apply(restriction)
-    passes = Compiler(source.context.now, resolve).all_of(on_rows).run
+    # Those on cells too, since a cell may have rows from both sides of a time range, or of many groups.
+    passes = Compiler(source.context.now, resolve).all_of(select.where if summary else on_rows).run
     if not summary:
         source.need(Sample, next(iter(source.definition.stream.fields)), met=False)
     return select, Results(source.context, select, resolve), source.feed(selection, Sample), passes

@@ -1,6 +1,6 @@
 """A stream as one of its rollups sees it: the cells that a query chooses, and the summaries it reads."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,13 +11,14 @@ from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.duration import SECOND
 from sketchwood.workers.engine.cells import CellType
 from sketchwood.workers.engine.cells.exact import Present, Totals
-from sketchwood.workers.engine.cells.summary import Part, SketchSummary, Summary
+from sketchwood.workers.engine.cells.summary import SketchSummary, Summary
 from sketchwood.workers.engine.view import Group
 from sketchwood.workers.query.binding import types_of
 from sketchwood.workers.query.calls import has_aggregate
 from sketchwood.workers.query.conditions import Restriction, rounded, time_cuts
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import NUMBERS, Compiler, Expression
+from sketchwood.workers.query.gathered import Row
 from sketchwood.workers.query.needs import Needs
 from sketchwood.workers.query.syntax import Node, columns_in, has_subquery, unsupported
 
@@ -29,26 +30,6 @@ class Place(NamedTuple):
 
     time: int
     group: Group
-
-
-class Gathered:
-    """The parts of the cells that one selection has in one group of the answer."""
-
-    __slots__ = ("groups", "parts", "read", "rows")
-
-    def __init__(self) -> None:
-        self.rows = 0
-        self.groups: Counter[Group] = Counter()  # rows by the values of `by`
-        self.parts: defaultdict[Summary, list[Part]] = defaultdict(list)
-        self.read: dict[Summary, Any] = {}
-
-
-class Row(NamedTuple):
-    """One group of the answer."""
-
-    key: tuple[Any, ...]
-    gathered: list[Gathered]  # for each selection
-    item: Any = None  # in a query that groups by a frequent item
 
 
 class Selection:
@@ -67,6 +48,7 @@ class Source:
         self.selections: list[Selection] = []
         self.needs = Needs(definition)
         self.sketches = 0  # how many the query reads: with fewer, more of it is exact
+        self.groups_by_time = False
         self._by_conditions: dict[tuple[Node, ...], Selection] = {}
 
     def select(self, conditions: Sequence[Node]) -> tuple[Selection, Restriction | None]:
@@ -107,6 +89,7 @@ class Source:
                 if buckets.step % SECOND:
                     raise unsupported(node, "A bucket is a whole number of seconds.")
                 self.needs.add_step(buckets.step)
+                self.groups_by_time = True
         return Compiler(self.context.now, self._resolve_on_cells).compile(node)
 
     def _resolve_on_cells(self, node: Node) -> Expression | None:
@@ -146,10 +129,10 @@ class Source:
         summary = self.summary(selection, kind, *fields)
 
         def read(row: Row) -> Any:
-            gathered = row.gathered[selection.index]
-            if summary not in gathered.read:
-                gathered.read[summary] = summary.read(gathered.parts[summary])
-            return gathered.read[summary]
+            cells = row.cells[selection.index]
+            if summary not in cells.read:
+                cells.read[summary] = summary.read(cells.parts[summary])
+            return cells.read[summary]
 
         return read
 

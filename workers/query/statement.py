@@ -1,17 +1,21 @@
 """Runs a statement, by handing it to the code for its form."""
 
+import time
+
 from sqlglot import exp
 
-from sketchwood.algorithms.sketches.theta import ThetaSketch
 from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.engine.view import View
+from sketchwood.workers.query import limits
 from sketchwood.workers.query.binding import bind, source_of, stream_of, types_of
 from sketchwood.workers.query.catalog import describe_stream, show_tables
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import Expression, constant
+from sketchwood.workers.query.extent import Extent
 from sketchwood.workers.query.grouped import select_groups
+from sketchwood.workers.query.key_sets import KeySet
 from sketchwood.workers.query.output import answer_of
 from sketchwood.workers.query.over_keys import select_over_keys
 from sketchwood.workers.query.results import Results, Table
@@ -22,9 +26,14 @@ from sketchwood.workers.query.syntax import Node, bare, only, parse, too_deep, u
 
 def answer(pipeline: Pipeline, view: View, sql: str) -> Answer:
     """Raises `SketchwoodError` for SQL that cannot be answered rightly."""
-    query = _Query(pipeline, view)
+    extent, deadline = Extent(), time.monotonic() + limits.MAX_SECONDS
     try:
-        table = query.run(parse(sql))
+        statement = parse(sql)
+        while True:
+            query = _Query(pipeline, view, extent, deadline)
+            table = query.run(statement)
+            if extent.has_settled():
+                break
     except RecursionError:
         raise too_deep() from None
     except OverflowError:
@@ -33,9 +42,9 @@ def answer(pipeline: Pipeline, view: View, sql: str) -> Answer:
 
 
 class _Query(Context):
-    def __init__(self, pipeline: Pipeline, view: View) -> None:
-        super().__init__(pipeline, view)
-        self._sets: dict[Node, ThetaSketch] = {}
+    def __init__(self, pipeline: Pipeline, view: View, extent: Extent, deadline: float) -> None:
+        super().__init__(pipeline, view, extent, deadline)
+        self._sets: dict[Node, KeySet] = {}
         self._scalars: dict[Node, Expression] = {}
 
     def run(self, node: Node) -> Table:
@@ -46,9 +55,9 @@ class _Query(Context):
             return describe_stream(stream_of(self, only(node, "this").this))
         return self._select(node)
 
-    def key_set(self, query: Node) -> ThetaSketch:
+    def key_set(self, query: Node) -> KeySet:
         if query not in self._sets:
-            self._sets[query] = keys_of(self, query).sketch
+            self._sets[query] = keys_of(self, query).members
         return self._sets[query]
 
     def scalar_subquery(self, query: Node) -> Expression:

@@ -16,11 +16,14 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.query import joins
 from sketchwood.workers.query.binding import Select, bind, source_of, stream_of, types_of
 from sketchwood.workers.query.calls import call_of, has_aggregate, is_aggregate
+from sketchwood.workers.query.choice import choose
 from sketchwood.workers.query.context import Context
 from sketchwood.workers.query.expressions import NUMBERS, Compiler, Expression
+from sketchwood.workers.query.gathered import LIKELY, POSSIBLY, SURELY, Row
+from sketchwood.workers.query.key_sets import KeySet, certain
 from sketchwood.workers.query.measures import check_type
-from sketchwood.workers.query.scan import choose, scan
-from sketchwood.workers.query.source import Row, Selection, Source
+from sketchwood.workers.query.scan import scan
+from sketchwood.workers.query.source import Selection, Source
 from sketchwood.workers.query.syntax import Node, bare, only, unsupported
 
 _FORM = "A subquery selects one key of a stream, or groups by that key and adds count, sum and avg."
@@ -28,9 +31,9 @@ _FORM = "A subquery selects one key of a stream, or groups by that key and adds 
 
 class Keys(NamedTuple):
     name: str
-    sketch: ThetaSketch
+    members: KeySet
     unique: bool  # whether SQL gives each key once
-    within: ThetaSketch | None = None  # a set that holds them all
+    within: ThetaSketch | None = None  # a set that holds all that are seen
 
 
 class KeyTable(NamedTuple):
@@ -39,6 +42,12 @@ class KeyTable(NamedTuple):
     sample: KeySample
     chosen: Mask
     columns: dict[str, Column]
+    doubtful: Mask  # keys that may have other values than these, and may or may not be chosen
+    unseen: float  # how many more keys, of the sample's or not, are as doubtful
+
+    @property
+    def is_certain(self) -> bool:
+        return not (self.unseen or self.doubtful.any())
 
 
 def has_columns(query: Node) -> bool:
@@ -55,10 +64,7 @@ def keys_of(context: Context, query: Node) -> Keys:
         table = table_of(context, query)
         if list(table.types) != [table.name]:
             raise unsupported(query, "Here, a subquery selects one column: the key.")
-        hashes = table.sample.hashes[table.chosen & (table.sample.hashes != 0)]
-        return Keys(
-            table.name, ThetaSketch.holding(hashes, table.sample.theta, 0, table.types[table.name]), True
-        )
+        return Keys(table.name, _members_of(table), True)
     stream = stream_of(context, source_of(query))
     select = bind(query, types_of(stream))
     key = _key_of(query, select, select.outputs, stream.time_column)
@@ -68,10 +74,20 @@ def keys_of(context: Context, query: Node) -> Keys:
         return joins.keys_feed(source, selection, key), membership
 
     source, (feed, membership) = choose(context, stream, plan)
-    every_key = feed(scan(source)[0])
-    return Keys(
-        select.names[0], membership.of_keys(every_key), bool(select.distinct or select.keys), every_key
-    )
+    (row,) = scan(source)
+    members = membership.of_cells(feed, row)
+    return Keys(select.names[0], members, bool(select.distinct or select.keys), feed(row.widest()))
+
+
+def _members_of(table: KeyTable) -> KeySet:
+    def keys(chosen: Mask) -> ThetaSketch:
+        hashes = table.sample.hashes[chosen & (table.sample.hashes != 0)]
+        return ThetaSketch.holding(hashes, table.sample.theta, 0, table.types[table.name])
+
+    if table.is_certain:
+        return certain(keys(table.chosen))
+    sure = table.chosen & ~table.doubtful & (not table.unseen)
+    return KeySet(keys(table.chosen), keys(sure), keys(table.chosen | table.doubtful), table.unseen)
 
 
 def table_of(context: Context, query: Node) -> KeyTable:
@@ -93,8 +109,8 @@ def values_of(column: Column, kind: str) -> list[float | None]:
 class _PerKey:
     def __init__(self, source: Source, select: Select, key: str) -> None:
         self._source, self._select, self._key = source, select, key
-        selection, membership = _select(source, select, key)
-        self._columns = joins.KeyColumns(source, selection, key, membership)
+        selection, self._membership = _select(source, select, key)
+        self._columns = joins.KeyColumns(source, selection, key, self._membership)
         self._aggregates: list[tuple[Node, str, str, int]] = []
         compiler = Compiler(source.context.now, self._resolve)
         self._having = compiler.all_of(select.having)
@@ -107,7 +123,13 @@ class _PerKey:
             raise SketchwoodError(_FORM)
 
     def table(self, row: Row) -> KeyTable:
-        sample, chosen = self._columns.read(row)
+        gathered, widest = row.gathered[0], row.widest()
+        sample, chosen = self._columns.read(widest._replace(membership=LIKELY))
+        doubtful = np.zeros_like(chosen)
+        if gathered.doubtful or not self._membership.is_certain:
+            sure, possible = (self._membership.chosen(sample.hashes, side) for side in (SURELY, POSSIBLY))
+            touched = np.isin(sample.hashes, self._columns.read(row.only_doubtful())[0].hashes)
+            doubtful = possible & (touched | ~sure)
         plain = {node: _aggregate(sample, function, index) for node, function, _, index in self._aggregates}
         columns = {name: plain.get(node) for name, (node, _) in self._outputs.items()}
         if self._select.having or None in columns.values():
@@ -119,7 +141,9 @@ class _PerKey:
         types = dict.fromkeys(self._key_names, self._source.types[self._key])
         types |= {name: output.type for name, (_, output) in self._outputs.items()}
         filled = {name: column for name, column in columns.items() if column}
-        return KeyTable(next(iter(self._key_names), ""), types, sample, chosen, filled)
+        return KeyTable(
+            next(iter(self._key_names), ""), types, sample, chosen, filled, doubtful, gathered.unseen
+        )
 
     def _resolve(self, node: Node) -> Expression | None:
         if not is_aggregate(node):
@@ -175,7 +199,7 @@ def _combine(context: Context, query: Node) -> Keys:
     terms: list[tuple[Node | None, Keys]] = [(None, keys_of(context, query))]
     for operation in reversed(chain):
         keys = keys_of(context, operation.expression)
-        joins.check_same_type(terms[0][1].sketch.kind, keys.sketch.kind)
+        joins.check_same_type(terms[0][1].members.sure.kind, keys.members.sure.kind)
         if isinstance(operation, exp.Intersect):
             terms[-1] = (terms[-1][0], _apply(terms[-1][1], (operation, keys)))
         else:
@@ -186,8 +210,10 @@ def _combine(context: Context, query: Node) -> Keys:
 def _apply(left: Keys, step: tuple[Node, Keys]) -> Keys:
     operation, right = step
     if isinstance(operation, exp.Union):
-        return Keys(left.name, left.sketch | right.sketch, bool(operation.args.get("distinct")))
+        return Keys(left.name, left.members | right.members, bool(operation.args.get("distinct")))
     sides = [left] if isinstance(operation, exp.Except) else [left, right]
-    holders = [s for side in sides for s in (side.sketch, side.within) if s and s.theta == ALL]
-    sketch = left.sketch - right.sketch if isinstance(operation, exp.Except) else left.sketch & right.sketch
-    return Keys(left.name, sketch, True, min(holders, key=lambda holder: len(holder.hashes), default=None))
+    holders = [s for side in sides for s in (side.members.possible, side.within) if s and s.theta == ALL]
+    members = (
+        left.members - right.members if isinstance(operation, exp.Except) else left.members & right.members
+    )
+    return Keys(left.name, members, True, min(holders, key=lambda holder: len(holder.hashes), default=None))

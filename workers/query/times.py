@@ -15,6 +15,7 @@ from sketchwood.workers.query.syntax import Node, bare, only, unsupported
 DAY = 86_400 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+FIRST_TIME = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 LAST_TIME = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _OUT_OF_RANGE = "a time in the query is outside the years 1 to 9999."
 # DuckDB counts buckets of months from the first of these, and shorter ones from the second.

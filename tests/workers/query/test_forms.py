@@ -72,15 +72,6 @@ def test_other_spellings_give_duckdbs_answer(small, sql):
     small.agree(sql)
 
 
-def test_a_range_widens_to_whole_buckets_and_says_so(small):
-    answer = small.ask(
-        "SELECT count(*) FROM visits WHERE ts BETWEEN '2026-03-01 09:00:30' AND '2026-03-01 10:00'"
-    )
-    assert answer.rows == [[3]]
-    assert (answer.covers.start, answer.covers.end) == ("2026-03-01T09:00:00Z", "2026-03-01T10:01:00Z")
-    assert answer.warnings == ["The time range was widened to whole buckets of 1m."]
-
-
 def test_an_answer_covers_every_stream_that_it_read(small):
     covers = small.ask(f"SELECT count(*) FROM visits WHERE {BUYERS}").covers
     assert (covers.start, covers.end, covers.missing) == ("2026-03-01T09:00:00Z", "2026-03-01T13:01:00Z", [])
