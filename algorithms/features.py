@@ -94,13 +94,6 @@ class Features:
         return self._within_limit(new)
 
     def rows_of_table(self, table: Table, start: int, end: int) -> Rows:
-        numbers = table.numbers[start:end]
-        if table.numeric != self.numeric:
-            columns = {name: column for column, name in enumerate(table.numeric)}
-            given, numbers = numbers, np.full((end - start, len(self.numeric)), nan)
-            for index, name in enumerate(self.numeric):
-                if name in columns:
-                    numbers[:, index] = given[:, columns[name]]
         spans = np.zeros((end - start, len(self.text), 2), np.int64)
         pieces, size = [_NO_TEXT], 0
         for index, name in enumerate(self.text):
@@ -111,7 +104,7 @@ class Features:
                 spans[:, index, 0] = offsets[:-1] + (size - offsets[0])
                 spans[:, index, 1] = offsets[1:] + (size - offsets[0])
                 size += len(pieces[-1])
-        return Rows(numbers, np.concatenate(pieces), spans)
+        return Rows(table.numbers_of(self.numeric, start, end), np.concatenate(pieces), spans)
 
     def read_dict(self, row: Mapping[Any, Any]) -> tuple[Rows, list[NewFeature]]:
         """One row of the known features, good until the next call, and the features that it would add."""

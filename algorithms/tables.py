@@ -26,6 +26,18 @@ class Table:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def numbers_of(self, names: list[Name], start: int = 0, end: int | None = None) -> NDArray[np.float64]:
+        """These rows of the columns with these names, in that order. An absent column is all missing."""
+        given = self.numbers[start:end]
+        if self.numeric == names:
+            return given
+        columns = {name: column for column, name in enumerate(self.numeric)}
+        numbers = np.full((len(given), len(names)), np.nan)
+        for index, name in enumerate(names):
+            if name in columns:
+                numbers[:, index] = given[:, columns[name]]
+        return numbers
+
     def first_present(self, name: Name, among: NDArray[np.bool_]) -> int | None:
         """The first of these rows that has a value in a column."""
         if (

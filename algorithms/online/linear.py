@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.checks import check_positive, check_whole
 from sketchwood.algorithms.classifier import Classifier
 from sketchwood.algorithms.features import Rows
+from sketchwood.algorithms.fences import new_fences, restore_fences, stored_fences
 from sketchwood.algorithms.online import linear_kernels as kernels
 from sketchwood.algorithms.online.keys import hash_key
-from sketchwood.algorithms.online.linear_kernels import GRADIENTS, SQUARES, WEIGHT, Rule, Weights
+from sketchwood.algorithms.online.linear_kernels import COUNT, GRADIENTS, SQUARES, WEIGHT, Rule, Weights
 from sketchwood.algorithms.online.moments import naive_bayes, pool_moments, restandardized, unstandardized
 from sketchwood.algorithms.online.rows import Floats, Integers
+from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.storage import pack
 from sketchwood.algorithms.tables import Label, Name
 
@@ -24,7 +26,7 @@ class OnlineLinearClassifier(Classifier):
 
     `logistic` is softmax regression. It standardizes numbers as they arrive, so they need no scaling, and
     gives each weight its own step (AdaGrad) from about its last `memory` gradients, so it follows drift.
-    `perceptron` is Rosenblatt's, on the numbers as they are and a constant 1.
+    `perceptron` is Rosenblatt's, on the numbers as they are and a constant 1. A wild value counts as missing.
 
     A text value, and each of its words, is hashed into a table of 2^`bits` weights.
 
@@ -54,7 +56,7 @@ class OnlineLinearClassifier(Classifier):
         self.seen = 0
         self._rule = Rule(loss == "logistic", self.learning_rate, 1 - 1 / self.memory)
         self._weights = Weights(
-            np.zeros((3, 0)), np.zeros((2, 0, 1)), np.zeros((0, 2)), _salts([]), _salts([])
+            np.zeros((3, 0)), np.zeros((2, 0, 1)), np.zeros((0, 2)), _salts([]), _salts([]), new_fences(0)
         )
         self._grow()
 
@@ -109,14 +111,23 @@ class OnlineLinearClassifier(Classifier):
         return mean
 
     def to_compact_bytes(self) -> bytes:
-        """For `from_bytes`, with hashed weights rounded to 32 bits: smaller, and not for exact restarts."""
-        state = self._state()
-        return pack(
-            type(self).__name__, self.format_version, state | {"hashed": state["hashed"].astype("<f4")}
-        )
+        """For `from_bytes`, to predict with: smaller, and with nothing that gives a row away."""
+        state, moments, dense = self._state(), self._weights.moments.copy(), self._weights.dense.copy()
+        state.pop("fences", None)
+        scarce = np.flatnonzero(moments[COUNT] < FEWEST_ROWS)
+        moments[:, scarce] = dense[:, :, scarce + 1] = 0
+        if not self._rule.logistic:
+            # Its weights are sums of the rows that it got wrong. A count of 0 means that none was kept.
+            few = (dense[GRADIENTS] > 0) & (dense[GRADIENTS] < FEWEST_ROWS)
+            fractions, exponents = np.frexp(dense[WEIGHT][few])
+            dense[WEIGHT][few] = np.ldexp(np.round(fractions * 64) / 64, exponents)
+        compact = {"moments": moments, "dense": dense, "hashed": state["hashed"].astype("<f4")}
+        return pack(type(self).__name__, self.format_version, state | compact)
 
     def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: Floats) -> None:
-        self.seen += kernels.step(self._weights, self._rule, rows, labels, probabilities, *self._scratch)
+        self.seen = kernels.step(
+            self._weights, self._rule, self.seen, rows, labels, probabilities, *self._scratch
+        )
 
     def _grow(self) -> None:
         old, width, texts = self._weights, len(self.features.numeric), len(self.features.text)
@@ -126,7 +137,8 @@ class OnlineLinearClassifier(Classifier):
         hashed = np.zeros((1 << self.bits, 2)) if texts and not len(old.hashed) else old.hashed
         # Tagged, or a class that shares a feature's name would cancel its salt.
         class_salts = _salts(f"class {label!r}" for label in self.classes)
-        self._weights = Weights(moments, dense, hashed, _salts(self.features.text), class_salts)
+        fences = np.append(old.fences, new_fences(width - len(old.fences)))
+        self._weights = Weights(moments, dense, hashed, _salts(self.features.text), class_salts, fences)
         self._scratch = np.empty(width + 1), np.empty(texts * (kernels.MOST_WORDS + 1), np.int64)
 
     def _settings(self) -> dict[str, Any]:
@@ -141,6 +153,7 @@ class OnlineLinearClassifier(Classifier):
             "dense": self._weights.dense,
             "used": np.packbits(used),
             "hashed": self._weights.hashed.compress(used, axis=0),
+            **stored_fences(self._weights.fences),
         }
 
     @classmethod
@@ -150,6 +163,7 @@ class OnlineLinearClassifier(Classifier):
         model._restore_names(state)
         model._weights = model._weights._replace(moments=state["moments"], dense=state["dense"])
         model._grow()
+        restore_fences(model._weights.fences, state)
         model._weights.hashed[np.flatnonzero(np.unpackbits(state["used"]).view(bool))] = state["hashed"]
         return model
 

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.checks import LARGEST
 from sketchwood.algorithms.features import Rows, hash_text
+from sketchwood.algorithms.fences import REACH, Fences, admit, is_review_due, is_wild, review
+from sketchwood.algorithms.kernels import helper, kernel
 from sketchwood.algorithms.online.rows import Floats, Integers
 
 COUNT, MEAN, SQUARES = range(3)  # rows of `Weights.moments`
-WEIGHT, GRADIENTS = range(2)  # a weight, and the fading sum of its squared gradients
-MOST_DEVIATIONS = 8.0  # a wild value counts as this many standard deviations
+WEIGHT, GRADIENTS = range(2)  # a weight, and its fading squared gradients, or a perceptron's count of updates
+MOST_DEVIATIONS = 8.0  # a value further out counts as this many standard deviations
 MOST_WORDS = 255
 _SPACE, _APOSTROPHE = 32, 39
 
@@ -24,6 +26,7 @@ class Weights(NamedTuple):
     hashed: Floats  # (slots, 2), shared by all text features and classes
     feature_salts: Integers  # from names, so that learners agree on the slots
     class_salts: Integers
+    fences: Fences
 
 
 class Rule(NamedTuple):
@@ -56,30 +59,49 @@ def _tokenize(text: NDArray[np.uint8], start: int, end: int, salt: int, tokens: 
     return count
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@helper
+def _review_scales(weights: Weights, logistic: bool, seen: int) -> None:
+    """Standardize a feature afresh if its moments come from values that are now known to be wild."""
+    moments, dense, fences = weights.moments, weights.dense, weights.fences
+    review(fences, seen, False, True)
+    for j in range(len(fences)):
+        fence = fences[j]
+        width = fence.high - fence.low
+        is_too_wide = fence.margin == 0 and moments[SQUARES, j] > moments[COUNT, j] * (REACH * width) ** 2
+        if fence.has_moved or is_too_wide:
+            moments[COUNT, j], moments[MEAN, j], moments[SQUARES, j] = 2, fence.low + width / 2, width**2 / 4
+            for k in range(0 if logistic else dense.shape[1]):  # the perceptron's weights are in raw units
+                dense[WEIGHT, k, j + 1] = dense[GRADIENTS, k, j + 1] = 0
+
+
+@kernel
 def step(
     weights: Weights,
     rule: Rule,
+    seen: int,
     rows: Rows,
     labels: NDArray[np.int32],
     probabilities: Floats,
     x: Floats,
     tokens: Integers,
 ) -> int:
-    """Score each row, then learn it. Returns how many had a label. `x` and `tokens` are scratch space."""
-    moments, dense, hashed, feature_salts, class_salts = weights
+    """Score each row, then learn it. Returns the new `seen`. `x` and `tokens` are scratch space."""
+    moments, dense, hashed, feature_salts, class_salts, fences = weights
     numbers, text, spans = rows
     classes, width, mask = len(class_salts), numbers.shape[1], len(hashed) - 1
-    x[0], learned = 1.0, 0
+    x[0] = 1.0
     for row in range(len(labels)):
-        label = labels[row]
-        learned += label >= 0
+        label, has_wild = labels[row], False
         for j in range(width):
             value = numbers[row, j]
-            if math.isnan(value):
+            if abs(value) > LARGEST:
+                value = math.copysign(LARGEST, value)
+            if math.isnan(value) or (
+                not admit(fences[j], value) if label >= 0 else is_wild(fences[j], value)
+            ):
                 x[j + 1] = 0.0
+                has_wild |= not math.isnan(value)
                 continue
-            value = min(max(value, -LARGEST), LARGEST)
             offset = value - moments[MEAN, j]
             deviations = offset * math.sqrt(moments[COUNT, j] / (moments[SQUARES, j] + 1e-280))
             x[j + 1] = min(max(deviations, -MOST_DEVIATIONS), MOST_DEVIATIONS) if rule.logistic else value
@@ -113,12 +135,14 @@ def step(
             total += odds
         for k in range(classes):
             probabilities[row, k] /= total
-        if label < 0 or rival < 0 or (not rule.logistic and own_score > rival_score):
+        if label < 0:
             continue
+        # To the perceptron a missing value is 0, which may be far from the feature's other values too.
+        updates = rival >= 0 and (rule.logistic or (own_score <= rival_score and not has_wild))
 
         # Every feature takes a step of about this size, so many features must each take a smaller one.
         rate = rule.rate / math.sqrt(1 + width + count)
-        for k in range(classes):
+        for k in range(classes if updates else 0):
             if rule.logistic:
                 error = (k == label) - probabilities[row, k]
                 # The second of two classes takes the opposite steps, which saves their square roots.
@@ -134,6 +158,7 @@ def step(
                 error = 1.0 if k == label else -1.0
                 for j in range(width + 1):
                     dense[WEIGHT, k, j] += error * x[j]
+                    dense[GRADIENTS, k, j] += x[j] != 0
             else:
                 continue
             for token in range(count):
@@ -141,4 +166,7 @@ def step(
                 hashed[slot, GRADIENTS] = hashed[slot, GRADIENTS] * rule.keep + error * error + 1e-12
                 size = rate / math.sqrt(hashed[slot, GRADIENTS] + 1) if rule.logistic else 1.0
                 hashed[slot, WEIGHT] += size * error
-    return learned
+        seen += 1
+        if is_review_due(seen):
+            _review_scales(weights, rule.logistic, seen)
+    return seen

@@ -1,6 +1,7 @@
 """Online PCA with a spectral bound (Karnin and Liberty, 2015)."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sketchwood.algorithms.online.frequent_directions import Sketch, shrink
 from sketchwood.algorithms.online.pca_kernels import mark_checks, project
 from sketchwood.algorithms.online.residual_norm import ResidualNorm
 from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, VectorReader
+from sketchwood.algorithms.online.screen import Screen
 from sketchwood.algorithms.storage import Storable
 
 # Whole numbers can bring the norm to exactly Δ, where rounding would decide. Just under it, they cannot.
@@ -29,7 +31,7 @@ class OnlinePCA(Storable):
     `OnlinePCA(delta=Δ)` adds a direction whenever the residuals' squared spectral norm would reach Δ.
     `OnlinePCA(k=, epsilon=)` finds its own Δ, to compete with the best `k` directions. Rows are not centred.
     They are kept in a Frequent Directions sketch, which is exact with fewer columns than `sketch_size`.
-    A missing value counts as its column's mean so far.
+    A missing value counts as its column's mean so far. A row with a wild value is projected, and not learned.
 
     >>> OnlinePCA(delta=10).learn_transform_many([[3, 0], [4, 0], [5, 1]]).tolist()
     [[0.0], [4.0], [5.0]]
@@ -52,16 +54,21 @@ class OnlinePCA(Storable):
         self.delta = 0.0 if delta is None else check_positive("delta", delta)
         size = max(128, 2 * (k or 0)) if sketch_size is None else sketch_size
         self.sketch_size = check_whole("sketch_size", size, (k or 1) + 1, 2 * MOST_COLUMNS)
-        self.seen = 0
+        self.learned = 0
         self.directions: Floats = np.empty((0, 0))
         self.reader = VectorReader()
+        self.screen = Screen(self.reader)
         self._shrunk_energy = 0.0
         self._unchecked = 0.0  # the paper's ω
         self._load(Sketch(np.empty((0, 0)), 0.0))
 
     @property
+    def seen(self) -> int:
+        return self.learned + self.screen.left_out
+
+    @property
     def sketch(self) -> Sketch:
-        """Of all rows so far. Its `error` is the paper's ρ."""
+        """Of the rows learned. Its `error` is the paper's ρ."""
         return shrink(self._stack[: self._height], self.sketch_size, self._shrunk.error)
 
     @property
@@ -79,10 +86,35 @@ class OnlinePCA(Storable):
         return sketch.components(self.k or int((sketch.energies >= self.delta).sum()))
 
     def learn_project_many(self, X: Any) -> Projection:
-        rows = self.reader.learn(X)
-        if len(rows) and not self.seen:
-            self.directions = np.empty((0, rows.shape[1]))
-            self._load(Sketch(self.directions, 0.0))
+        parts = []
+        for rows, is_wild, starts_again in self.screen.stretches(X, self.seen):
+            if not self.seen:
+                self.directions = np.empty((0, rows.shape[1]))
+                self._start()
+            parts.append(self._project(rows) if is_wild else self._learn(rows))
+            if starts_again:
+                self._start()
+        if len(parts) == 1:
+            return parts[0]
+        parts = parts or [Projection(np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), np.empty(0))]
+        coordinates, *others = zip(*parts, strict=True)
+        return Projection(self._padded(coordinates), *map(np.concatenate, others))
+
+    def _start(self) -> None:
+        """Forget all rows. The directions stay, so that earlier coordinates keep their meaning."""
+        self.learned, self._shrunk_energy, self._unchecked = 0, 0.0, 0.0
+        if self.k:
+            self.delta = 0.0
+        self._load(Sketch(self.directions[:0], 0.0))
+
+    def _project(self, rows: Floats) -> Projection:
+        position = self.seen - len(rows)
+        coordinates, residuals = project(rows, self.directions, position)
+        anomalies = project(rows, self._leading, position)[1]
+        lengths = np.full(len(rows), len(self.directions))
+        return Projection(coordinates, lengths, np.sqrt(residuals), np.sqrt(anomalies))
+
+    def _learn(self, rows: Floats) -> Projection:
         pieces: list[Floats] = []
         residuals, anomalies = np.empty(len(rows)), np.empty(len(rows))
         lengths, done, reach = np.empty(len(rows), np.int64), 0, len(rows)
@@ -96,17 +128,20 @@ class OnlinePCA(Storable):
             lengths[taken], lengths[taken.stop - 1] = before, len(self.directions)
             residuals[taken], anomalies[taken] = (
                 squares,
-                project(rows[taken], self._leading, self.seen - len(squares))[1],
+                project(rows[taken], self._leading, self.learned - len(squares))[1],
             )
             done = taken.stop
             if len(squares) == room:
                 self._shrunk_energy = self.energy
                 self._load(self.sketch)
-        padded, done = np.zeros((len(rows), len(self.directions))), 0
+        return Projection(self._padded(pieces), lengths, np.sqrt(residuals), np.sqrt(anomalies))
+
+    def _padded(self, pieces: Sequence[Floats]) -> Floats:
+        padded, done = np.zeros((sum(map(len, pieces)), len(self.directions))), 0
         for piece in pieces:
             padded[done : done + len(piece), : piece.shape[1]] = piece
             done += len(piece)
-        return Projection(padded, lengths, np.sqrt(residuals), np.sqrt(anomalies))
+        return padded
 
     def learn_transform_many(self, X: Any) -> Floats:
         return self.learn_project_many(X).coordinates
@@ -146,7 +181,7 @@ class OnlinePCA(Storable):
 
     def _rows_to_shrink(self) -> int:
         """Early blocks double in length, so that there are leading components from the second row on."""
-        return min((1 << self.seen.bit_length()) - self.seen, self._block - self.seen % self._block)
+        return min((1 << self.learned.bit_length()) - self.learned, self._block - self.learned % self._block)
 
     def _learn_until_new_direction(self, rows: Floats) -> tuple[Floats, Floats]:
         start = self._height
@@ -159,7 +194,7 @@ class OnlinePCA(Storable):
         unchecked = mark_checks(squares, self._unchecked, allowance, due)
         crossing = self._norm.first_reaching(self._limit, start, squares, due)
         taken = len(rows) if crossing is None else crossing + 1
-        self.seen += taken
+        self.learned += taken
         self._height += taken
         self._unchecked = unchecked if crossing is None else 0.0
         if crossing is None:
@@ -200,26 +235,30 @@ class OnlinePCA(Storable):
             "epsilon": self.epsilon,
             "delta": self.delta,
             "sketch_size": self.sketch_size,
-            "seen": self.seen,
+            "seen": self.learned,
             "unchecked": self._unchecked,
             "reader": self.reader.state(),
             "directions": self.directions,
             "shrunk": self._shrunk._asdict(),
             "recent": self._recent,
             "shrunk_energy": self._shrunk_energy,
+            **self.screen.state(),
         }
 
     @classmethod
     def _from_state(cls, state: Any) -> Self:
         mode = ("delta",) if state["k"] is None else ("k", "epsilon")
         model = cls(**{name: state[name] for name in (*mode, "sketch_size")})
-        model.delta, model.seen, model._unchecked = state["delta"], state["seen"], state["unchecked"]
+        model.delta, model.learned, model._unchecked = state["delta"], state["seen"], state["unchecked"]
         model.directions, model._shrunk_energy = state["directions"], state["shrunk_energy"]
         model.reader = VectorReader(**state["reader"])
         model._load(Sketch(**state["shrunk"]))
         model._stack[model._height : model._height + len(state["recent"])] = state["recent"]
         model._height += len(state["recent"])
         model._project_stack()
+        typical = np.full(model.directions.shape[1], math.sqrt(model.energy / max(model.learned, 1)))
+        model.screen = Screen(model.reader)
+        model.screen.restore(state, np.array([-typical, typical]))
         return model
 
 

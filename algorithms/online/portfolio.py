@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sketchwood.algorithms.checks import check_positive, check_whole
 from sketchwood.algorithms.online import portfolio_kernels as kernels
@@ -14,6 +15,7 @@ from sketchwood.algorithms.storage import Storable
 
 MOST_ASSETS = 500
 LARGEST_RELATIVE = 1e30  # and a total loss leaves its inverse, so that logarithms stay finite
+WILD_MOVE = 1e4  # a price that is multiplied or divided by more in one day is a bad tick
 DEFAULT_GRID = 21
 DEFAULT_POOL = 2_000
 
@@ -38,7 +40,8 @@ class Best(NamedTuple):
 class Portfolio(Storable):
     """Starts with a wealth of 1 in equal parts, and rebalances after each day, with no trading costs.
 
-    A price relative is an asset's price over its price the day before. A missing one counts as 1.
+    A price relative is an asset's price over its price the day before. A missing one counts as 1, and
+    so does a wild one: above 10,000, or below its inverse without being 0, which is a total loss.
     """
 
     def __init__(self, **settings: Any) -> None:
@@ -84,7 +87,9 @@ class Portfolio(Storable):
         if not self.seen:
             self._start(relatives.shape[1])
             self._reader.names = names
-        days = np.where(np.isnan(relatives), 1.0, np.maximum(relatives, 1 / LARGEST_RELATIVE))
+        days = np.where(
+            np.isnan(relatives) | are_wild(relatives), 1.0, np.maximum(relatives, 1 / LARGEST_RELATIVE)
+        )
         market = days.mean(axis=1)
         days /= market[:, None]
         held = np.empty((len(days) + 1, len(self.weights)))
@@ -209,6 +214,10 @@ class OnlineNewtonStep(Portfolio):
         curvature, target = self._arrays["curvature"], self._arrays["target"]
         pull = self.delta * (1 + 1 / self.beta)
         kernels.newton_steps(curvature, target, pull, days, held, np.empty(len(target)))
+
+
+def are_wild(relatives: Floats) -> NDArray[np.bool_]:
+    return (relatives > WILD_MOVE) | ((relatives > 0) & (relatives < 1 / WILD_MOVE))
 
 
 def wealth_of(log_wealth: float | Floats) -> Any:

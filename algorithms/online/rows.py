@@ -9,6 +9,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.checks import LARGEST
+from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.tables import Name, read_table
 
 Floats = NDArray[np.float64]
@@ -60,6 +61,15 @@ class VectorReader:
     def state(self) -> dict[str, Any]:
         return {"names": self.names, "sums": self.sums, "counts": self.counts}
 
+    @property
+    def has_enough(self) -> NDArray[np.bool_]:
+        """By column, whether it has had enough values to hide any one. Filling in repeats the first ones."""
+        return self.counts >= FEWEST_ROWS
+
+    def snapshot(self) -> dict[str, Any]:
+        enough = self.has_enough
+        return {"names": self.names, "sums": np.where(enough, self.sums, 0), "counts": self.counts * enough}
+
     def one(self, x: Any) -> Any:
         """A dict or a sequence as a table of one row."""
         if not isinstance(x, Mapping):
@@ -68,20 +78,12 @@ class VectorReader:
             return [list(x.values())]  # spares the way through Arrow
         return [x]
 
-    def learn(self, X: Any) -> Floats:
-        """The rows, each missing value replaced by the mean of its column's earlier values."""
-        names, rows, complete, sums = self.numbers(X)
-        if len(rows) and not self.names:
-            self.names, self.sums, self.counts = names, np.zeros(len(names)), np.zeros(len(names))
-        if not complete:
-            return self._filled(rows, learn=True)
-        self.sums = sums
-        self.counts += len(rows)
-        return rows
+    def start(self, names: list[Name]) -> None:
+        self.names, self.sums, self.counts = names, np.zeros(len(names)), np.zeros(len(names))
 
     def read(self, X: Any) -> Floats:
         _, rows, complete, _ = self.numbers(X)
-        return self._filled(rows, learn=False) if self.names and not complete else rows
+        return self.filled(rows, learn=False) if self.names and not complete else rows
 
     def numbers(self, X: Any) -> Numbers:
         """Checks X in full, and changes nothing."""
@@ -90,8 +92,8 @@ class VectorReader:
         table = read_table(X)
         if table.texts:
             raise TypeError(f"column {next(iter(table.texts))!r} holds text, and only numbers can be used")
-        names, rows = self.names or table.names, table.numbers
-        if not len(rows):
+        names = self.names or table.names
+        if not len(table):
             return Numbers(names, np.empty((0, len(names))), True, self.sums)
         if not 1 <= len(names) <= MOST_COLUMNS:
             raise ValueError(f"rows must have from 1 to {MOST_COLUMNS:,} columns, not {len(names):,}")
@@ -100,9 +102,7 @@ class VectorReader:
         own_names = table.names if isinstance(X, np.ndarray) else names
         if table.names != own_names and (others := [name for name in table.names if name not in names]):
             raise ValueError(f"the model has no column {others[0]!r}. Its first rows had {names}")
-        if table.numeric != own_names:
-            rows = np.full((len(rows), len(names)), np.nan)
-            rows[:, [own_names.index(name) for name in table.numeric]] = table.numbers
+        rows = table.numbers_of(own_names)
         sums = self.sums.copy() if len(self.sums) else np.zeros(len(names))
         if not (complete := _scan(rows, sums)) and (too_large := np.abs(rows) > LARGEST).any():
             row, column = np.argwhere(too_large)[0]
@@ -111,7 +111,8 @@ class VectorReader:
             )
         return Numbers(names, rows, complete, sums)
 
-    def _filled(self, rows: Floats, learn: bool) -> Floats:
+    def filled(self, rows: Floats, learn: bool) -> Floats:
+        """The rows, each missing value replaced by the mean of its column's earlier values."""
         filled = np.empty_like(rows)
         _fill(rows, self.sums, self.counts, learn, filled)
         return filled

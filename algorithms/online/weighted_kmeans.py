@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sketchwood.algorithms.online.kmeans_kernels import nearest_centers
-from sketchwood.algorithms.online.rows import Floats
+from sketchwood.algorithms.online.rows import Floats, Integers
 
 MOST_ROUNDS = 10
 
@@ -23,6 +23,17 @@ def weighted_kmeans(points: Floats, weights: Floats, k: int) -> Floats:
         totals = np.bincount(owners, weights, len(centers))
         centers = sums[totals > 0] / totals[totals > 0, None]
     return centers
+
+
+def groups_of(points: Floats, weights: Integers, least: int) -> Integers:
+    """Each point's group, so that every group weighs `least` or more. All of them together must."""
+    anchors = np.argsort(-weights, kind="stable")[: min(np.count_nonzero(weights), weights.sum() // least)]
+    while True:
+        groups = nearest_centers(points[anchors], points)[0]
+        totals = np.bincount(groups, weights, len(anchors))
+        if not (light := np.count_nonzero(totals < least)):
+            return groups
+        anchors = np.delete(anchors, np.argsort(totals, kind="stable")[: (light + 1) // 2])
 
 
 def _spread(points: Floats, weights: Floats, k: int) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.fences import FENCE
 from sketchwood.algorithms.trees.bundle import Bundle, array
 
 NONE = -1
@@ -28,7 +29,7 @@ EXPERTS = ("majority", "naive Bayes", "shared linear", "leaf linear")
 NODE = np.dtype(
     [
         ("feature", "i4"),  # NONE at a leaf. Numeric features come before text ones
-        ("threshold", "f4"),
+        ("threshold", "f8"),
         ("parent", "i4"),  # for the root of an alternate, the node that it may replace
         ("slot", "i4"),  # where its counts are. NONE if it is inactive
         ("since", "i8"),  # the first row in its totals. This does the job of the paper's node ID
@@ -104,8 +105,9 @@ class Tree(Bundle):
 
     # By feature
     first_cell: NDArray[Any] = array(np.uint32)  # with one more for the end
-    edges: NDArray[Any] = array(np.float32, 2)  # by bin: its upper bound
+    edges: NDArray[Any] = array(np.float64, 2)  # by bin: its upper bound
     moments: NDArray[Any] = array(np.float64, 2)  # recent mean, variance, 1 / deviation, and values seen
+    fences: NDArray[Any] = array(FENCE)  # which keep wild values out of the moments
     table: NDArray[Any] = array(np.uint32, 3)  # TABLE_SIZE pairs of hash and bin
     names: NDArray[Any] = array(np.uint8, 3)  # by bin: a length, and UTF-8
 
@@ -114,7 +116,7 @@ class Tree(Bundle):
     text_weights: NDArray[Any] = array(np.float32, 2)  # by cell and class, then the squared gradients' sum
 
     # The window: row n is at n % len(labels). One place is always free, for the row in hand
-    values: NDArray[Any] = array(np.float32, 2)
+    values: NDArray[Any] = array(np.float64, 2)
     hashes: NDArray[Any] = array(np.uint32, 2)
     bins: NDArray[Any] = array(np.uint8, 2)
     labels: NDArray[Any] = array(np.uint8)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.kernels import kernel
 from sketchwood.algorithms.trees.arrays import MAX_BINS, MISSING, NUMERIC_BINS, OTHER, TABLE_SIZE
+from sketchwood.algorithms.trees.thresholds import rounded
 
 Hashes = NDArray[np.uint32]
 
@@ -19,7 +20,7 @@ _STALE_SHARE = 0.005  # of a class's rows that fresh bins would take out of OTHE
 
 
 class Binning(NamedTuple):
-    edges: NDArray[np.float32]  # (numeric feature, NUMERIC_BINS)
+    edges: NDArray[np.float64]  # (numeric feature, NUMERIC_BINS)
     vocabularies: list[Hashes]  # by text feature: the values of the bins after OTHER
 
     def widths(self) -> list[int]:
@@ -40,13 +41,13 @@ class Binning(NamedTuple):
 class Sample(NamedTuple):
     """Rows of the window, the oldest first."""
 
-    values: NDArray[np.float32]
+    values: NDArray[np.float64]
     hashes: Hashes
     labels: NDArray[np.uint8]
 
 
 def choose_binning(sample: Sample, old: Binning) -> Binning:
-    edges = np.array([_edges(column) for column in sorted_columns(sample)], np.float32)
+    edges = np.array([_edges(column) for column in sorted_columns(sample)], np.float64)
     hashes, labels = sample.hashes[-TEXT_SAMPLE:], sample.labels[-TEXT_SAMPLE:]
     known = old.vocabularies + [np.zeros(0, np.uint32)] * (hashes.shape[1] - len(old.vocabularies))
     vocabularies = [_vocabulary(column, labels, kept) for column, kept in zip(hashes.T, known, strict=True)]
@@ -74,21 +75,21 @@ def former_bins(new: Hashes, old: Hashes) -> NDArray[np.int64]:
     return np.array([MISSING, OTHER, *(before.get(key, OTHER) for key in new.tolist())])
 
 
-def sorted_columns(sample: Sample) -> list[NDArray[np.float32]]:
+def sorted_columns(sample: Sample) -> list[NDArray[np.float64]]:
     """Each numeric feature's newest values, without the missing ones."""
     columns = np.sort(np.ascontiguousarray(sample.values[-NUMERIC_SAMPLE:].T))
     sizes = np.count_nonzero(columns == columns, axis=1).tolist()  # NaN sorts last
     return [column[:size] for column, size in zip(columns, sizes, strict=True)]
 
 
-def _edges(ordered: NDArray[np.float32]) -> NDArray[np.float32]:
-    edges = np.full(NUMERIC_BINS, np.inf, np.float32)
+def _edges(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
+    edges = np.full(NUMERIC_BINS, np.inf, np.float64)
     _place_edges(ordered, edges)
     return edges
 
 
 @kernel
-def _place_edges(ordered: NDArray[np.float32], edges: NDArray[np.float32]) -> None:
+def _place_edges(ordered: NDArray[np.float64], edges: NDArray[np.float64]) -> None:
     """Cuts between distinct values: all of them if they are few, else those nearest to the quantiles."""
     # A value that fills many quantiles counts as one bin's worth, and leaves the rest to the others.
     most, total, cuts, start = len(ordered) / NUMERIC_BINS, 0.0, -1, 0
@@ -104,13 +105,13 @@ def _place_edges(ordered: NDArray[np.float32], edges: NDArray[np.float32]) -> No
         while quantile < NUMERIC_BINS and (total * quantile / NUMERIC_BINS <= rank or high == ordered[-1]):
             quantile, is_chosen = quantile + 1, True
         if is_chosen:
-            middle = np.float32(low / 2 + high / 2)
-            edges[placed] = middle if middle < high else low
+            middle = rounded(low / 2 + high / 2, high - low)
+            edges[placed] = middle if low <= middle < high else low
             placed += 1
 
 
 @kernel
-def _entropy(ordered: NDArray[np.float32], edges: NDArray[np.float32]) -> float:
+def _entropy(ordered: NDArray[np.float64], edges: NDArray[np.float64]) -> float:
     bits, start, end = 0.0, 0, 0
     for edge in edges:
         while end < len(ordered) and ordered[end] <= edge:

@@ -4,6 +4,7 @@ from math import inf
 
 import numpy as np
 
+from sketchwood.algorithms.fences import REACH
 from sketchwood.algorithms.kernels import helper, inlined, wide
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, EXPERTS, MISSING, NONE, ROOT, Tree
 from sketchwood.algorithms.trees.choice import counts_of, feature_gain
@@ -13,6 +14,7 @@ from sketchwood.algorithms.trees.criteria import (
     Counts,
     threshold_gain,
 )
+from sketchwood.algorithms.trees.thresholds import rounded
 
 _EXPERT_COUNT = len(EXPERTS)
 _FINE_BINS = 32
@@ -70,9 +72,19 @@ def refine_threshold(tree: Tree, feature: int, below: int, above: int, size: int
         if below <= tree.bins[place, feature] <= above:
             low, high = min(low, tree.values[place, feature]), max(high, tree.values[place, feature])
             near += 1
-    if near < _FINE_BINS or low == high:
-        return np.nan
+    # An outer bin has no bound, and a wild value in it must not blur the cut.
+    start, cut, end = (
+        tree.edges[feature, max(below - 2, 0)],
+        tree.edges[feature, below - 1],
+        tree.edges[feature, above - 1],
+    )
+    if end == inf and high - cut > REACH * (cut - start) > 0:
+        high = cut + (cut - start)
+    if below == 1 and cut - low > REACH * (end - cut):
+        low = cut - (end - cut)
     fine, width = tree.histogram[: _FINE_BINS + 3], (high - low) / (_FINE_BINS - 1)
+    if near < _FINE_BINS or not 0 < width < inf:
+        return np.nan
     for index in range(len(fine)):
         for label in range(fine.shape[1]):
             fine[index, label] = 0
@@ -84,7 +96,7 @@ def refine_threshold(tree: Tree, feature: int, below: int, above: int, size: int
     if threshold_gain(fine, tree.search) == 0:
         return np.nan
     below, above = bins_at_cut(tree.search, len(fine))
-    return low + width * ((below + above) / 2 - 2)
+    return rounded(low + width * ((below + above) / 2 - 2), width)
 
 
 @helper

@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.errors import FormatError
+from sketchwood.algorithms.fences import restore_fences, stored_fences
+from sketchwood.algorithms.privacy import FEWEST_ROWS
+from sketchwood.algorithms.trees import thresholds
 from sketchwood.algorithms.trees.arrays import BLOCK, NODE, NONE, OTHER, ROOT, STATE, Tree
-from sketchwood.algorithms.trees.binning import Binning, Sample, choose_binning, former_bins
+from sketchwood.algorithms.trees.binning import NUMERIC_SAMPLE, Binning, Sample, choose_binning, former_bins
 from sketchwood.algorithms.trees.counting import recount
 from sketchwood.algorithms.trees.memory import Capacity, allocate, most_promising, plan
 from sketchwood.algorithms.trees.settings import Settings
@@ -56,7 +59,7 @@ def reshape(
     tree = allocate(settings, binning, classes, plan(settings, binning, classes))
     limit, had_classes = node_limit(old), old.totals.shape[1]
     tree.state[:], tree.nodes[:limit], tree.trust[:limit] = old.state, old.nodes[:limit], old.trust[:limit]
-    tree.moments[:, :had_numeric] = old.moments
+    tree.moments[:, :had_numeric], tree.fences[:had_numeric] = old.moments, old.fences
     inputs = np.append(np.arange(had_numeric), numeric)  # the bias stays last
     tree.weights[:had_classes, inputs] = old.weights
 
@@ -90,8 +93,19 @@ def reshape(
     return tree, binning
 
 
-def prediction_part(tree: Tree, binning: Binning, settings: Settings) -> Tree:
-    """A copy with no window, no alternates, and counts at the leaves only."""
+def common_names(tree: Tree) -> NDArray[np.uint8]:
+    """The names of the text bins, blank for the values that few of the window's rows have."""
+    places = np.arange(tree.state["oldest"][0], tree.state["seen"][0]) % len(tree.labels)
+    names: NDArray[np.uint8] = tree.names.copy()
+    for own, bins in zip(names, tree.bins.T[tree.values.shape[1] :], strict=True):
+        own[np.bincount(bins[places], minlength=len(own)) < FEWEST_ROWS] = 0
+    return names
+
+
+def prediction_part(tree: Tree, binning: Binning, settings: Settings) -> tuple[Tree, Binning]:
+    """A copy with no window, no alternates, counts at the leaves only, and nothing that gives a row away."""
+    present = np.count_nonzero(~np.isnan(window_of(tree, NUMERIC_SAMPLE).values), axis=0)
+    binning = binning._replace(edges=np.where(present[:, None] < FEWEST_ROWS, np.inf, binning.edges))
     kept = subtree(tree, ROOT)
     nodes = tree.nodes[kept]
     leaves = np.flatnonzero((nodes["feature"] == NONE) & (nodes["slot"] != NONE))
@@ -108,37 +122,41 @@ def prediction_part(tree: Tree, binning: Binning, settings: Settings) -> Tree:
     part.counts[:], part.leaf_weights[:] = tree.counts[slots], tree.leaf_weights[slots]
     for name in _SHARED:
         getattr(part, name)[:] = getattr(tree, name)
+    part.names[:], part.moments[:, tree.moments[3] < FEWEST_ROWS] = common_names(tree), 0
     part.state["seen"] = part.state["oldest"] = tree.state["seen"]
-    return part
+    return part, binning
 
 
 def store(tree: Tree, binning: Binning) -> dict[str, Any]:
     """Only what is in use, so that equal trees give equal bytes. Counts that a recount gives are left out."""
     used, slots = np.flatnonzero(tree.nodes["used"]), np.flatnonzero(tree.owners != NONE)
-    window = window_of(tree)
+    window, nodes = window_of(tree), {field: tree.nodes[field][used] for field in NODE.fields or ()}
     return {
         "state": {field: tree.state[field][0] for field in STATE.fields or ()},
         "used": used,
-        "nodes": {field: tree.nodes[field][used] for field in NODE.fields or ()},
+        "nodes": nodes | {"threshold": thresholds.to_stored(nodes["threshold"])},
         **{name: getattr(tree, name)[used] for name in _BY_NODE},
         **{name: getattr(tree, name) for name in _SHARED},
         "counts": None if tree.rules["forgets"][0] and len(window.labels) else _narrowed(tree.counts[slots]),
         "leaf_weights": tree.leaf_weights[slots],
         "dropped": tree.dropped[slots],
-        "binning": binning._asdict(),
+        "binning": binning._asdict() | {"edges": thresholds.to_stored(binning.edges)},
         "capacity": [len(tree.labels) - 1, len(tree.nodes), len(tree.owners)],
-        "window": window._asdict(),
+        "window": window._asdict() | {"values": _single_if_exact(window.values)},
         "mistakes": tree.mistakes[_blocks(tree) % len(tree.mistakes)],
+        **stored_fences(tree.fences),
     }
 
 
 def restore(stored: dict[str, Any], settings: Settings) -> tuple[Tree, Binning]:
     binning, used = Binning(**stored["binning"]), stored["used"]
+    binning = binning._replace(edges=thresholds.from_stored(binning.edges))
     tree = allocate(settings, binning, stored["totals"].shape[1], Capacity(*stored["capacity"]))
     for field, value in stored["state"].items():
         tree.state[field] = value
     for field, column in stored["nodes"].items():
-        tree.nodes[field][used] = column
+        tree.nodes[field][used] = thresholds.from_stored(column) if field == "threshold" else column
+    restore_fences(tree.fences, stored)
     for name in _SHARED:
         getattr(tree, name)[:] = stored[name]
     active = used[tree.nodes["slot"][used] != NONE]
@@ -168,6 +186,12 @@ def _check_indexes(tree: Tree, used: NDArray[np.int64], labels: NDArray[np.uint8
 
 def _narrowed(counts: NDArray[np.int32]) -> NDArray[Any]:
     return counts.astype(np.min_scalar_type(counts.max(initial=0)))
+
+
+def _single_if_exact(values: NDArray[np.float64]) -> NDArray[Any]:
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    return single if np.all((single == values) | np.isnan(values)) else values
 
 
 def _blocks(tree: Tree) -> NDArray[np.int64]:

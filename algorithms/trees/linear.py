@@ -8,7 +8,9 @@ from math import exp, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.kernels import inlined, wide
+from sketchwood.algorithms.checks import LARGEST
+from sketchwood.algorithms.fences import admit, is_review_due, review
+from sketchwood.algorithms.kernels import helper, inlined, wide
 from sketchwood.algorithms.trees.arrays import LEAF_LINEAR, MISSING, NONE, ROOT, SHARED_LINEAR, Tree
 
 _SCALE_MEMORY = 500  # values over which a numeric feature's mean and variance are taken
@@ -110,14 +112,28 @@ def train_linear(tree: Tree, slot: int, place: np.uint32) -> None:
             tree.text_weights[cell, label] += rate * tree.opinions[SHARED_LINEAR, label]
     if state.seen < _SCALE_MEMORY or state.seen % _SCALE_EVERY == 0:
         follow_scales(tree, place)
+    if is_review_due(state.seen + 1):
+        review_scales(tree)
+
+
+@helper
+def review_scales(tree: Tree) -> None:
+    """Standardize a feature afresh if its moments come from values that are now known to be wild."""
+    review(tree.fences, tree.state[0].seen + 1, False, True)
+    for feature in range(len(tree.fences)):
+        if tree.fences[feature].has_moved:
+            tree.moments[2, feature] = tree.moments[3, feature] = 0
 
 
 @inlined
 def follow_scales(tree: Tree, place: np.uint32) -> None:
     for feature in range(tree.values.shape[1]):
-        if tree.bins[place, feature] != MISSING:
+        value = min(max(tree.values[place, feature], -LARGEST), LARGEST)
+        if tree.bins[place, feature] != MISSING and admit(tree.fences[feature], value):
             values = tree.moments[3, feature] = min(tree.moments[3, feature] + 1, _SCALE_MEMORY)
-            deviation, share = tree.values[place, feature] - tree.moments[0, feature], 1 / values
+            if values == 1:  # or a huge old mean would leave its rounding error behind
+                tree.moments[0, feature] = value
+            deviation, share = value - tree.moments[0, feature], 1 / values
             tree.moments[0, feature] += share * deviation
             tree.moments[1, feature] = (1 - share) * (
                 tree.moments[1, feature] + share * deviation * deviation

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.classifier import MAX_CLASSES
+from sketchwood.algorithms.fences import new_fences
 from sketchwood.algorithms.trees.arrays import (
     ABOVE,
     BLOCK,
@@ -45,7 +46,7 @@ def plan(settings: Settings, binning: Binning, classes: int) -> Capacity:
     """At most half of the limit for the window and a third for the nodes. Slots of counts get the rest."""
     features = len(binning.widths())
     automatic = min(max(_WINDOW_BYTES // (4 * features + 1), _FEWEST_ROWS), _MOST_ROWS)
-    affordable = max(_MIN_WINDOW, settings.max_bytes // 2 // (5 * features + 6))
+    affordable = max(_MIN_WINDOW, settings.max_bytes // 2 // (5 * features + 4 * len(binning.edges) + 6))
     # The same number of nodes whatever features and classes come later, so that none is ever lost to them.
     nodes = min(_MAX_NODES, settings.max_bytes // 3 // _LARGEST_NODE)
     capacity = Capacity(min(settings.window or automatic, affordable), nodes, 0)
@@ -62,7 +63,7 @@ def allocate(settings: Settings, binning: Binning, classes: int, capacity: Capac
     tree = Tree(
         rules=settings.rules(), first_cell=first_cell, edges=binning.edges, table=binning.table(), **arrays
     )
-    tree.owners[:] = NONE
+    tree.owners[:], tree.fences[:] = NONE, new_fences(len(binning.edges))
     for field in ("feature", "parent", "slot", "first_alternate", "next_alternate"):
         tree.nodes[field][ROOT] = NONE
     tree.nodes["used"][ROOT] = True
@@ -123,6 +124,7 @@ def _shapes(binning: Binning, classes: int, capacity: Capacity) -> dict[str, tup
         "leaf_weights": (slots, classes, numeric + 1),
         "dropped": (slots, len(widths)),
         "moments": (4, numeric),
+        "fences": (numeric,),
         "names": (text, max([0, *widths[numeric:]]), 1 + NAME_SIZE),
         "weights": (classes, numeric + 1),
         "text_weights": (sum(widths[numeric:]), classes + 1),

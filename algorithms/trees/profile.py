@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.checks import LARGEST
 from sketchwood.algorithms.features import Features, Rows
 from sketchwood.algorithms.kernels import kernel
+from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.tables import Name
 from sketchwood.algorithms.trees.arrays import MISSING, OTHER, Tree
 from sketchwood.algorithms.trees.binning import MAX_VALUES, NUMERIC_SAMPLE, Binning, sorted_columns
@@ -26,15 +28,27 @@ def profile_of(tree: Tree, binning: Binning, features: Features) -> Profile:
     window, profile = window_of(tree, NUMERIC_SAMPLE), {}
     size = max(1, len(window.labels))
     for name, column in zip(features.numeric, sorted_columns(window), strict=True):
-        points = min(_QUANTILES, len(column))
-        values = column[(2 * np.arange(points) + 1) * len(column) // (2 * points or 1)]
-        profile[name] = {"values": values, "missing": 1 - len(column) / size, "rows": size}
+        values = _typical_values(column)
+        missing = 1 - len(column) / size if len(values) else 1.0
+        profile[name] = {"values": values, "missing": missing, "rows": size}
     places = (tree.state["seen"][0] - 1 - np.arange(len(window.labels))) % len(tree.labels)
     text_bins = tree.bins[places, len(features.numeric) :].T
     for name, bins, known in zip(features.text, text_bins, binning.vocabularies, strict=True):
         shares = (np.bincount(bins, minlength=OTHER + 1 + len(known)) / size).astype(np.float32)
         profile[name] = {"values": known, "shares": shares, "rows": size}
     return profile
+
+
+def _typical_values(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
+    """One for each equal part of the rows: its middle value if many rows share that, or else its mean."""
+    points = min(_QUANTILES, len(ordered) // FEWEST_ROWS)
+    if not points:
+        return ordered[:0]
+    bounds = np.arange(points + 1) * len(ordered) // points
+    middles = ordered[(bounds[:-1] + bounds[1:]) // 2]
+    sharing = np.searchsorted(ordered, middles, side="right") - np.searchsorted(ordered, middles)
+    means = np.add.reduceat(np.clip(ordered, -LARGEST, LARGEST), bounds[:-1]) / np.diff(bounds)
+    return np.where(sharing >= FEWEST_ROWS, middles, means)
 
 
 class Densities:
@@ -80,7 +94,7 @@ def _numeric_grid(parts: list[Mapping[str, Any] | None]) -> tuple[NDArray[Any], 
     given = [part or {"values": np.zeros(0), "missing": 1.0, "rows": 1} for part in parts]
     pooled = np.sort(np.concatenate([part["values"] for part in given]).astype(float))
     distinct = np.unique(pooled)
-    edges = (distinct[1:] + distinct[:-1]) / 2
+    edges = distinct[1:] / 2 + distinct[:-1] / 2
     if len(distinct) > _QUANTILES:
         edges = np.unique(pooled[np.arange(1, _GRID) * len(pooled) // _GRID])
     edges = np.append(edges, np.inf)

@@ -6,11 +6,13 @@ from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sketchwood.algorithms.features import Features
 from sketchwood.algorithms.tables import Label, Name
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, EXPERTS, MISSING, NONE, OTHER, ROOT, Tree
 from sketchwood.algorithms.trees.layout import subtree
+from sketchwood.algorithms.trees.thresholds import threshold_text
 
 _SHOWN_VALUES = 24
 
@@ -18,8 +20,10 @@ _SHOWN_VALUES = 24
 class Reader:
     """Reads a tree's arrays, and is good only until the tree learns another row."""
 
-    def __init__(self, tree: Tree, features: Features, classes: list[Label]) -> None:
-        self._tree, self._classes = tree, classes
+    def __init__(
+        self, tree: Tree, features: Features, classes: list[Label], names: NDArray[np.uint8]
+    ) -> None:
+        self._tree, self._classes, self._names = tree, classes, names
         self._features, self._numeric = [*features.numeric, *features.text], len(features.numeric)
 
     def feature(self, node: int) -> Name | None:
@@ -46,9 +50,9 @@ class Reader:
         if parent["feature"] < self._numeric:
             if branches[BELOW] == NONE:
                 return f"{name} is not missing"
-            test = f"{'>' if taken[ABOVE] else '<='} {parent['threshold']:.7g}"
+            test = f"{'>' if taken[ABOVE] else '<='} {threshold_text(parent['threshold'])}"
         else:
-            names = self._tree.names[parent["feature"] - self._numeric]
+            names = self._names[parent["feature"] - self._numeric]
             listed = (~taken & (branches != NONE) if taken[OTHER] else taken)[OTHER + 1 :]
             values = [bytes(each[1 : 1 + each[0]]) for each in names[OTHER + 1 + np.flatnonzero(listed)]]
             test = _membership(values, negated=bool(taken[OTHER]))

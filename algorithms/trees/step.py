@@ -20,7 +20,6 @@ from sketchwood.algorithms.trees.counting import (
 )
 from sketchwood.algorithms.trees.leaves import majority, predict, train_experts
 
-_LARGEST = float(np.finfo(np.float32).max)
 _DRIFT_CONFIDENCE = 9.0  # ln(1/δ) for one comparison of error rates
 _MIN_BLOCKS = 2
 
@@ -36,8 +35,7 @@ def place_row(tree: Tree, rows: Rows, row: int, place: int) -> None:
     """Copy a row's features into the window."""
     at = np.uint32(place)
     for feature in range(tree.values.shape[1]):
-        value = rows.numbers[row, feature]
-        tree.values[at, feature] = _LARGEST if value > _LARGEST else -_LARGEST if value < -_LARGEST else value
+        tree.values[at, feature] = rows.numbers[row, feature]
     for feature in range(tree.hashes.shape[1]):
         tree.hashes[at, feature] = text_key(rows, row, feature)
 

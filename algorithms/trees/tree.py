@@ -75,7 +75,7 @@ class ArrayTree(Classifier):
         save_tree(self.to_dict(max_leaves), path)
 
     def _reader(self) -> Reader:
-        return Reader(self._tree, self.features, self.classes)
+        return Reader(self._tree, self.features, self.classes, self._tree.names)
 
     def _adopt(self, tree: Tree, binning: Binning) -> None:
         self._tree, self._binning, self._now = tree, binning, tree.state[0]
@@ -123,7 +123,7 @@ class StreamTree(ArrayTree):
     """What VFDT and CVFDT share: the work that falls due between runs of the row kernel."""
 
     def __init__(self, settings: Settings) -> None:
-        binning = Binning(np.zeros((0, NUMERIC_BINS), np.float32), [])
+        binning = Binning(np.zeros((0, NUMERIC_BINS), np.float64), [])
         super().__init__(settings, allocate(settings, binning, 0, plan(settings, binning, 0)), binning)
         self.drift_events: deque[dict[str, Any]] = deque(maxlen=MAX_EVENTS)
         self.drift_count = 0
@@ -136,8 +136,7 @@ class StreamTree(ArrayTree):
 
     def snapshot(self) -> bytes:
         """The part that predicts, for `TreeEnsemble`."""
-        part = layout.prediction_part(self._tree, self._binning, self.settings)
-        frozen = FrozenTree(self.settings, part, self._binning)
+        frozen = FrozenTree(self.settings, *layout.prediction_part(self._tree, self._binning, self.settings))
         frozen.features, frozen.classes = self.features, self.classes
         frozen.profile = profile_of(self._tree, self._binning, self.features)
         return frozen.to_bytes()
@@ -192,7 +191,8 @@ class StreamTree(ArrayTree):
         self.drift_events.append({"number": self.drift_count, "row": self.seen} | event)
 
     def _replace(self, node: int, winner: int) -> None:
-        reader, nodes = self._reader(), self._tree.nodes
+        nodes = self._tree.nodes  # events are published, so they name common values only
+        reader = Reader(self._tree, self.features, self.classes, layout.common_names(self._tree))
         tested = int(nodes["phase"][node]) - self.settings.grow_rows
         event: dict[str, Any] = {"event": "replace", "path": reader.path(node)}
         for side, top, mistakes in (("from", node, "mistakes"), ("to", winner, "test_mistakes")):

@@ -11,6 +11,7 @@ import pytest
 
 from sketchwood.algorithms.classifier import MAX_CLASSES
 from sketchwood.algorithms.errors import FormatError
+from tests.support.wild import plane, spoiled
 
 
 def awkward_stream(size=3000, seed=0):
@@ -23,7 +24,7 @@ def awkward_stream(size=3000, seed=0):
     labels[(position > 0.7) & (b > 0.8)] = "maybe"
     columns = {
         "a": pa.array(a, mask=random.random(size) < 0.05),
-        "b": pa.array(b * 1000),
+        "b": pa.array(np.where(np.arange(size) % 700 < 2, 1e18, b * 1000)),
         "late": pa.array(late, mask=position < 0.3),
         "colour": pa.array(colour, mask=random.random(size) < 0.05),
     }
@@ -31,6 +32,9 @@ def awkward_stream(size=3000, seed=0):
 
 
 class ClassifierContract:
+    takes_any_scale = True
+    wild_tolerance = 0.01
+
     def make(self):
         raise NotImplementedError
 
@@ -51,6 +55,39 @@ class ClassifierContract:
         X = np.random.default_rng(1).random((6000, 3))
         y = X[:, 1] > 0.4
         assert np.mean(self.make().test_then_train(X, y)[-1000:] == y[-1000:]) > 0.93
+
+    def late_accuracy(self, X, y):
+        return np.mean(self.make().test_then_train(X, y)[-4000:] == y[-4000:])
+
+    def test_wild_values_do_no_lasting_harm(self):
+        X, y = plane(14_000)
+        clean = self.late_accuracy(X, y)
+        for case, rows in spoiled(X, late=7000):
+            assert self.late_accuracy(rows, y) > clean - self.wild_tolerance, case
+
+    @pytest.mark.parametrize(("offset", "wild"), [(0, 2**31 - 1), (1.7e9, 0)])
+    def test_a_code_that_keeps_coming_costs_only_its_own_rows(self, offset, wild):
+        X, y = plane(14_000)
+        X[:, 0] += offset * self.takes_any_scale
+        clean = self.late_accuracy(X, y)
+        X[::100, 0] = wild if self.takes_any_scale else 2**31 - 1
+        assert self.late_accuracy(X, y) > clean - 0.01 - self.wild_tolerance
+
+    @pytest.mark.parametrize(("factor", "offset"), [(1e6, 0), (1e-6, 0), (1, 1e9)])
+    def test_a_lasting_change_of_scale_is_followed(self, factor, offset):
+        if not self.takes_any_scale:
+            pytest.skip("it takes numbers as they are")
+        X, y = plane(20_000)
+        clean = self.late_accuracy(X, y)
+        X[2000:, 0] = factor * X[2000:, 0] + offset
+        assert self.late_accuracy(X, y) > clean - 0.01 - self.wild_tolerance
+
+    @pytest.mark.parametrize("start", [1.7e9, 1e18, -1e60])
+    def test_large_numbers_are_told_apart(self, start):
+        if not self.takes_any_scale:
+            pytest.skip("it takes numbers as they are")
+        steps = np.random.default_rng(0).integers(0, 10, 8000)
+        assert self.late_accuracy((start + steps * abs(start) / 1.7e9)[:, None], steps > 3) > 0.99
 
     @pytest.mark.parametrize("seed", range(3))
     def test_batch_sizes_and_restarts_change_nothing(self, seed):

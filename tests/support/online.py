@@ -11,6 +11,7 @@ import pytest
 from hypothesis import strategies as st
 
 from sketchwood.algorithms.errors import FormatError
+from tests.support.wild import spoiled
 
 
 @st.composite
@@ -50,9 +51,15 @@ def kmeans_cost(rows, centers):
 
 
 class RowLearnerContract:
-    """For learners of rows of numbers. Subclass it as `TestX`, and give it `make`."""
+    """For learners of rows of numbers. Subclass it as `TestX`, and give it `make` and `harm`."""
+
+    takes_negatives = True
 
     def make(self):
+        raise NotImplementedError
+
+    def harm(self, model, clean, rows):
+        """How much worse than `clean` a model is for these rows: 0 is as good, and 1 is the most allowed."""
         raise NotImplementedError
 
     @pytest.fixture
@@ -67,7 +74,23 @@ class RowLearnerContract:
         model.learn_many(X)
         return model
 
+    def test_wild_values_do_no_lasting_harm(self):
+        rows = np.exp(blobs(7000, width=5) / 100)
+        clean = self.learned(rows)
+        for case, given in spoiled(rows, late=5000, largest=1e30):
+            given = given if self.takes_negatives else np.abs(given)
+            model = self.learned(given)
+            assert model.seen == len(rows)
+            expected = self.expected_after(given, clean)
+            assert self.harm(model, expected, rows) < 1, case
+
+    def expected_after(self, given, clean):
+        """Among values near 1, a tiny one is not wild, and must do just what 0 does."""
+        is_tiny = np.abs(given) < 1e-100
+        return self.learned(np.where(is_tiny, 0, given)) if is_tiny.any() else clean
+
     def test_batch_sizes_and_restarts_change_nothing(self, rows):
+        rows[[0, 300, 4200], 0], rows[4500:4700, 1] = 1e18, 1e9
         model = self.make()
         cuts = sorted([0, 0, 1, len(rows), *np.random.default_rng(1).integers(0, len(rows), 20)])
         for start, end in pairwise(cuts):

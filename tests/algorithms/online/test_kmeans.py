@@ -10,12 +10,19 @@ from sketchwood.algorithms.online.chance import uniform
 from tests.support.online import RowLearnerContract, awkward_rows, blobs, filled, kmeans_cost
 
 
-class TestPractical(RowLearnerContract):
+class KMeansContract(RowLearnerContract):
+    def harm(self, model, clean, rows):
+        means = model.means[model.sizes > 0]
+        assert means.max() <= rows.max()
+        return (kmeans_cost(rows, means) / kmeans_cost(rows, clean.means) - 1) / 0.25
+
+
+class TestPractical(KMeansContract):
     def make(self):
         return OnlineKMeans(k=30)
 
 
-class TestPaper(RowLearnerContract):
+class TestPaper(KMeansContract):
     def make(self):
         return OnlineKMeans(k=2, variant="paper")
 
@@ -72,6 +79,30 @@ def test_an_id_keeps_its_centre_when_the_data_moves_and_the_limit_holds():
     assert len(model.centers) == 15
     assert model.predict_many(before).tolist() == list(range(len(before)))
     assert model.predict_one(before[3]) == 3
+
+
+def test_a_wild_row_gets_its_nearest_centre_and_its_true_distance():
+    model = OnlineKMeans(5)
+    model.learn_many(blobs(100, width=2))
+    centers, cost = model.centers, model.cost
+    ids, distances = model.learn_measure_many([[1e9, 0]])
+    assert (ids[0], distances[0]) == (centers[:, 0].argmax(), pytest.approx(1e9))
+    assert (model.centers.tolist(), model.cost, model.seen) == (centers.tolist(), cost, 101)
+
+
+def test_ids_keep_their_centres_when_the_first_row_turns_out_to_be_wild():
+    rows, model = blobs(500), OnlineKMeans(5)
+    rows[0, 0] = 1e18
+    ids, distances = model.learn_measure_many(rows)
+    assert distances == pytest.approx(np.linalg.norm(rows - model.centers[ids], axis=1))
+    assert model.sizes[0] == 0
+
+
+@pytest.mark.parametrize("every", [1, 50])
+def test_far_rows_that_keep_coming_get_a_centre(every):
+    rows, model = blobs(9000), OnlineKMeans(20)
+    rows[5000::every] += 1e9
+    assert model.learn_measure_many(rows)[1][-500:].max() < 100
 
 
 def test_identical_rows_make_one_cluster():

@@ -15,6 +15,8 @@ class TestLogistic(ClassifierContract):
 
 
 class TestPerceptron(ClassifierContract):
+    takes_any_scale = False
+
     def make(self):
         return OnlineLinearClassifier("perceptron", bits=14)
 
@@ -58,6 +60,15 @@ def test_logistic_regression_does_not_care_about_scale_or_offset(classes):
     stretched = OnlineLinearClassifier().test_then_train((X + 1000) * np.logspace(-6, 9, 8), y)
     assert np.mean(plain == y) > 0.83
     assert np.mean(plain == stretched) > 0.995
+
+
+@pytest.mark.parametrize("share", [1, 0.02])
+def test_heavy_tails_and_mostly_zero_features_are_not_taken_for_wild(share):
+    random = np.random.default_rng(0)
+    values = 1e6 * (1 + random.pareto(1, 20_000)) * (random.random(20_000) < share)
+    model = OnlineLinearClassifier()
+    model.learn_many(values[:, None], values > 2e6)
+    assert model._weights.moments[0, 0] >= 19_950
 
 
 @given(awkward_rows())

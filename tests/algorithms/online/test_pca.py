@@ -12,12 +12,22 @@ from tests.support.online import RowLearnerContract, awkward_rows, filled
 ROUNDING = 1e-11
 
 
-class TestFixedError(RowLearnerContract):
+class PcaContract(RowLearnerContract):
+    def harm(self, model, clean, rows):
+        """Rows must rank as anomalies as they do by the clean components."""
+        found, expected = (
+            np.linalg.norm(rows - rows @ c.T @ c, axis=1)
+            for c in (model.sketch.components(2), clean.sketch.components(2))
+        )
+        return (1 - np.corrcoef(found.argsort().argsort(), expected.argsort().argsort())[0, 1]) / 0.05
+
+
+class TestFixedError(PcaContract):
     def make(self):
         return OnlinePCA(delta=20, sketch_size=4)
 
 
-class TestAdaptive(RowLearnerContract):
+class TestAdaptive(PcaContract):
     def make(self):
         return OnlinePCA(k=2, epsilon=0.5)
 
@@ -128,6 +138,22 @@ def test_outliers_still_stand_out_once_the_directions_span_every_column():
     projection = model.learn_project_many(rows)
     assert len(model.directions) == 6
     assert sorted(100 + np.argsort(projection.anomalies[100:])[-2:]) == [25_000, 28_000]
+
+
+def test_a_wild_row_is_the_greatest_anomaly_and_hides_no_later_one():
+    random = np.random.default_rng(4)
+    rows = random.normal(size=(9000, 2)) @ random.normal(size=(2, 6)) + 0.1 * random.normal(size=(9000, 6))
+    rows[[0, 3000], 0] = 2**31 - 1
+    rows[8000, 0] += 5
+    anomalies = OnlinePCA(k=2).learn_project_many(rows).anomalies
+    assert (100 + np.argsort(anomalies[100:])[-2:]).tolist() == [8000, 3000]
+
+
+def test_components_follow_a_lasting_change_of_scale():
+    rows, model = np.random.default_rng(0).normal(size=(9000, 3)) * [9, 1, 1], OnlinePCA(k=1)
+    rows[5000:, 2] *= 1e9
+    model.learn_many(rows)
+    assert model.components[0] == pytest.approx([0, 0, 1], abs=1e-3)
 
 
 def test_a_row_that_brings_its_own_direction_has_a_large_residual():

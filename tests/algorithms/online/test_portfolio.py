@@ -12,12 +12,23 @@ from tests.support.online import RowLearnerContract
 STRATEGIES = st.sampled_from([UniversalPortfolio, OnlineNewtonStep])
 
 
-class TestUniversal(RowLearnerContract):
+class PortfolioContract(RowLearnerContract):
+    takes_negatives = False
+
+    def expected_after(self, given, clean):
+        """A bad tick is a missing one."""
+        return self.learned(np.where((given > 1e4) | (given < 1e-4), np.nan, given))
+
+    def harm(self, model, clean, rows):
+        return model.to_bytes() != clean.to_bytes()
+
+
+class TestUniversal(PortfolioContract):
     def make(self):
         return UniversalPortfolio(samples=50)
 
 
-class TestNewton(RowLearnerContract):
+class TestNewton(PortfolioContract):
     def make(self):
         return OnlineNewtonStep()
 
@@ -39,7 +50,8 @@ def markets(draw, most_assets=3):
 
 
 def as_read(days):
-    return np.nan_to_num(days, nan=1).clip(1e-30)
+    bad_ticks = (days > 1e4) | ((days > 0) & (days < 1e-4))
+    return np.where(bad_ticks | np.isnan(days), 1, days).clip(1e-30)
 
 
 def best_log_wealth(days):
@@ -103,7 +115,7 @@ def test_each_newton_step_is_the_projection_in_the_a_norm(assets):
 
 def test_an_asset_that_fell_beyond_the_range_of_floats_can_come_back():
     model = UniversalPortfolio(grid=2)
-    model.learn_many([[1, 1e-6]] * 100 + [[1e-6, 1]] * 101)
+    model.learn_many([[1, 1e-3]] * 200 + [[1e-3, 1]] * 202)
     assert model.weights == pytest.approx([1e-6, 1], rel=1e-3)
 
 

@@ -10,6 +10,8 @@ class TestCVFDT(ClassifierContract):
 
 
 class TestCVFDTOfThePaper(ClassifierContract):
+    wild_tolerance = 0.02  # so eager a tree moves by about a point with any change to its first rows
+
     def make(self):
         return CVFDT.paper(window=700, n_min=20, tau=0.2, recheck_every=100, grow_rows=60, test_rows=40)
 

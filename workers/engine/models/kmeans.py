@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from sketchwood.algorithms.online.kmeans import OnlineKMeans
 from sketchwood.algorithms.online.kmeans_kernels import nearest_centers
-from sketchwood.algorithms.online.weighted_kmeans import weighted_kmeans
+from sketchwood.algorithms.online.weighted_kmeans import groups_of, weighted_kmeans
+from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.storage import pack, unpack
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.engine.models.kind import Kind, Learner
-from sketchwood.workers.engine.models.numeric import ScaledFeatures, pooled_reader
+from sketchwood.workers.engine.models.numeric import ScaledFeatures, left_out_warnings, pooled_reader
 
 _MOST_K = 500  # the aggregator clusters again at every snapshot
 _LEARNER, _SNAPSHOT, _GLOBAL = ("kmeans learner", 1), ("kmeans snapshot", 1), ("kmeans model", 1)
@@ -37,10 +38,27 @@ class KMeansLearner(Learner):
         return pack(*_LEARNER, {"model": self.model.to_bytes(), "out_of_range": self.out_of_range})
 
     def snapshot(self) -> bytes:
+        """Means of clusters, because the centres are raw rows. A small cluster is pooled with others."""
         model = self.model
-        # Means, because the centres are raw rows.
-        state = {"means": model.means, "sizes": model.sizes, "cost": model.cost}
-        return pack(*_SNAPSHOT, state | {"reader": model.reader.state(), "out_of_range": self.out_of_range})
+        means, sizes = np.where(model.reader.has_enough, model.means, 0), model.sizes
+        groups, totals, sums = sizes[:0], sizes[:0], means[:0]
+        if sizes.sum() >= FEWEST_ROWS:
+            groups = groups_of(means, sizes, FEWEST_ROWS)
+            totals = np.bincount(groups, sizes).astype(np.int64)
+            sums = np.zeros((len(totals), means.shape[1]))
+            np.add.at(sums, groups, means * sizes[:, None])
+        state = {
+            "means": sums / totals[:, None],
+            "sizes": totals,
+            "groups": groups,
+            "cost": model.cost if len(groups) else 0.0,
+            "seen": model.seen,
+            "left_out": model.screen.left_out,
+            "full": model.is_full,
+            "reader": model.reader.snapshot(),
+            "out_of_range": self.out_of_range,
+        }
+        return pack(*_SNAPSHOT, state)
 
 
 class KMeansKind(Kind):
@@ -59,8 +77,8 @@ class KMeansKind(Kind):
         return KMeansLearner(self._features, OnlineKMeans.from_bytes(stored["model"]), stored["out_of_range"])
 
     def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
-        parts = {partition: unpack(*_SNAPSHOT, snapshots[partition]) for partition in sorted(snapshots)}
-        parts = {partition: part for partition, part in parts.items() if len(part["sizes"])}
+        every = {partition: self._snapshot(snapshots[partition]) for partition in sorted(snapshots)}
+        parts = {partition: part for partition, part in every.items() if len(part["sizes"])}
         centers, sizes = np.empty((0, len(self._features.names))), np.empty(0, np.int64)
         if parts:
             means, weights = (
@@ -74,10 +92,15 @@ class KMeansKind(Kind):
             "centers": centers,
             "sizes": sizes,
             "owners": {
-                partition: nearest_centers(centers, part["means"])[0] for partition, part in parts.items()
+                partition: nearest_centers(centers, part["means"])[0][part["groups"]]
+                for partition, part in parts.items()
             },
             "cost": sum(part["cost"] for part in parts.values()),
-            "out_of_range": sum(part["out_of_range"] for part in parts.values()),
+            "full": [partition for partition, part in parts.items() if part["full"]],
+            **{
+                name: sum(part[name] for part in every.values())
+                for name in ("seen", "left_out", "out_of_range")
+            },
             "reader": pooled_reader(part["reader"] for part in parts.values()),
         }
         return pack(*_GLOBAL, state)
@@ -85,18 +108,20 @@ class KMeansKind(Kind):
     def describe(self, model: bytes) -> dict[str, Any]:
         state = unpack(*_GLOBAL, model)
         limit = self._blank.max_centers
+        full = state.get("full", [name for name, owners in state["owners"].items() if len(owners) == limit])
         return {
-            "seen": int(state["sizes"].sum()),
+            "seen": state.get("seen", int(state["sizes"].sum())),
             "k": self._blank.k,
             "features": self._features.names,
             "centers": (state["centers"] * self._features.scale).tolist(),
             "sizes": state["sizes"].tolist(),
             "cost": state["cost"],
             "partitions": {
-                str(partition): {"global_centers": owners.tolist(), "full": len(owners) == limit}
+                str(partition): {"global_centers": owners.tolist(), "full": partition in full}
                 for partition, owners in state["owners"].items()
             },
-            "warnings": self._features.warnings(state["out_of_range"]),
+            "warnings": self._features.warnings(state["out_of_range"])
+            + left_out_warnings(state.get("left_out", 0)),
         }
 
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
@@ -104,3 +129,14 @@ class KMeansKind(Kind):
         rows = self._features.read_to_score(columns, state["reader"])
         centers, costs = nearest_centers(state["centers"], rows)
         return pa.record_batch({"prediction": centers, "distance": np.sqrt(costs)})
+
+    def _snapshot(self, data: bytes) -> dict[str, Any]:
+        """The first release sent a mean for each cluster, and no more than follows from those."""
+        part: dict[str, Any] = unpack(*_SNAPSHOT, data)
+        count, seen = len(part["sizes"]), int(part["sizes"].sum())
+        return {
+            "groups": np.arange(count),
+            "seen": seen,
+            "left_out": 0,
+            "full": count == self._blank.max_centers,
+        } | part

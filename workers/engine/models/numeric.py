@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from sketchwood.algorithms.checks import LARGEST
 from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, VectorReader
+from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.tables import read_table
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError, unknown
@@ -86,7 +87,9 @@ class ScaledFeatures(NumericFeatures):
     def read_to_score(self, columns: pa.RecordBatch, reader: Mapping[str, Any]) -> Floats:
         """The rows, with missing values filled in by a global model's `pooled_reader`."""
         if not reader["names"]:
-            raise SketchwoodError(f"{self._definition}: it has seen no rows yet.")
+            raise SketchwoodError(
+                f"{self._definition}: it has seen no rows yet, or under {FEWEST_ROWS} in each partition."
+            )
         return VectorReader(**reader).read(self.read(columns)[0])
 
     def _numbers(self, columns: pa.RecordBatch) -> Floats:
@@ -96,9 +99,14 @@ class ScaledFeatures(NumericFeatures):
         return rows
 
 
+def left_out_warnings(rows: int) -> list[str]:
+    text = f"{rows:,} rows were not learned: they had a wild value, or were among first rows that had one."
+    return [text] * bool(rows)
+
+
 def pooled_reader(readers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """The state of a reader that fills in missing values with the means over all partitions."""
-    used = [reader for reader in readers if reader["names"]]
+    used = [reader for reader in readers if reader["counts"].any()]
     if not used:
         return VectorReader().state()
     sums, counts = (np.sum([reader[part] for reader in used], axis=0) for part in ("sums", "counts"))

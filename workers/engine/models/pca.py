@@ -10,11 +10,17 @@ import pyarrow as pa
 from sketchwood.algorithms.online.frequent_directions import Sketch, merge
 from sketchwood.algorithms.online.pca import OnlinePCA
 from sketchwood.algorithms.online.pca_kernels import project
+from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.storage import pack, unpack
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.workers.engine.models.kind import Kind, Learner
-from sketchwood.workers.engine.models.numeric import ScaledFeatures, list_column, pooled_reader
+from sketchwood.workers.engine.models.numeric import (
+    ScaledFeatures,
+    left_out_warnings,
+    list_column,
+    pooled_reader,
+)
 
 _LEARNER, _SNAPSHOT, _GLOBAL = ("pca learner", 1), ("pca snapshot", 1), ("pca model", 1)
 
@@ -43,11 +49,18 @@ class PcaLearner(Learner):
 
     def snapshot(self) -> bytes:
         model = self.model
+        # The sketch of a few rows is those rows, turned.
+        has_enough = model.learned >= FEWEST_ROWS
+        rows, error = model.sketch if has_enough else Sketch(model.directions[:0], 0.0)
+        sketch = Sketch(np.where(model.reader.has_enough, rows, 0), error)
+        energy = model.energy - float(np.sum((rows - sketch.rows) ** 2)) if has_enough else 0.0
+        delta = model.delta if has_enough or not model.k else 0.0
         state = {
-            "sketch": model.sketch._asdict(),
-            "progress": {"seen": model.seen, "directions": len(model.directions), "delta": model.delta},
-            "energy": model.energy,
-            "reader": model.reader.state(),
+            "sketch": sketch._asdict(),
+            "progress": {"seen": model.seen, "directions": len(model.directions), "delta": delta},
+            "energy": energy,
+            "reader": model.reader.snapshot(),
+            "left_out": model.screen.left_out,
             "out_of_range": self.out_of_range,
         }
         return pack(*_SNAPSHOT, state)
@@ -81,6 +94,7 @@ class PcaKind(Kind):
             "energy": sum(part["energy"] for part in parts.values()),
             "partitions": {partition: part["progress"] for partition, part in parts.items()},
             "out_of_range": sum(part["out_of_range"] for part in parts.values()),
+            "left_out": sum(part.get("left_out", 0) for part in parts.values()),
             "reader": pooled_reader(part["reader"] for part in parts.values()),
         }
         return pack(*_GLOBAL, state)
@@ -98,7 +112,8 @@ class PcaKind(Kind):
             "explained": low.tolist(),
             "explained_bounds": np.column_stack([low, high]).tolist(),
             "partitions": {str(partition): progress for partition, progress in state["partitions"].items()},
-            "warnings": self._features.warnings(state["out_of_range"]),
+            "warnings": self._features.warnings(state["out_of_range"])
+            + left_out_warnings(state.get("left_out", 0)),
         }
 
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:

@@ -14,10 +14,12 @@ from sketchwood.algorithms.online.keys import NO_SLOT, Keys
 from sketchwood.algorithms.online.portfolio import (
     LARGEST_RELATIVE,
     MOST_ASSETS,
+    WILD_MOVE,
     OnlineNewtonStep,
     Portfolio,
     Trades,
     UniversalPortfolio,
+    are_wild,
     wealth_of,
 )
 from sketchwood.algorithms.online.rows import Floats
@@ -70,9 +72,9 @@ class _Account:
     last_prices: Floats
     curve: Floats  # log wealth after every `_stride`-th period
 
-    def trade(self, values: Floats, are_prices: bool) -> Trades:
+    def trade(self, relatives: Floats) -> Trades:
         before = self.portfolio.seen
-        trades = self.portfolio.learn_trade_many(self._relatives(values) if are_prices else values)
+        trades = self.portfolio.learn_trade_many(relatives)
         stride = _stride(self.portfolio.seen)
         thinning = stride // _stride(before)
         new_points = trades.log_wealth[(stride - 1 - before) % stride :: stride]
@@ -92,7 +94,7 @@ class _Account:
             "curve": {"every": _stride(portfolio.seen), "log_wealth": self.curve.tolist()},
         }
 
-    def _relatives(self, prices: Floats) -> Floats:
+    def relatives(self, prices: Floats) -> Floats:
         """Each price over the asset's last known one, so that a move across a gap still counts."""
         history = np.vstack([self.last_prices, prices])
         latest = np.maximum.accumulate(np.arange(len(history))[:, None] * ~np.isnan(history))
@@ -114,6 +116,7 @@ class PortfolioLearner(Learner):
         self._keys = Keys(plan.max_keys, stored.get("keys", ()))
         self._keying = Keying(definition.model.key, self._keys, stored.get("keying"))
         self._out_of_range: int = stored.get("out_of_range", 0)
+        self._wild: int = stored.get("wild", 0)
         strategy = type(plan.make())
         self._accounts = [
             _Account(strategy.from_bytes(portfolio), last_prices, curve)
@@ -130,7 +133,10 @@ class PortfolioLearner(Learner):
         order = np.argsort(slots, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(slots[order])) + 1):
             if len(rows) and (slot := slots[rows[0]]) != NO_SLOT:
-                weights[rows], log_wealth[rows] = self._accounts[slot].trade(values[rows], self._plan.prices)
+                account = self._accounts[slot]
+                relatives = account.relatives(values[rows]) if self._plan.prices else values[rows]
+                self._wild += int(np.count_nonzero(are_wild(relatives)))
+                weights[rows], log_wealth[rows] = account.trade(relatives)
         if not self._has_output:
             return None
         decided = slots != NO_SLOT
@@ -146,6 +152,7 @@ class PortfolioLearner(Learner):
             "keying": self._keying.state(),
             "accounts": [(a.portfolio.to_bytes(), a.last_prices, a.curve) for a in self._accounts],
             "out_of_range": self._out_of_range,
+            "wild": self._wild,
         }
         return pack(*_LEARNER, state)
 
@@ -155,6 +162,7 @@ class PortfolioLearner(Learner):
             "portfolios": [{"key": key, **account.summary()} for key, account in accounts],
             "keying": self._keying.snapshot(),
             "out_of_range": self._out_of_range,
+            "wild": self._wild,
         }
         return pack(*_SNAPSHOT, state)
 
@@ -185,6 +193,7 @@ class PortfolioKind(Kind):
             ],
             "keying": compare_partitions([part["keying"] for part in parts.values()]),
             "out_of_range": sum(part["out_of_range"] for part in parts.values()),
+            "wild": sum(part.get("wild", 0) for part in parts.values()),
         }
         return pack(*_GLOBAL, state)
 
@@ -194,6 +203,10 @@ class PortfolioKind(Kind):
         seen = sum(portfolio["seen"] for portfolio in portfolios)
         warnings = keying_warnings(state["keying"], self.definition.model)
         warnings += self._features.warnings(state["out_of_range"])
+        if wild := state.get("wild"):
+            warnings.append(
+                f"{wild:,} moves by a factor above {WILD_MOVE:,.0f} in one period were treated as missing."
+            )
         if not self._plan.prices and abs(sum(p["log_wealth"] for p in portfolios)) > seen * math.log(2):
             warnings.append(
                 "wealth doubles or halves in an average period. Features are read as price relatives "
