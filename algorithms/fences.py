@@ -65,6 +65,19 @@ def restore_fences(fences: Fences, state: Any) -> None:
         fences[:] = state["fences"].view(FENCE)
 
 
+def are_outsized(spreads: NDArray[np.float64], counts: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Of several learners' spreads, those far above the usual one that rest on few values.
+
+    Such a learner began with wild values, and has not seen enough others to know.
+    """
+    usual = weighted_median(spreads, counts)
+    return (counts < 2 * LASTING) & (spreads > REACH * usual) & (usual > _NO_WIDTH)
+
+
+def weighted_median(values: NDArray[np.float64], weights: NDArray[np.float64]) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf")) if weights.any() else 0.0
+
+
 @inlined
 def is_wild(fence: Any, value: float) -> bool:
     return bool(_distance(value, fence.low, fence.high) > max(fence.margin, REACH * (fence.high - fence.low)))

@@ -10,11 +10,17 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.checks import check_positive, check_whole
 from sketchwood.algorithms.classifier import Classifier
 from sketchwood.algorithms.features import Rows
-from sketchwood.algorithms.fences import new_fences, restore_fences, stored_fences
+from sketchwood.algorithms.fences import LASTING, new_fences, restore_fences, stored_fences
 from sketchwood.algorithms.online import linear_kernels as kernels
 from sketchwood.algorithms.online.keys import hash_key
 from sketchwood.algorithms.online.linear_kernels import COUNT, GRADIENTS, SQUARES, WEIGHT, Rule, Weights
-from sketchwood.algorithms.online.moments import naive_bayes, pool_moments, restandardized, unstandardized
+from sketchwood.algorithms.online.moments import (
+    naive_bayes,
+    pool_moments,
+    restandardized,
+    unstandardized,
+    wild_among,
+)
 from sketchwood.algorithms.online.rows import Floats, Integers
 from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.storage import pack
@@ -88,13 +94,17 @@ class OnlineLinearClassifier(Classifier):
         places = [[numeric.index(name) for name in model.features.numeric] for model in models]
         pooled, hashed, within = mean._weights.moments, mean._weights.hashed, np.zeros(len(numeric))
         rows_by_classes: Counter[frozenset[Label]] = Counter()
-        for model, columns in zip(models, places, strict=True):
-            pooled[:, columns] = pool_moments(pooled[:, columns], model._weights.moments)
-            within[columns] += model._weights.moments[SQUARES]
+        every, wild = _moments_by_model(models, places, len(numeric))
+        for model, moments in zip(models, every, strict=True):
+            pooled[:] = pool_moments(pooled, moments)
+            within += moments[SQUARES]
             rows_by_classes[frozenset(model.classes)] += model.seen
         apart = len(rows_by_classes) > 1 and sum(map(len, rows_by_classes)) == len(mean.classes)
-        for model, columns in zip(models, places, strict=True):
-            dense, moments, rows = model._weights.dense.copy(), model._weights.moments, mean.seen
+        for model, columns, is_wild in zip(models, places, wild, strict=True):
+            dense, rows = model._weights.dense.copy(), mean.seen
+            if is_wild.any():  # its other weights were fitted around the wild values
+                dense[:] = 0
+            moments = np.where(is_wild[columns], pooled[:, columns], model._weights.moments)
             if mean._rule.logistic:
                 dense[WEIGHT] = restandardized(dense[WEIGHT], moments, pooled[:, columns])
             if apart:
@@ -166,6 +176,18 @@ class OnlineLinearClassifier(Classifier):
         restore_fences(model._weights.fences, state)
         model._weights.hashed[np.flatnonzero(np.unpackbits(state["used"]).view(bool))] = state["hashed"]
         return model
+
+
+def _moments_by_model(
+    models: Sequence[OnlineLinearClassifier], places: list[list[int]], width: int
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Each model's moments for all the features, and which of those are left blank because they are wild."""
+    every, wild = np.zeros((len(models), 3, width)), np.zeros((len(models), width), np.bool_)
+    for model, columns, moments in zip(models, places, every, strict=True):
+        moments[:, columns] = model._weights.moments
+    for j in np.flatnonzero((every[:, COUNT] < 2 * LASTING).any(axis=0)):
+        wild[:, j] = wild_among(every[:, :, j].T)
+    return np.where(wild[:, None], 0, every), wild
 
 
 def _salts(names: Iterable[Name]) -> Integers:

@@ -6,7 +6,9 @@ Moments are each feature's count, mean and sum of squared deviations. Weights st
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
+from sketchwood.algorithms.fences import are_outsized, weighted_median
 from sketchwood.algorithms.online.linear_kernels import COUNT, MEAN, MOST_DEVIATIONS, SQUARES
 from sketchwood.algorithms.online.rows import Floats
 
@@ -18,6 +20,12 @@ def pool_moments(first: Floats, second: Floats) -> Floats:
     share = second[COUNT] / np.maximum(count, 1)
     squares = first[SQUARES] + second[SQUARES] + offset**2 * first[COUNT] * share
     return np.array([count, first[MEAN] + offset * share, squares])
+
+
+def wild_among(moments: Floats) -> NDArray[np.bool_]:
+    """Given one feature's moments with a column for each learner, the learners that hold wild values."""
+    offsets = np.abs(moments[MEAN] - weighted_median(moments[MEAN], moments[COUNT]))
+    return are_outsized(offsets + _spread(moments), moments[COUNT]) & (moments[COUNT] > 0)
 
 
 def restandardized(weights: Floats, own: Floats, other: Floats) -> Floats:

@@ -17,7 +17,7 @@ class PortfolioContract(RowLearnerContract):
 
     def expected_after(self, given, clean):
         """A bad tick is a missing one."""
-        return self.learned(np.where((given > 1e4) | (given < 1e-4), np.nan, given))
+        return self.learned(np.where((given > 1e4) | ((given > 0) & (given < 1e-4)), np.nan, given))
 
     def harm(self, model, clean, rows):
         return model.to_bytes() != clean.to_bytes()

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.classifier import UNLABELLED, Classifier, likeliest
+from sketchwood.algorithms.classifier import MAX_CLASSES, UNLABELLED, Classifier, likeliest
 from sketchwood.algorithms.features import MAX_FEATURES
 from sketchwood.algorithms.storage import pack, unpack
 from sketchwood.schemas.batch import Batch
@@ -24,6 +24,9 @@ from sketchwood.workers.engine.models.scoreboard import Scoreboard, pool
 _LABEL_TYPES = {"text": pa.string(), "number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
 _VERSION = 1
 _SHOWN_EVENTS = 100
+_FULL = (
+    f"it has {MAX_CLASSES} classes, and learns no row with another label. Is the label a quantity or an id?"
+)
 
 
 class ClassifierKind(Kind):
@@ -106,6 +109,7 @@ class ClassifierKind(Kind):
                 part["events"][-1]["number"] for part in partitions.values() if part["events"]
             ),
             "drift_events": sorted(events, key=lambda event: event["seen"])[-_SHOWN_EVENTS:],
+            "warnings": [_FULL] * any(len(part["classes"]) >= MAX_CLASSES for part in partitions.values()),
             **self.details(self._thawed(model)),
         }
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sketchwood.algorithms.fences import are_outsized
 from sketchwood.algorithms.online.frequent_directions import Sketch, merge
 from sketchwood.algorithms.online.pca import OnlinePCA
 from sketchwood.algorithms.online.pca_kernels import project
@@ -53,7 +54,7 @@ class PcaLearner(Learner):
         has_enough = model.learned >= FEWEST_ROWS
         rows, error = model.sketch if has_enough else Sketch(model.directions[:0], 0.0)
         sketch = Sketch(np.where(model.reader.has_enough, rows, 0), error)
-        energy = model.energy - float(np.sum((rows - sketch.rows) ** 2)) if has_enough else 0.0
+        energy = max(model.energy - float(np.sum((rows - sketch.rows) ** 2)), 0.0) if has_enough else 0.0
         delta = model.delta if has_enough or not model.k else 0.0
         state = {
             "sketch": sketch._asdict(),
@@ -84,18 +85,21 @@ class PcaKind(Kind):
     def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
         parts = {partition: unpack(*_SNAPSHOT, snapshots[partition]) for partition in sorted(snapshots)}
         sketches = [Sketch(np.empty((0, len(self._features.names))), 0.0)]
-        sketches += [Sketch(**part["sketch"]) for part in parts.values() if part["progress"]["seen"]]
+        used = _without_wild(
+            [part for part in parts.values() if part["energy"] or part["reader"]["counts"].any()]
+        )
+        sketches += [Sketch(**part["sketch"]) for part in used]
         merged = merge(sketches, self._blank.sketch_size)
         components = self._blank.components_of(merged)
         state = {
             "components": components,
             "energies": merged.energies[: len(components)],
             "error": merged.error,
-            "energy": sum(part["energy"] for part in parts.values()),
+            "energy": sum(part["energy"] for part in used),
             "partitions": {partition: part["progress"] for partition, part in parts.items()},
             "out_of_range": sum(part["out_of_range"] for part in parts.values()),
             "left_out": sum(part.get("left_out", 0) for part in parts.values()),
-            "reader": pooled_reader(part["reader"] for part in parts.values()),
+            "reader": pooled_reader(part["reader"] for part in used),
         }
         return pack(*_GLOBAL, state)
 
@@ -121,3 +125,9 @@ class PcaKind(Kind):
         rows = self._features.read_to_score(columns, state["reader"])
         coordinates, squares = project(rows, state["components"])
         return pa.record_batch({"coordinates": list_column(coordinates), "anomaly": np.sqrt(squares)})
+
+
+def _without_wild(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    rows = np.array([part["progress"]["seen"] - part.get("left_out", 0) for part in parts], np.float64)
+    lengths = np.sqrt([part["energy"] for part in parts] / rows)
+    return [part for part, is_wild in zip(parts, are_outsized(lengths, rows), strict=True) if not is_wild]

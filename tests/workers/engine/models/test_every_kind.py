@@ -80,6 +80,25 @@ def test_wild_values_in_one_partition_do_not_harm_the_global_model(case):
             assert loss(case, kind, model, *held_out) < expected + 0.01, name
 
 
+@pytest.mark.parametrize("case", ["cvfdt", "linear", "linear perceptron", "kmeans", "pca"])
+@pytest.mark.parametrize(("size", "wild"), [(1, 1), (12, 1), (200, 200)])
+def test_a_partition_that_goes_quiet_after_wild_first_rows_does_no_harm(case, size, wild):
+    kind, (rows, labels), held_out = kind_named(case), plane(6000), plane(3000, seed=1)
+    partitions, given = np.arange(6000) < size, rows.copy()
+    given[:wild, 0] = 2**31 - 1
+    clean, found = (
+        loss(case, kind, global_model(kind, table(each, labels), partitions * 1), *held_out)
+        for each in (rows, given)
+    )
+    assert found < clean + 0.01
+
+
+def test_a_classifier_with_no_room_for_more_classes_says_so():
+    columns = table(plane(300)[0], np.arange(300))
+    kind = kind_for(columns, f'kind = "linear"\n{CLASSIFIER}')
+    assert "it has 256 classes" in kind.describe(global_model(kind, columns, 0))["warnings"][0]
+
+
 def spellings(value):
     """The leading bytes of a number as arrays, msgpack and JSON hold it, so that rounding hides nothing."""
     for signed in (value, -value):
