@@ -20,6 +20,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     first_offset: int = 0
     first_time: int | None = None
     join: "JoinTally | None" = None
+    first_end: int = 0  # where the partition ended when counting began
+    compacted: int = 0  # offsets below that which compaction had removed
 
 
 class SideSeen(msgspec.Struct):
@@ -73,7 +75,9 @@ class Progress(msgspec.Struct, tag=2):
     tally: Tally
     sent_at: int
     end: int = 0  # of the partition, so that `end - offset` is the lag
-    backfilling: bool = False  # it has not reached where the partition ended when the worker took it up
+    backfilling: bool = False  # it has a backlog, from before the worker took it up or from a burst
+    interval_s: float = 2.0  # until the next report is due
+    takeover_s: float = 14.0  # how much longer it may take if another worker has to send it
 
 
 class Chunk(msgspec.Struct, tag=3):

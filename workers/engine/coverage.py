@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
-from sketchwood.schemas.definitions import Definition, StreamUser
+from sketchwood.schemas.definitions import Definition, JoinSide, ModelDefinition, StreamUser
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError
-from sketchwood.schemas.snapshots import Progress, Tally
+from sketchwood.schemas.snapshots import JoinTally, Progress, SideSeen, Tally
 from sketchwood.workers.engine.aggregate.state import AggregateState
 from sketchwood.workers.engine.view import Coverage
 
@@ -15,10 +15,13 @@ from sketchwood.workers.engine.view import Coverage
 def input_coverage(definition: Definition, state: AggregateState, partitions: int, now: int) -> Coverage:
     _refuse_if_short(definition, state)
     reports = {partition: heard.latest for partition, heard in sorted(state.heard.items())}
-    missing = [p for p in range(max(state.partitions, partitions)) if p not in reports]
+    is_join = isinstance(definition, ModelDefinition) and definition.sides
+    expected = state.partitions if is_join and reports else max(state.partitions, partitions)
+    missing = [p for p in range(expected) if p not in reports]
     warnings = [] if reports else [f"{definition} has counted nothing yet: no partition has reported."]
-    if backlog := sum(report.end - report.offset for report in reports.values() if report.backfilling):
-        warnings.append(f"{definition} is catching up, and has {backlog:,} records still to read.")
+    unjoined = _unjoined(definition, state)
+    if backlog := unjoined or sum(r.end - r.offset for r in reports.values() if r.backfilling):
+        warnings.append(catching_up(definition, backlog))
     warnings += left_out(definition, [report.tally for report in reports.values()])
     oldest = min((report.sent_at for report in reports.values()), default=None)
     unread = sum(_unread(report, state.ahead.get(partition, 0)) for partition, report in reports.items())
@@ -29,8 +32,48 @@ def input_coverage(definition: Definition, state: AggregateState, partitions: in
         horizon=None,
         span=None,
         warnings=warnings,
-        unread=math.inf if missing or not reports else unread,
+        unread=math.inf if missing or not reports else unread + unjoined,
         first_offsets={partition: report.tally.first_offset for partition, report in reports.items()},
+    )
+
+
+def catching_up(definition: Definition, backlog: int) -> str:
+    return f"{definition} is catching up, and has {backlog:,} records still to read."
+
+
+def topic_replaced(definition: StreamUser) -> str:
+    """The error for state whose topic has been deleted and created again."""
+    problem = "was deleted and created again, so the stored state is of other records."
+    if isinstance(definition, ModelDefinition) and definition.sides:
+        return f'topic "{definition.join_topic}" {problem} Rename the model, so that it alone starts over.'
+    return f'topic "{definition.stream.topic}" {problem} Start over with `sketchwood reset`.'
+
+
+def joins_of(state: AggregateState) -> list[JoinTally]:
+    heard = map(state.heard.get, range(state.partitions))
+    return [(each and each.latest.tally.join) or JoinTally() for each in heard]
+
+
+def shares_of(side: JoinSide, state: AggregateState) -> list[SideSeen]:
+    return [join.labels if side.is_labels else join.rows for join in joins_of(state)]
+
+
+def side_offsets(definition: Definition, state: AggregateState) -> Iterator[tuple[JoinSide, dict[int, int]]]:
+    """For the rows and the late labels of a model, how far every join partition has seen each partition."""
+    for side in definition.sides if isinstance(definition, ModelDefinition) else ():
+        shares = shares_of(side, state)
+        partitions = range(max((share.partitions for share in shares), default=0))
+        heard = [p for p in partitions if all(p in share.offsets for share in shares)]
+        yield side, {p: min(share.offsets[p] for share in shares) for p in heard}
+
+
+def _unjoined(definition: Definition, state: AggregateState) -> int:
+    """Rows and late labels that were there when the model began, and have not been through its join."""
+    return sum(
+        max(0, tally.first_end - offsets.get(partition, tally.first_offset))
+        for side, offsets in side_offsets(definition, state)
+        for share in shares_of(side, state)
+        for partition, tally in share.tallies.items()
     )
 
 
@@ -41,10 +84,7 @@ def _unread(report: Progress, snapshots_from: int) -> int:
 
 def _refuse_if_short(definition: Definition, state: AggregateState) -> None:
     if state.mixed_topics:
-        raise LostDataError(
-            f'{definition}: topic "{definition.stream.topic}" was deleted and created again, so the stored '
-            "state is of other records. Start over with `sketchwood reset`."
-        )
+        raise LostDataError(f"{definition}: {topic_replaced(definition)}")
     if state.mixed_histories:
         raise LostDataError(
             f"{definition}: the ingest changelog was lost, and the topic no longer has the records that it "
@@ -61,6 +101,11 @@ def left_out(definition: StreamUser, tallies: Sequence[Tally]) -> Iterator[str]:
     name = definition.stream.name
     if lost := sum(tally.lost for tally in tallies):
         yield f"{lost:,} offsets of {name} left the topic before they were read, and are not counted."
+    if compacted := sum(tally.compacted for tally in tallies):
+        yield (
+            f"{compacted:,} earlier offsets of {name} had been compacted away when {definition} began, "
+            "and are not counted."
+        )
     if rejected := sum(tally.rejected for tally in tallies):
         yield f"{rejected:,} records of {name} could not be read, and are not counted."
     if too_late := sum(tally.too_late for tally in tallies):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.schemas.snapshots import JoinTally
-from sketchwood.workers.engine.coverage import left_out
+from sketchwood.workers.engine.aggregate.state import AggregateState
+from sketchwood.workers.engine.coverage import joins_of, left_out, shares_of, side_offsets
 from sketchwood.workers.engine.global_view import GlobalView
 from sketchwood.workers.engine.models import kind_of
 
@@ -31,23 +31,24 @@ def describe_model(view: GlobalView, definition: ModelDefinition) -> dict[str, A
         "warnings": [*coverage.warnings, *described.get("warnings", ())],
     }
     if definition.sides:
-        state = view.state(definition)
-        heard = [state.heard.get(partition) for partition in range(state.partitions)]
-        _add_join(report, definition, [(h and h.latest.tally.join) or JoinTally() for h in heard])
+        _add_join(report, definition, view.state(definition), coverage.missing)
     return report
 
 
-def _add_join(report: dict[str, Any], definition: ModelDefinition, joins: Sequence[JoinTally]) -> None:
+def _add_join(
+    report: dict[str, Any], definition: ModelDefinition, state: AggregateState, missing: Sequence[int]
+) -> None:
     """The partitions that report are the join topic's, so the inputs' offsets come from what those saw."""
+    joins = joins_of(state)
     report["late_labels"] = {name: sum(getattr(join, name) for join in joins) for name in _JOIN_COUNTS}
     covers = report["covers"]
     covers["offsets"], covers["missing"] = {}, []
-    for side in definition.sides:
-        name, seen = side.stream.name, [join.labels if side.is_labels else join.rows for join in joins]
+    for side, offsets in side_offsets(definition, state):
+        name, seen = side.stream.name, shares_of(side, state)
         partitions = range(max((share.partitions for share in seen), default=0))
-        heard = [p for p in partitions if all(p in share.offsets for share in seen)]
-        covers["offsets"][name] = {str(p): min(share.offsets[p] for share in seen) for p in heard}
-        covers["missing"] += [f"{name}:{p}" for p in partitions or [0] if p not in heard]
+        covers["offsets"][name] = {str(partition): offset for partition, offset in offsets.items()}
+        # Each join partition takes a share of every input partition.
+        covers["missing"] += [f"{name}:{p}" for p in partitions or [0] if missing or p not in offsets]
         report["warnings"] += left_out(side, [tally for share in seen for tally in share.tallies.values()])
     if crowded_out := sum(join.crowded_out for join in joins):
         report["warnings"].append(

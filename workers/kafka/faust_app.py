@@ -3,15 +3,20 @@
 import asyncio
 import shutil
 import time
+from functools import partial
 from typing import Any
 
 import faust
+from aiokafka import client
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka
 
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.table import FAUST_LOG, SlotTable
 from sketchwood.workers.kafka.topics import Topic
+
+# aiokafka has no setting for this. The broker would make a deleted changelog again, with its own defaults.
+client.MetadataRequest = partial(client.MetadataRequest, allow_auto_topic_creation=False)
 
 
 def build_app(

@@ -9,14 +9,15 @@ from tempfile import TemporaryDirectory
 
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
-from sketchwood.workers.engine.clock import wall_clock
 from sketchwood.workers.engine.global_view import GlobalView
 from sketchwood.workers.engine.replica import Replica
 from sketchwood.workers.engine.store.disk import RocksDisk, open_database
 from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE, changes_in
 from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.input_watch import InputWatch
 from sketchwood.workers.kafka.layout import Layout, merge_partition
 from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
+from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND, rebuild_aggregator
 from sketchwood.workers.kafka.topics import BrokerError, Topics
 
 PATIENCE_S = 20  # for a marker that matches, and for a broker that has gone quiet
@@ -31,18 +32,20 @@ class Follower:
     def __init__(self, pipeline: Pipeline, connection: Connection, folder: Path) -> None:
         layout, topics = Layout(pipeline.name), Topics(connection)
         self._changelog = layout.changelog("aggregate")
-        self._topics, self._topic = topics, topics.find(self._changelog)
-        if self._topic is None:
+        if (topic := topics.find(self._changelog)) is None:
             raise SketchwoodError(
                 f'no worker of pipeline "{pipeline.name}" has run at {connection.broker}: '
-                f'there is no topic "{self._changelog}".'
+                f'there is no topic "{self._changelog}". If it was deleted, start the workers and run '
+                "`sketchwood resend`."
             )
-        inputs = {name: topics.find(stream.topic) for name, stream in pipeline.streams.items()}
-        self._partitions = {name: topic.partitions for name, topic in inputs.items() if topic}
+        self._pipeline, self._topics, self._topic = pipeline, topics, topic
         shutil.rmtree(folder, ignore_errors=True)
         self._disk = RocksDisk(open_database(folder, has_changelog=True))
         self._replica = Replica(pipeline.definitions, self._disk)
         self._reader = Reader(connection, layout.offsets_group("query"))
+        # A reader of its own, because a request waits behind an idle fetch.
+        self._input_reader = Reader(connection, layout.offsets_group("query"))
+        self._watch = InputWatch(pipeline, topics, self._input_reader)
         places = {Place(self._changelog, merge_partition(d.id)) for d in pipeline.definitions}
         bounds = {place: self._reader.bounds(place) for place in places}
         self._reader.assign({place: first for place, (first, _) in bounds.items()})
@@ -54,13 +57,18 @@ class Follower:
         try:
             lot = self._reader.read(RECORDS_AT_ONCE, _GATHER_S, idle_s)
         except OutOfRangeError as error:
-            raise LostDataError(f'topic "{self._changelog}" has lost records, or was reset.') from error
+            raise LostDataError(
+                f'topic "{self._changelog}" has lost records. {RESTART_AND_RESEND}'
+            ) from error
         now = time.monotonic()
         if now - self._looked_at > _LOOK_EVERY_S:
             self._looked_at = now
             with suppress(BrokerError):
-                if self._topics.find(self._changelog) != self._topic:
-                    raise LostDataError(f'topic "{self._changelog}" was deleted, as `sketchwood reset` does.')
+                if self._topics.is_gone(self._topic):
+                    raise LostDataError(
+                        f'topic "{self._changelog}" was deleted. Start the workers again, and if queries '
+                        "then ask for it, run `sketchwood resend`."
+                    )
         for fetched in lot:
             self.heard_at = now
             self._replica.apply(changes_in(fetched))
@@ -73,16 +81,23 @@ class Follower:
         if self.ready and backlog > 4 * RECORDS_AT_ONCE and now - self._verified_at < _SKIP_MARKERS_S:
             return  # checking markers that later ones have outdone would only put us further behind
         self._replica.publish()
-        if not (unverified := self._replica.unverified):
-            self.ready, self._verified_at = True, now
+        unverified = self._replica.unverified
+        if self.ready or not unverified:
+            self._watch.update(self._replica.ledgers)
+        if not unverified:
+            self.ready, self._verified_at = self.ready or not self._watch.in_doubt, now
         elif now - self._verified_at > PATIENCE_S and not self._reader.behind:
-            raise LostDataError(f'{unverified[0]}: stored cells are missing from topic "{self._changelog}".')
+            raise LostDataError(
+                f'{unverified[0]}: stored cells are missing from topic "{self._changelog}". '
+                + rebuild_aggregator(self._pipeline)
+            )
 
     def view(self) -> GlobalView:
-        return GlobalView(self._replica.ledgers, wall_clock(), partitions=self._partitions)
+        return self._watch.view()
 
     def close(self) -> None:
         self._reader.close()
+        self._input_reader.close()
         self._disk.close()
 
 

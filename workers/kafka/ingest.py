@@ -15,9 +15,11 @@ from sketchwood.schemas.stream import Stream
 from sketchwood.workers.engine.clock import wall_clock
 from sketchwood.workers.engine.ingest import Arrival, IngestTask, JoinTask, Source, restore_task
 from sketchwood.workers.engine.store.journal import Journal, Output
+from sketchwood.workers.kafka.compaction import Compaction
 from sketchwood.workers.kafka.job import Job
 from sketchwood.workers.kafka.layout import CHANGELOG_SETTINGS, DEAD_LETTER_SETTINGS, JOIN_SETTINGS
 from sketchwood.workers.kafka.reader import Fetched, Place
+from sketchwood.workers.kafka.recovery import recount_input
 from sketchwood.workers.kafka.registry import registry_of
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.topics import Topic
@@ -25,6 +27,7 @@ from sketchwood.workers.kafka.topics import Topic
 log = logging.getLogger(__name__)
 
 _RECORDS_BEFORE_SUSPECTING_A_TYPO = 100
+_REBALANCE_S = 4
 
 
 class IngestJob(Job[IngestTask]):
@@ -41,6 +44,7 @@ class IngestJob(Job[IngestTask]):
         self._decoders = {stream.name: Decoder(stream, self._registry) for stream in self._streams}
         self._records_read: Counter[str] = Counter()
         self._inputs: dict[str, Topic | None] = {}
+        self._compaction = Compaction(settings, self.topics)
 
     def tallies(self, tasks: Sequence[IngestTask]) -> dict[str, Tally]:
         readers = [task for task in tasks if not isinstance(task, JoinTask)]
@@ -48,11 +52,11 @@ class IngestJob(Job[IngestTask]):
         return {task.definition.stream.name: copy(task.state.tally) for task in from_youngest}
 
     def prepare(self) -> Topic | None:
-        self.look_at_topics([])
+        self._find_inputs()
         slots = max((topic.partitions for topic in self._inputs.values() if topic), default=0)
         if not slots:
             return None
-        self.merge_topic()
+        self._merge = self.merge_topic()
         self.topics.ensure(dead_letter_topic(self.pipeline.name), 1, DEAD_LETTER_SETTINGS)
         self._changelog = self.topics.ensure(self.layout.changelog(self.role), slots, CHANGELOG_SETTINGS)
         for definition in map(self.pipeline.model, self.pipeline.models):
@@ -64,16 +68,16 @@ class IngestJob(Job[IngestTask]):
         return self._changelog
 
     def look_at_topics(self, tasks: Sequence[IngestTask]) -> bool:
-        before, names = self._inputs, {*(stream.topic for stream in self._streams), *self._joins}
-        self._inputs = {name: self.topics.find(name) for name in sorted(names)}
-        for name, topic in self._inputs.items():
-            if topic is None and before.get(name, True) and name not in self._joins:
-                log.warning('Waiting for topic "%s", which does not exist yet.', name)
+        self.check_own_topics(self._merge, self._changelog)
+        has_changed = self._find_inputs()
+        self._compaction.note_contact()
         for task in tasks:
             if topic := self._inputs[task.topic]:
                 task.check_topic(topic.id)
                 task.source.partitions = topic.partitions
-        return self._inputs != before
+            task.source.interval_s = self.interval_s
+            task.source.takeover_s = self.settings.session_timeout_s + _REBALANCE_S
+        return has_changed
 
     def places(self, slot: int, slots: int) -> list[Place]:
         topics = filter(None, self._inputs.values())
@@ -85,6 +89,7 @@ class IngestJob(Job[IngestTask]):
         topic, changelog = self._inputs[place.topic], self._changelog
         assert topic is not None
         first, end = bounds
+        self._compaction.take_up(place, end)
         source = Source(
             place.partition, topic.partitions, topic.id, first, changelog.partitions, changelog.id, end
         )
@@ -100,10 +105,26 @@ class IngestJob(Job[IngestTask]):
             f"{first_offset - task.offset} offsets from {task.offset} to {first_offset - 1} were deleted "
             "before they were counted."
         )
-        if not self.settings.accept_lost_input:
-            raise LostDataError(f"{loss} To go on without them, start the worker with --accept-lost-input.")
-        log.warning("%s Going on without them.", loss)
+        self._accept(loss)
         task.skip_lost(first_offset)
+
+    def rewind(self, task: IngestTask, place: Place, bounds: tuple[int, int]) -> None:
+        is_join = isinstance(task, JoinTask)
+        raise LostDataError(
+            f'partition {place.partition} of topic "{place.topic}" ends at offset {bounds[1]}, but '
+            f"offsets up to {task.offset} were counted: it has lost records. "
+            + (
+                "Rename the model, so that it alone starts over."
+                if is_join
+                else "Start over with `sketchwood reset`."
+            )
+        )
+
+    def remedy(self, *, is_deleted: bool) -> str:
+        return recount_input(self.pipeline, self.topics, is_deleted=is_deleted)
+
+    async def close(self) -> None:
+        await self._compaction.close()
 
     def can_read(self, fetched: Fetched) -> bool:
         try:
@@ -114,8 +135,15 @@ class IngestJob(Job[IngestTask]):
             return False
         return True
 
-    def process(self, fetched: Fetched, tasks: Sequence[IngestTask], journal: Journal) -> None:
+    async def process(self, fetched: Fetched, tasks: Sequence[IngestTask], journal: Journal) -> None:
+        start = min(task.offset for task in tasks)
+        compacted = await self._compaction.removed(fetched, start, tasks[0].input_end)
         for task in tasks:
+            if lost := task.lost_among(compacted):
+                self._accept(
+                    f'{task.label}: topic "{task.topic}" is compacted, and {sum(map(len, lost))} offsets '
+                    f"from {lost[0].start} to {lost[-1].stop - 1} were deleted before they were counted."
+                )
             if isinstance(task, JoinTask):
                 for record in fetched.records:
                     task.receive_forwarded(
@@ -124,9 +152,30 @@ class IngestJob(Job[IngestTask]):
         for stream in self._streams:
             if stream.topic == fetched.place.topic:
                 own = [task for task in tasks if task.definition.stream.name == stream.name]
-                self._process(stream, fetched, own, journal)
+                self._process(stream, fetched, compacted, own, journal)
 
-    def _process(self, stream: Stream, fetched: Fetched, tasks: list[IngestTask], journal: Journal) -> None:
+    def _find_inputs(self) -> bool:
+        """Whether they have changed."""
+        before, names = self._inputs, {*(stream.topic for stream in self._streams), *self._joins}
+        self._inputs = {name: self.topics.find(name) for name in sorted(names)}
+        for name, topic in self._inputs.items():
+            if topic is None and before.get(name, True) and name not in self._joins:
+                log.warning('Waiting for topic "%s", which does not exist yet.', name)
+        return self._inputs != before
+
+    def _accept(self, loss: str) -> None:
+        if not self.settings.accept_lost_input:
+            raise LostDataError(f"{loss} To go on without them, start the worker with --accept-lost-input.")
+        log.warning("%s Going on without them.", loss)
+
+    def _process(
+        self,
+        stream: Stream,
+        fetched: Fetched,
+        compacted: list[range],
+        tasks: list[IngestTask],
+        journal: Journal,
+    ) -> None:
         place, records, end = fetched
         decoded = self._decoders[stream.name].decode(records)
         self._warn_of_absent_fields(stream.name, len(records))
@@ -139,7 +188,8 @@ class IngestJob(Job[IngestTask]):
                 missed_by = [task.misses.name for task in readers if mark is None or task.missed(mark)]
                 letters.append(Output(*to_dead_letter(stream, place.partition, record, reason, missed_by)))
         journal.publish(dead_letter_topic(self.pipeline.name), letters)
-        arrival, now = Arrival(decoded.batch, end, rejected, decoded.tombstones, decoded.copies), wall_clock()
+        arrival = Arrival(decoded.batch, end, rejected, decoded.tombstones, decoded.copies, compacted)
+        now = wall_clock()
         for task in tasks:
             task.receive(arrival, now)
 

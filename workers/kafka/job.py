@@ -1,15 +1,17 @@
 """What differs between the ingest and the aggregate role."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Generic, TypeVar
 
+from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
 from sketchwood.workers.engine.store.checkpoint import Task
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.kafka.layout import MERGE_PARTITIONS, MERGE_SETTINGS, Layout
 from sketchwood.workers.kafka.reader import Fetched, Place
+from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.topics import Topic, Topics
 
@@ -17,7 +19,7 @@ T = TypeVar("T", bound=Task)
 
 
 class Job(ABC, Generic[T]):
-    """All methods but `process` may wait for the broker, and are called off the event loop."""
+    """Methods that wait for the broker are coroutines, or are called off the event loop."""
 
     role: ClassVar[str]
     records_at_once: ClassVar[int]
@@ -29,9 +31,32 @@ class Job(ABC, Generic[T]):
         self.settings = settings
         self.layout = Layout(pipeline.name)
         self.topics = Topics(settings.connection)
+        self.interval_s = settings.checkpoint_interval_s  # with what checkpoints have been costing
 
     def merge_topic(self) -> Topic:
-        return self.topics.ensure(self.layout.merge, MERGE_PARTITIONS, MERGE_SETTINGS)
+        return self.aggregator_topic(self.layout.merge, MERGE_SETTINGS)
+
+    def aggregator_topic(self, name: str, settings: Mapping[str, str]) -> Topic:
+        topic = self.topics.ensure(name, MERGE_PARTITIONS, settings)
+        if topic.partitions < MERGE_PARTITIONS:
+            raise SketchwoodError(
+                f'topic "{name}" needs {MERGE_PARTITIONS} partitions, and has {topic.partitions}: the broker '
+                f"may have created it for another client. Delete it. {RESTART_AND_RESEND}"
+            )
+        return topic
+
+    def check_own_topics(self, merge: Topic, changelog: Topic) -> None:
+        if self.topics.is_gone(changelog):
+            raise LostDataError(f'topic "{changelog.name}" was deleted. {self.remedy(is_deleted=True)}')
+        if self.topics.is_gone(merge):
+            raise LostDataError(f'topic "{merge.name}" was deleted. {RESTART_AND_RESEND}')
+
+    def position(self, task: T) -> int:
+        """The next offset of its partition that a task needs."""
+        return task.offset
+
+    async def close(self) -> None:
+        pass
 
     def tallies(self, tasks: Sequence[T]) -> dict[str, Tally]:
         return {}
@@ -62,4 +87,12 @@ class Job(ABC, Generic[T]):
         """The topic has dropped records that the task has not read."""
 
     @abstractmethod
-    def process(self, fetched: Fetched, tasks: Sequence[T], journal: Journal) -> None: ...
+    def rewind(self, task: T, place: Place, bounds: tuple[int, int]) -> None:
+        """The partition ends before what the task has read."""
+
+    @abstractmethod
+    def remedy(self, *, is_deleted: bool) -> str:
+        """What the user should do about this role's changelog, which is deleted or else damaged."""
+
+    @abstractmethod
+    async def process(self, fetched: Fetched, tasks: Sequence[T], journal: Journal) -> None: ...

@@ -1,12 +1,20 @@
 """Fetches records in bulk from partitions and offsets that the caller chooses."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import compress, count, groupby
 from typing import NamedTuple, cast
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from sketchwood.schemas.batch import Record
 from sketchwood.workers.kafka.connection import Connection
@@ -71,6 +79,15 @@ class Reader:
             raise BrokerError(f'cannot read topic "{place.topic}" at {self._broker}: {problem}') from error
         return bounds
 
+    def edges(self, places: Collection[Place], *, latest: bool) -> dict[Place, int]:
+        """Where each partition starts, or its committed records end, in one request a broker."""
+        wanted = [TopicPartition(*place, OFFSET_END if latest else OFFSET_BEGINNING) for place in places]
+        try:
+            found = self._consumer.offsets_for_times(wanted, TIMEOUT_S) if wanted else []
+        except KafkaException as error:
+            raise BrokerError(f"cannot look up offsets at {self._broker}: {error.args[0].str()}") from error
+        return {Place(tp.topic, tp.partition): tp.offset for tp in found if not tp.error and tp.offset >= 0}
+
     def read(self, most: int, gather_s: float, idle_s: float = 0) -> list[Fetched]:
         """At most one `Fetched` a partition. With `idle_s`, gathering starts once a first record has come."""
         messages = self._consumer.consume(1, idle_s) if idle_s else []
@@ -92,8 +109,9 @@ class Reader:
                 raise BrokerError(f'cannot read topic "{place.topic}" at {self._broker}: {error.str()}')
             else:
                 log.warning("Reading %s: %s", place.topic, error.str())
-        for place in fetched:
-            self.ends[place] = self._consumer.get_watermark_offsets(TopicPartition(*place), cached=True)[1]
+        for place, lot in fetched.items():
+            high = self._consumer.get_watermark_offsets(TopicPartition(*place), cached=True)[1]
+            self.ends[place] = high if place in self.behind else lot.end  # an open transaction is no lag
         return list(fetched.values())
 
     def commit(self, offsets: Mapping[Place, int]) -> None:

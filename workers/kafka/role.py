@@ -13,6 +13,7 @@ from sketchwood.schemas.records.registry import RegistryUnavailableError
 from sketchwood.workers.engine.clock import wall_clock
 from sketchwood.workers.engine.store.checkpoint import checkpoint
 from sketchwood.workers.engine.store.pacer import Pacer
+from sketchwood.workers.kafka.compaction import GapLookupError
 from sketchwood.workers.kafka.faust_app import build_app
 from sketchwood.workers.kafka.job import Job, T
 from sketchwood.workers.kafka.journal import KafkaJournal
@@ -88,6 +89,7 @@ class Role(Generic[T]):
             self._failure.cancel()
             for task in (*running, stopping):
                 task.cancel()
+            await self.job.close()
             await self._app.stop()
 
     async def _run_faust(self) -> None:
@@ -155,6 +157,7 @@ class Role(Generic[T]):
             if self.phase != "positioning":
                 return
             owned = sorted(tp.partition for tp in self._app.assignor.assigned_actives())
+            before = self.slots.by_place.keys()
             try:
                 await asyncio.to_thread(self.slots.adopt, owned)
             except BrokerError as error:
@@ -162,6 +165,9 @@ class Role(Generic[T]):
                 await asyncio.sleep(1)
                 return
             self._reader.assign({p: n for p, n in self.slots.offsets.items() if p not in self._paused})
+            if self.slots.by_place.keys() - before:
+                # What came during a handover is read before the first report, and so is no backlog.
+                self.pacer.last_ended_s = time.monotonic()
             self._expected = self._sent
             self.phase = "running"
             log.info("The %s role is running, with slots %s.", self.job.role, owned)
@@ -222,7 +228,10 @@ class Role(Generic[T]):
             for task in tasks:
                 task.input_end = self._reader.ends[fetched.place]
             try:
-                self.job.process(fetched, tasks, self.journal)
+                await self.job.process(fetched, tasks, self.journal)
+            except GapLookupError as error:
+                log.warning("%s. Trying again.", error)
+                return self._reposition()
             except RegistryUnavailableError as error:
                 log.warning(
                     "%s Partition %d of %s waits.", error, fetched.place.partition, fetched.place.topic
@@ -236,7 +245,8 @@ class Role(Generic[T]):
         return None
 
     async def _checkpoint(self, final: bool) -> None:
-        tasks = self.slots.tasks
+        tasks, pacer = self.slots.tasks, self.pacer
+        self.job.interval_s = pacer.due_in(pacer.last_ended_s, self._behind) + pacer.last_cost_s
         try:
             # First, so that records of a topic that has been replaced are never stored.
             if await asyncio.to_thread(self.job.look_at_topics, tasks):

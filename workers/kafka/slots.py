@@ -34,7 +34,7 @@ class Slots(Generic[T]):
     @property
     def offsets(self) -> dict[Place, int]:
         """Where to read from. A task that is further on skips what it has."""
-        return {place: min(task.offset for task in tasks) for place, tasks in self.by_place.items()}
+        return {place: min(map(self._job.position, tasks)) for place, tasks in self.by_place.items()}
 
     def adopt(self, owned: Collection[int]) -> None:
         """Have a task for everything in these slots, at an offset that its partition holds. Blocks."""
@@ -61,7 +61,10 @@ class Slots(Generic[T]):
             # A second pass, because compaction may remove a version that we have not reached yet.
             self._catch_up(slot, reader)
             self._catch_up(slot, reader)
-            self._restore(slot, reader)
+            try:
+                self._restore(slot, reader)
+            except BrokenCheckpointError as lasting:
+                raise LostDataError(f"{lasting}. {self._job.remedy(is_deleted=False)}") from lasting
 
     def _restore(self, slot: int, reader: Reader) -> None:
         restored = self._by_slot.get(slot, {})
@@ -93,11 +96,7 @@ class Slots(Generic[T]):
 
     def _check_reach(self, place: Place, tasks: list[T], first: int, end: int) -> None:
         for task in tasks:
-            if task.offset < first:
+            if self._job.position(task) < first:
                 self._job.skip_lost(task, place, first)
-            elif task.offset > end:
-                raise LostDataError(
-                    f'partition {place.partition} of topic "{place.topic}" ends at offset {end}, but '
-                    f"offsets up to {task.offset} were counted: it has lost records. "
-                    "Start over with `sketchwood reset`."
-                )
+            elif self._job.position(task) > end:
+                self._job.rewind(task, place, (first, end))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, ClusterMetadata, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient, ClusterMetadata, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from sketchwood.schemas.errors import SketchwoodError
@@ -46,6 +46,14 @@ class Topics:
                 return None
             raise self.failure(f'look up topic "{name}"', error) from error
         return Topic(name, str(found.topic_id), len(found.partitions))
+
+    def is_gone(self, topic: Topic) -> bool:
+        """Whether it has been deleted, or replaced. A starting broker may not know it for a moment."""
+        for pause_s in (0, 0.5, 1.5):
+            time.sleep(pause_s)
+            if found := self.find(topic.name):
+                return found.id != topic.id
+        return True
 
     def settings(self, name: str) -> Mapping[str, str]:
         """A topic's configuration. Empty if the topic is absent, or the broker or an ACL does not tell."""

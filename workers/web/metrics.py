@@ -46,7 +46,7 @@ _HELP = {
     "restored_records_total": "Changelog records restored.",
     "restore_remaining_records": "Changelog records that a restore has still to read.",
     "answer_age_seconds": "Time since the least recent partition of a stream reported.",
-    "partitions_missing": "Partitions of a stream that have not reported.",
+    "partitions_missing": "Partitions of a stream that have never reported, or have stopped.",
     "data_lost": "1 if queries of a stream are refused because input or state is lost.",
     "model_rows_total": "Rows that a model has learned.",
     "model_accuracy_ratio": "Test-then-train accuracy over all rows.",

@@ -37,7 +37,7 @@ class StreamReport(msgspec.Struct):
     topic: str
     is_join: bool = False
     partitions: list[PartitionReport] = []
-    missing: list[int] = []  # partitions not heard from
+    missing: list[int] = []  # partitions that have never reported, or have stopped
     errors: list[str] = []  # why queries of this stream are refused
 
 

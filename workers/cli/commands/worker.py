@@ -48,7 +48,9 @@ def worker(
     standbys: Annotated[int, typer.Option(min=0, help="Warm copies of each slot, on other workers.")] = 0,
     accept_lost_input: Annotated[
         bool,
-        typer.Option("--accept-lost-input", help="Go on past records that expired before they were read."),
+        typer.Option(
+            "--accept-lost-input", help="Go on past records that were deleted before they were read."
+        ),
     ] = False,
     log_format: Annotated[
         LogFormat, typer.Option(envvar="SKETCHWOOD_LOG_FORMAT", help="Of the log on standard error.")

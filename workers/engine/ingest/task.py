@@ -1,7 +1,7 @@
 """What rollups and models share at ingest: their position, their tally and their reports."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
@@ -13,11 +13,14 @@ from sketchwood.schemas.definitions import StreamUser
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshot, Tally, encode_snapshots
 from sketchwood.schemas.stored import StoredFormat
+from sketchwood.workers.engine.coverage import topic_replaced
 from sketchwood.workers.engine.ingest.misses import Misses, Span
 from sketchwood.workers.engine.store import keys
 from sketchwood.workers.engine.store.checkpoint import Task
 from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.engine.store.writer import LedgerWriter
+
+_SMALLEST_BURST = 10_000  # records
 
 
 @dataclass
@@ -31,6 +34,8 @@ class Source:
     join_partitions: int = 1
     changelog_id: str = ""
     end_offset: int = 0  # when the worker took it up
+    interval_s: float = 2.0  # these two are passed on in each `Progress`
+    takeover_s: float = 14.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Arrival:
     rejected: Iterable[int] = ()  # offsets
     tombstones: Iterable[int] = ()
     copies: Mapping[int, Copy] = field(default_factory=dict)
+    compacted: Sequence[range] = ()  # offsets that compaction has removed
 
 
 class IngestState(msgspec.Struct):
@@ -51,7 +57,15 @@ class IngestState(msgspec.Struct):
     rejections: list[Span] = []
 
     def progress(
-        self, source: Source, *, since: int, offset: int, horizon: int | None, sent_at: int, end: int = 0
+        self,
+        source: Source,
+        *,
+        since: int,
+        offset: int,
+        horizon: int | None,
+        sent_at: int,
+        end: int = 0,
+        backlog_end: int = 0,
     ) -> bytes:
         """The merge record that vouches for the snapshots of the offsets from `since` up to `offset`."""
         return MERGE_FORMAT.encode(
@@ -65,7 +79,9 @@ class IngestState(msgspec.Struct):
                 tally=self.tally,
                 sent_at=sent_at,
                 end=max(offset, end, source.end_offset),
-                backfilling=offset < source.end_offset,
+                backfilling=offset < max(source.end_offset, backlog_end),
+                interval_s=source.interval_s,
+                takeover_s=source.takeover_s,
             )
         )
 
@@ -88,11 +104,14 @@ class IngestTask(Task):
             self.state = STATE_FORMAT.decode(marker.state)
         else:
             self.offset, self.horizon = source.first_offset, None
-            self.state = IngestState(source.topic_id, Tally(first_offset=source.first_offset))
+            tally = Tally(first_offset=source.first_offset, first_end=source.end_offset)
+            self.state = IngestState(source.topic_id, tally)
         lineage = blake2b(definition.id + source.changelog_id.encode(), digest_size=8).digest()
         self.misses = Misses(lineage, writer, self.state.rejections)
         self._unreported_since = self.offset if marker else 0
         self._has_opened = False
+        self._last_report = self.offset, 0  # its offset, and the partition's end
+        self._backlog_end = 0
         self.check_topic(source.topic_id)
 
     @property
@@ -101,10 +120,7 @@ class IngestTask(Task):
 
     def check_topic(self, topic_id: str) -> None:
         if topic_id != self.state.topic_id:
-            raise LostDataError(
-                f'{self.label}: topic "{self.topic}" was deleted and created again, so '
-                "the stored state is of other records. Start over with `sketchwood reset`."
-            )
+            raise LostDataError(f"{self.label}: {topic_replaced(self.definition)}")
 
     def receive(self, arrival: Arrival, now: int) -> None:
         """Take the records from this task's offset on. Another task may have needed earlier ones."""
@@ -119,11 +135,19 @@ class IngestTask(Task):
             tally.rejected += len(rejected)
             self.misses.note(rejected)
         tally.tombstones += sum(offset >= self.offset for offset in arrival.tombstones)
+        if arrival.compacted:
+            lost = sum(map(len, self.lost_among(arrival.compacted)))
+            tally.lost += lost
+            tally.compacted += sum(map(len, _from(self.offset, arrival.compacted))) - lost
         if len(batch):
             if tally.first_time is None:
                 tally.first_time = int(batch.times[0])
             self._add(batch, now)
         self.offset = arrival.end
+
+    def lost_among(self, compacted: Sequence[range]) -> list[range]:
+        """Those that came after counting began, and so should have been read."""
+        return _from(max(self.offset, self.state.tally.first_end), compacted)
 
     def missed(self, copy: Copy) -> bool:
         return self.misses.include(copy)
@@ -135,6 +159,7 @@ class IngestTask(Task):
             self.offset = first_offset
 
     def report(self, now: int) -> None:
+        self._note_backlog()
         progress = self.state.progress(
             self.source,
             since=self._unreported_since,
@@ -142,6 +167,7 @@ class IngestTask(Task):
             horizon=self.horizon,
             sent_at=now,
             end=self.input_end,
+            backlog_end=min(self._backlog_end, self.input_end),
         )
         self.journal.send_to_aggregator(self.definition.id, progress)
         self._unreported_since, self._has_opened = self.offset, False
@@ -161,6 +187,14 @@ class IngestTask(Task):
     def _oldest_kept(self) -> int | None:
         return self.horizon
 
+    def _note_backlog(self) -> None:
+        """More is unread than came during this checkpoint, or than two like it would get through."""
+        offset, end = self._last_report
+        burst = max(_SMALLEST_BURST, 2 * (self.offset - offset))
+        if self.offset < end or self.input_end - self.offset > burst:
+            self._backlog_end = self.input_end
+        self._last_report = self.offset, self.input_end
+
     def _send(self, snapshots: Iterable[Snapshot], *, everything: bool = False) -> None:
         if everything:
             self._unreported_since = 0
@@ -174,3 +208,7 @@ class IngestTask(Task):
             opening=opening,
         ):
             self.journal.send_to_aggregator(self.definition.id, record)
+
+
+def _from(offset: int, spans: Sequence[range]) -> list[range]:
+    return [range(max(offset, span.start), span.stop) for span in spans if span.stop > offset]

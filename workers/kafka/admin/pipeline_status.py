@@ -1,6 +1,6 @@
 """What a whole pipeline is doing, as Kafka alone tells it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -15,6 +15,7 @@ from sketchwood.workers.kafka.admin.groups import Groups
 from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.follower import changelog_view
+from sketchwood.workers.kafka.input_watch import NOBODY_REPORTS
 from sketchwood.workers.kafka.layout import Layout, merge_partition, own_topics
 from sketchwood.workers.kafka.reader import Place
 from sketchwood.workers.kafka.topics import Topics
@@ -43,7 +44,7 @@ class DefinitionStatus(msgspec.Struct):
     accepted: int
     rejected: int
     checkpoint_age_s: dict[int, float]  # by input partition
-    missing: list[int]  # partitions not heard from
+    missing: list[int]  # partitions that have never reported, or have stopped
 
 
 class PipelineStatus(msgspec.Struct):
@@ -135,8 +136,11 @@ class _Survey:
             return []
 
     def _definition(self, definition: Definition, view: GlobalView, inputs: list[Place]) -> DefinitionStatus:
+        unattended: Sequence[int] = ()
         try:
-            view.coverage(definition)
+            coverage = view.coverage(definition)
+            unattended = coverage.missing
+            self._problems += [w for w in coverage.warnings if NOBODY_REPORTS in w]
         except LostDataError as error:
             self._problems.append(str(error))
         reports = {
@@ -147,7 +151,11 @@ class _Survey:
             sum(report.tally.accepted for report in reports.values()),
             sum(_rejected(report.tally) for report in reports.values()),
             {p: round(max(0, view.now() - report.sent_at) / SECOND, 1) for p, report in reports.items()},
-            [p for topic, p in inputs if topic == _source_topic(definition) and p not in reports],
+            [
+                p
+                for topic, p in inputs
+                if topic == _source_topic(definition) and (p not in reports or p in unattended)
+            ],
         )
 
 

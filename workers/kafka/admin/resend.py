@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +23,7 @@ from sketchwood.workers.kafka.changelog import changes_in, read_changelog
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import Layout, merge_partition
 from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
+from sketchwood.workers.kafka.recovery import recount_input
 from sketchwood.workers.kafka.sender import Sender
 from sketchwood.workers.kafka.topics import Topic, Topics
 
@@ -38,8 +39,11 @@ class Resend:
         self._connection = connection
         self._layout = Layout(pipeline.name)
         self._topics = Topics(connection)
-        self.changelog = self._needed(self._layout.changelog("ingest"))
-        self._merge = self._needed(self._layout.merge)
+        changelog, merge = self._layout.changelog("ingest"), self._layout.merge
+        self.changelog = self._needed(
+            changelog, lambda: recount_input(pipeline, self._topics, is_deleted=True)
+        )
+        self._merge = self._needed(merge, lambda: "Start the workers, which create it, and run this again.")
         self._sender = Sender(connection)
         self.cells: Counter[str] = Counter()  # sent so far, by rollup or model
 
@@ -58,7 +62,7 @@ class Resend:
         if broken:
             raise LostDataError(
                 f'{"; ".join(broken)}: stored cells are missing from topic "{self.changelog.name}". '
-                "Start over with `sketchwood reset`."
+                + recount_input(self._pipeline, self._topics, is_deleted=False)
             )
 
     def _resend(self, copy: "_SlotCopy", reader: Reader) -> list[str]:
@@ -119,13 +123,10 @@ class Resend:
         self._sender.send(self._merge.name, definition.id, record, partition=merge_partition(definition.id))
         self._sender.poll()
 
-    def _needed(self, name: str) -> Topic:
+    def _needed(self, name: str, remedy: Callable[[], str]) -> Topic:
         if topic := self._topics.find(name):
             return topic
-        raise SketchwoodError(
-            f'there is no topic "{name}" at {self._connection.broker}. If workers of pipeline '
-            f'"{self._pipeline.name}" have run there, start over with `sketchwood reset`.'
-        )
+        raise SketchwoodError(f'there is no topic "{name}" at {self._connection.broker}. {remedy()}')
 
 
 class _SlotCopy:
@@ -147,7 +148,9 @@ class _SlotCopy:
                     self._note_marker(record.key() or b"", record.value(), record.timestamp()[1])
                 self._offset = fetched.end
         except OutOfRangeError:
-            raise LostDataError(f'topic "{self._place.topic}" has lost records, or was reset.') from None
+            raise LostDataError(
+                f'topic "{self._place.topic}" changed while it was read. Try again.'
+            ) from None
         reader.assign({})
 
     def _note_marker(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:

@@ -1,0 +1,238 @@
+"""Compares what the partitions have reported with where the input topics end.
+
+Reports alone cannot show that ingest or the aggregator has stopped, or that the aggregator is behind.
+Verdicts rest on this process's monotonic clock. A worker's clock can only make one come sooner, and then
+only once a report that was due has not come.
+"""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import msgspec
+
+from sketchwood.schemas.definitions import Definition, ModelDefinition, users_for
+from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.schemas.snapshots import Progress
+from sketchwood.workers.engine.aggregate.state import AggregateState
+from sketchwood.workers.engine.clock import wall_clock
+from sketchwood.workers.engine.coverage import catching_up, side_offsets
+from sketchwood.workers.engine.global_view import GlobalView
+from sketchwood.workers.engine.store.ledger import Ledger
+from sketchwood.workers.engine.view import Coverage
+from sketchwood.workers.kafka.reader import Place, Reader
+from sketchwood.workers.kafka.topics import BrokerError, Topics
+
+NOBODY_REPORTS = "no worker is reporting on partitions"
+
+_LOOK_EVERY_S = 1
+_FIND_EVERY_S = 3
+_HISTORY = 600  # looks
+_LONGEST_DOUBT_S = 10
+
+
+class Verdict(NamedTuple):
+    """On one rollup or model. Partitions are those that report: of its stream, or of its join topic."""
+
+    ends: Mapping[int, int] = {}
+    behind: Mapping[int, int] = {}  # by partition: records unread, some of them for too long
+    unattended: Mapping[int, int] = {}  # the same, where nobody reports
+    sides_behind: int = 0  # records of a join's two streams
+
+
+@dataclass
+class _Sighting:
+    """A partition's latest report, and when it was first seen."""
+
+    report: Progress
+    at: float
+    first_at: float  # of any report of this partition
+    head_start_s: float  # the first one was already old, if its worker's clock is right
+    last_gap_s: float = 0
+
+    @property
+    def patience_s(self) -> float:
+        """Enough for a takeover, and for checkpoints as costly as the last, of either role."""
+        report = self.report
+        return report.takeover_s + 3 * report.interval_s + min(self.last_gap_s, 30)
+
+    def silent_s(self, now: float) -> float:
+        return now - self.at + (self.head_start_s if self.at == self.first_at else 0)
+
+
+class InputWatch:
+    """Make it before reading the changelog, so that its first look is no later than the first reports."""
+
+    def __init__(self, pipeline: Pipeline, topics: Topics, reader: Reader) -> None:
+        self._pipeline, self._topics, self._reader = pipeline, topics, reader
+        self._find_topics()
+        self._firsts = reader.edges(self._places, latest=False)
+        self._ends = deque([(-math.inf, reader.edges(self._places, latest=True))], _HISTORY)
+        self._looked_at = self._found_at = time.monotonic()
+        self._sightings: dict[bytes, dict[int, _Sighting]] = {d.id: {} for d in pipeline.definitions}
+        self._states: dict[bytes, tuple[Ledger | None, AggregateState]] = {}
+        self._ledgers: Mapping[bytes, Ledger] = {}
+        self._verdicts: dict[bytes, Verdict] = {}
+        self.in_doubt = False  # whether a report looks old, and its successor has not had time to come
+
+    def update(self, ledgers: Mapping[bytes, Ledger]) -> None:
+        if time.monotonic() - self._looked_at > _LOOK_EVERY_S:
+            with suppress(BrokerError):
+                self._look()
+            self._looked_at = time.monotonic()
+        now, view, self.in_doubt = time.monotonic(), GlobalView(ledgers, wall_clock()), False
+        for definition in self._pipeline.definitions:
+            ledger, known = ledgers.get(definition.id), self._states.get(definition.id)
+            if known is None or known[0] is not ledger:
+                self._states[definition.id] = ledger, view.state(definition)
+                self._sight(definition, now)
+        self._verdicts = {d.id: self._judge(d, now) for d in self._pipeline.definitions}
+        self._ledgers = ledgers
+
+    def view(self) -> GlobalView:
+        """As of the last `update`. Any thread may call it."""
+        streams = self._pipeline.streams.items()
+        partitions = {name: topic.partitions for name, s in streams if (topic := self._inputs.get(s.topic))}
+        return WatchedView(self._ledgers, self._verdicts, partitions)
+
+    def _find_topics(self) -> None:
+        names = {user.stream.topic for d in self._pipeline.definitions for user in users_for(d)}
+        self._inputs = {topic.name: topic for topic in map(self._topics.find, sorted(names)) if topic}
+        self._places = [Place(t.name, p) for t in self._inputs.values() for p in range(t.partitions)]
+
+    def _look(self) -> None:
+        if time.monotonic() - self._found_at > _FIND_EVERY_S:
+            self._find_topics()
+            self._found_at = time.monotonic()
+            self._firsts = self._reader.edges(self._places, latest=False)
+        ends = self._reader.edges(self._places, latest=True)
+        if ends != self._ends[-1][1]:
+            self._ends.append((time.monotonic(), ends))
+
+    def _sight(self, definition: Definition, now: float) -> None:
+        sightings = self._sightings[definition.id]
+        for partition, heard in self._states[definition.id][1].heard.items():
+            report, last = heard.latest, sightings.get(partition)
+            if last is None:
+                sightings[partition] = first = _Sighting(report, now, now, 0)
+                if abs(wall_clock() - report.sent_at) / SECOND > first.patience_s:
+                    doubt_s = min(2 * report.interval_s + 2, _LONGEST_DOUBT_S)
+                    first.head_start_s = first.patience_s - doubt_s
+            elif report != last.report:
+                sightings[partition] = replace(last, report=report, at=now, last_gap_s=now - last.at)
+
+    def _judge(self, definition: Definition, now: float) -> Verdict:
+        sightings, state = self._sightings[definition.id], self._states[definition.id][1]
+        if isinstance(definition, ModelDefinition) and definition.sides:
+            return self._judge_join(definition, state, now) if sightings else Verdict()
+        topic = self._inputs.get(definition.stream.topic)
+        if topic is None or state.topic_id not in (None, topic.id):
+            return Verdict()
+        ends = {p: end for (name, p), end in self._ends[-1][1].items() if name == topic.name}
+        behind, unattended = {}, {}
+        for partition, end in ends.items():
+            place, seen = Place(topic.name, partition), sightings.get(partition)
+            if seen is None:
+                unattended[partition] = max(0, end - self._firsts.get(place, 0))
+            elif self._is_unattended(seen, sightings, end > seen.report.offset, now):
+                unattended[partition] = max(0, end - seen.report.offset)
+            elif not seen.report.backfilling and self._is_overdue(place, seen.report.offset, seen, now):
+                behind[partition] = end - seen.report.offset
+        return Verdict(ends, behind, unattended)
+
+    def _judge_join(self, definition: Definition, state: AggregateState, now: float) -> Verdict:
+        sightings = self._sightings[definition.id]
+        slowest = max(sightings.values(), key=lambda seen: seen.patience_s)
+        unread = [
+            (place, offset, end - offset)
+            for place, offset in self._side_places(definition, state)
+            if (end := self._ends[-1][1].get(place, 0)) > offset
+        ]
+        stopped = {
+            p: 0 for p, seen in sightings.items() if self._is_unattended(seen, sightings, bool(unread), now)
+        }
+        overdue = sum(
+            count for place, offset, count in unread if self._is_overdue(place, offset, slowest, now)
+        )
+        return Verdict(unattended=stopped, sides_behind=overdue)
+
+    def _side_places(self, definition: Definition, state: AggregateState) -> Iterator[tuple[Place, int]]:
+        for side, offsets in side_offsets(definition, state):
+            for place in self._places:
+                if place.topic == side.stream.topic:
+                    yield place, offsets.get(place.partition, self._firsts.get(place, 0))
+
+    def _is_unattended(
+        self, seen: _Sighting, fellows: Mapping[int, _Sighting], has_unread: bool, now: float
+    ) -> bool:
+        """A pipeline that has stopped as a whole, with nothing left to read, lacks nothing."""
+        silent_s = seen.silent_s(now)
+        if silent_s > seen.patience_s:
+            return has_unread or any(
+                other.at > other.first_at and now - other.at < seen.patience_s / 2
+                for other in fellows.values()
+            )
+        if seen.head_start_s and seen.at == seen.first_at:
+            self.in_doubt |= has_unread or any(not other.head_start_s for other in fellows.values())
+        return False
+
+    def _is_overdue(self, place: Place, offset: int, seen: _Sighting, now: float) -> bool:
+        """Whether the record at this offset has waited for longer than a working pipeline lets it."""
+        if self._ends[-1][1].get(place, 0) <= offset:
+            return False
+        since = next(at for at, ends in self._ends if ends.get(place, 0) > offset)
+        if since > -math.inf:
+            return now - max(since, seen.first_at) > seen.patience_s
+        # It was there before we began to look, and so perhaps for long.
+        is_overdue = now - seen.first_at + seen.head_start_s > seen.patience_s - min(seen.last_gap_s, 30)
+        self.in_doubt |= bool(seen.head_start_s) and not is_overdue
+        return is_overdue
+
+
+class WatchedView(GlobalView):
+    """Its reports have the inputs' real ends, and its coverage names the partitions that nobody reads."""
+
+    def __init__(
+        self,
+        ledgers: Mapping[bytes, Ledger],
+        verdicts: Mapping[bytes, Verdict],
+        partitions: Mapping[str, int],
+    ) -> None:
+        super().__init__(ledgers, wall_clock(), partitions=partitions)
+        self._verdicts = verdicts
+
+    def state(self, definition: Definition) -> AggregateState:
+        state, verdict = super().state(definition), self._verdicts[definition.id]
+        heard = {}
+        for partition, each in state.heard.items():
+            is_behind = each.latest.backfilling or partition in verdict.behind
+            latest = msgspec.structs.replace(
+                each.latest,
+                end=max(each.latest.end, verdict.ends.get(partition, 0)),
+                backfilling=is_behind and partition not in verdict.unattended,
+            )
+            heard[partition] = msgspec.structs.replace(each, latest=latest)
+        return msgspec.structs.replace(state, heard=heard)
+
+    def coverage(self, definition: Definition) -> Coverage:
+        coverage, verdict = super().coverage(definition), self._verdicts[definition.id]
+        warnings, unread = list(coverage.warnings), sum(verdict.unattended.values())
+        if verdict.sides_behind and not verdict.unattended:
+            warnings.insert(0, catching_up(definition, verdict.sides_behind))
+        unread += verdict.sides_behind
+        if verdict.unattended and (unread or coverage.offsets):
+            warnings.insert(0, _nobody_reads(definition, sorted(verdict.unattended), unread))
+        missing = sorted({*coverage.missing, *verdict.unattended})
+        return replace(coverage, missing=missing, warnings=warnings, unread=coverage.unread + unread)
+
+
+def _nobody_reads(definition: Definition, partitions: list[int], unread: int) -> str:
+    return (
+        f"{definition}: {NOBODY_REPORTS} {partitions}, so {unread:,} records are not "
+        "counted. Workers are starting or down, or those with the slots run another file with this `name`."
+    )
