@@ -1,13 +1,12 @@
-"""CSV. Arrow reads blocks in which every line is a full row, and the csv module sorts out the rest."""
+"""CSV, read by Arrow. It wants rows of one width, so a block with irregular rows is first evened out."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache, reduce
 from itertools import chain, islice
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -21,6 +20,7 @@ from sketchwood.schemas.records.raw import Raw
 from sketchwood.schemas.records.rows import Problems
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_QUOTED = '"[^"]*(?:""[^"]*)*"'
 
 
 class CsvTable:
@@ -41,7 +41,6 @@ class CsvTable:
         self._places = locate(header.names, inputs, options.absent) if header.names else {}
         self._header = header
         self._header_line = lines[header.lines - 1] if lines else ""
-        self._named = header.named
         self._blocks = chain([first[sum(map(len, lines[: header.lines])) :]], blocks)
         self._line += header.lines
         self._unfinished = ""  # a quoted value that goes on in the next block
@@ -49,7 +48,7 @@ class CsvTable:
 
     def __iter__(self) -> Iterator[RawRows]:
         for block in self._blocks:
-            if block:
+            if block and self._header.names:
                 block, self._unfinished = self._unfinished + block, ""
                 yield self._read_regular(block) or self._read_irregular(block, last=len(block) > LONGEST_LINE)
         if self._unfinished:
@@ -66,30 +65,32 @@ class CsvTable:
             raise SketchwoodError("this is not text, or its encoding must be stated: --encoding utf-16-le.")
         return block
 
-    def _read_regular(self, block: str) -> RawRows | None:
-        if self._header.padded or not self._places or self._header_line in block or block[0] == "\ufeff":
-            return None
+    def _parse(self, data: bytes | pa.Buffer) -> tuple[pa.Table, dict[str, Raw]]:
+        """The wanted columns and the last one, and the wanted ones by field."""
         names = [str(index) for index in range(len(self._header.names))]
         wanted = dict.fromkeys([*(names[place] for place in self._places.values()), names[-1]], pa.string())
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=wanted, include_columns=list(wanted), check_utf8=False),
+        )
+        return table, {field: table[names[at]].chunk(0) for field, at in self._places.items()}
+
+    def _read_regular(self, block: str) -> RawRows | None:
+        """None unless every line is a full row."""
+        if self._header.padded or self._header_line in block or block[0] == "\ufeff":
+            return None
         try:
-            data = block.encode()
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=wanted, include_columns=list(wanted), check_utf8=False
-                ),
-            )
+            table, columns = self._parse(data := block.encode())
         except (pa.ArrowInvalid, UnicodeError):
             return None
-        if len(table) != data.count(b"\n") or table[names[-1]][-1].as_py().endswith("\n"):
+        if len(table) != data.count(b"\n") or any(c[-1].as_py().endswith("\n") for c in table.columns):
             return None
         if pc.min(reduce(pc.add, map(pc.binary_length, table.columns))).as_py() == 0:  # perhaps an empty row
             return None
-        columns: dict[str, Raw] = {field: table[names[at]].chunk(0) for field, at in self._places.items()}
         first_line, lines = self._line, cache(lambda: block.split("\n"))
         self._line += len(table)
         return RawRows(
@@ -97,64 +98,71 @@ class CsvTable:
         )
 
     def _read_irregular(self, block: str, last: bool) -> RawRows:
-        lines = io.StringIO(block).readlines()
-        width = len(self._header.names)
+        header, mark = self._header, re.escape(self.separator)
+        texts = self._row_texts(block, last)
         damaged = not block.isascii() and _UNDECODED.search(block)
-        cells: list[str] = []
-        starts: list[int] = []
-        ends: list[int] = []
-        problems: Problems = {}
-        for start, end, row in self._split(lines, last):
-            if row is not None and (not any(row) or lines[start].isspace() or self._is_header(lines[start])):
-                continue
-            if row is None or len(row) != width or damaged:
-                if problem := self._problem(row):
-                    problems[len(starts)], row = problem, []
-                row = [*(row or ()), *[""] * width][:width]
-            cells += row
-            starts.append(start)
-            ends.append(end)
-        first_line = self._line
-        self._line += len(lines) - self._unfinished.count("\n")
+        rows = pa.array([_UNDECODED.sub("?", text) for text in texts] if damaged else texts, pa.string())
+        rows = pc.utf8_ltrim(rows, "\ufeff")
+        heights = pc.count_substring(rows, "\n").to_numpy() + 1
+        lines = self._line + heights.cumsum() - heights
+        self._line += int(heights.sum())
+        # Files that were joined end to end repeat the header. In a single column it could be a value.
+        repeated = f"|{re.escape(_UNDECODED.sub('?', self._header_line[:-1]))}" if header.named > 1 else ""
+        pad = " *" if header.padded else ""
+        blank = pc.match_substring_regex(rows, rf'^(\s*|{pad}("")?({mark}{pad}("")?)*{repeated})$')
+        kept = np.flatnonzero(pc.invert(blank))
+        rows, lines = rows.take(kept), lines[kept]
+        if header.padded and ('"' in block or "  " in block):
+            rows = pc.replace_substring_regex(rows, f"({mark}|^) *({_QUOTED})?", r"\1\2")
+        elif header.padded:  # the same, seven times as fast
+            rows = pc.replace_substring(pc.utf8_ltrim(rows, " "), f"{self.separator} ", self.separator)
+        rows, problems = self._evened(rows)
+        for row, at in enumerate(kept if damaged else ()):
+            if _UNDECODED.search(texts[at]):
+                problems.setdefault(row, f"the text is not {self._encoding}")
+        ended = pc.binary_join_element_wise(rows, "", "\n")
+        columns = self._parse(ended.buffers()[2])[1] if len(rows) else {}
         return RawRows(
-            len(starts),
-            {field: pa.array(cells[at::width], pa.string()) for field, at in self._places.items()},
+            len(rows),
+            columns,
             problems,
-            lambda row: (first_line + starts[row], "".join(lines[starts[row] : ends[row]])[:-1]),
+            lambda row: (int(lines[row]), texts[kept[row]]),
             self._content.bytes_read,
         )
 
-    def _split(self, lines: list[str], last: bool) -> Iterator[tuple[int, int, list[str] | None]]:
-        """Each row's lines and cells. A stray quote costs its own line, never the ones after it."""
-        self._unfinished = ""
-        start = 0
-        while start < len(lines):
-            first = start
-            reader = self._reader(map(lines.__getitem__, range(first, len(lines))), strict=True)
-            try:
-                for row in reader:
-                    yield start, (start := first + reader.line_num), row
-            except csv.Error:
-                if first + reader.line_num == len(lines) and not last:
-                    self._unfinished = "".join(lines[start:])
-                    return
-                row = next(self._reader(iter([lines[start]]), strict=False))
-                yield start, (start := start + 1), None if row[-1].endswith("\n") else row
-
-    def _reader(self, lines: Iterator[str], strict: bool) -> Any:
-        return csv.reader(
-            lines, delimiter=self.separator, skipinitialspace=self._header.padded, strict=strict
+    def _evened(self, rows: pa.Array) -> tuple[pa.Array, Problems]:
+        """Every row with the header's number of cells. Those of a bad row are empty."""
+        separator, mark = self.separator, re.escape(self.separator)
+        width, named = len(self._header.names), self._header.named
+        full = mark.join([f'(?:{_QUOTED}|[^"{mark}][^{mark}]*|)'] * width)
+        is_odd = pc.invert(pc.match_substring_regex(rows.view(pa.binary()), f"^{full}$"))
+        odd = rows.filter(is_odd)
+        unquoted = pc.replace_substring_regex(
+            pc.replace_substring(odd, '""', ""), f'(^|{mark})"[^"]*"', r"\1x"
         )
+        is_open = np.asarray(pc.match_substring_regex(unquoted, f'(^|{mark})"'))
+        cells = pc.count_substring(unquoted, separator).to_numpy() + 1
+        trimmed = pc.replace_substring_regex(odd, f'({mark}("")?)+$', "")
+        filled = cells - pc.subtract(*(pc.count_substring(r, separator) for r in (odd, trimmed))).to_numpy()
+        is_bad = is_open | (cells < named) | (filled > width)
+        problems, places = {}, np.flatnonzero(is_odd).tolist()
+        for row in np.flatnonzero(is_bad):
+            uneven = f"the row has {cells[row]} cells, and the header has {named}"
+            problems[places[row]] = "a quote is opened and not closed" if is_open[row] else uneven
+        padding = pc.binary_repeat(separator, width - np.where(is_bad, 1, filled))
+        even = pc.binary_join_element_wise(pc.if_else(is_bad, "", trimmed), padding, "")
+        return pc.replace_with_mask(rows, is_odd, even), problems
 
-    def _is_header(self, line: str) -> bool:
-        """Files that were joined end to end repeat it. In a single column it could be a value."""
-        return line.removeprefix("\ufeff") == self._header_line and self._named > 1
-
-    def _problem(self, row: list[str] | None) -> str | None:
-        if row is None:
-            return "a quote is opened and not closed"
-        if len(row) < self._named or any(row[len(self._header.names) :]):
-            return f"the row has {len(row)} cells, and the header has {self._named}"
-        if any(map(_UNDECODED.search, row)):
-            return f"the text is not {self._encoding}"
-        return None
+    def _row_texts(self, block: str, last: bool) -> list[str]:
+        """A quoted value may span lines. A stray quote costs its own line, never the ones after it."""
+        if '"' not in block:
+            return block.split("\n")[:-1]
+        mark, pad = re.escape(self.separator), " *+" if self._header.padded else ""
+        opened = '"[^"]*+(?:""[^"]*+)*+'
+        cell = f'{pad}(?:{opened}"|(?!")[^{mark}\n]*+)'
+        unfinished = "" if last else rf"|{pad}{opened}\Z"
+        texts = re.findall(f'([^"\n]*+(?=\n)|(?:{cell}{mark})*+(?:{cell}(?=\n){unfinished})|.*)\n?', block)[
+            :-1
+        ]
+        self._unfinished = texts.pop() if texts[-1].endswith("\n") else ""
+        return texts

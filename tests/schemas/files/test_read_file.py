@@ -20,6 +20,7 @@ from tests.support.data import shared_file
 from tests.support.records import stream_of
 
 STREAM = stream_of({"user_id": "text", "spent": "number"}, time="ts")
+IN_SECONDS = stream_of(STREAM.fields, time="ts", time_unit="s")
 CLEAN = "ts,user_id,spent\n2024-02-01 09:00,Zoë,1234.5\n2024-02-13 10:00,b,\n2024-02-14 11:00,c,-3\n"
 TIMES = [1_706_778_000_000_000, 1_707_818_400_000_000, 1_707_908_400_000_000]
 VALUES = {"user_id": ["Zoë", "b", "c"], "spent": [1234.5, None, -3]}
@@ -149,7 +150,7 @@ def test_a_bad_row_is_kept_with_its_line_and_costs_no_other_row(read, monkeypatc
         "6,a,6,7",
         "7,a,7",
     ]
-    batch, rejected = read("\n".join(lines))
+    batch, rejected = read("\n".join(lines), IN_SECONDS)
     assert batch.offsets.tolist() == [0, 4, 6]
     assert batch.columns["user_id"].to_pylist() == ["two\nlines", "b", "a"]
     assert rejected == [
@@ -225,5 +226,11 @@ def test_the_retail_file_is_read_as_duckdb_reads_it():
 
 
 def test_one_stray_comma_does_not_turn_decimal_points_into_groups(read):
-    batch, rejected = read('ts,user_id,spent\n1,a,1.234\n2,a,"1,5"\n3,a,12.345\n')
+    batch, rejected = read('ts,user_id,spent\n1,a,1.234\n2,a,"1,5"\n3,a,12.345\n', IN_SECONDS)
     assert (batch.columns["spent"].to_pylist(), len(rejected)) == ([1.234, 12.345], 1)
+
+
+def test_an_irregular_file_may_be_as_wide_as_a_spreadsheet(read):
+    header, row = ",".join(f"c{n}" for n in range(16_384)), ",".join(["1"] * 16_384)
+    batch, rejected = read(f'{header}\n{row}\n\n{row},,""\n1,2\n', stream_of({"c9": "integer"}))
+    assert (batch.columns["c9"].to_pylist(), [row.line for row in rejected]) == ([1, 1], [5])
