@@ -29,12 +29,11 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # With an allocator of its own, Arrow keeps freed memory that NumPy and RocksDB could have used.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Like the input, the output is UTF-8 whatever the locale: a narrower encoding cannot hold every answer.
-    for stream in (sys.stdout, sys.stderr):
+    # Like files, the standard streams are UTF-8 whatever the locale: ASCII cannot hold every answer.
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(
-                encoding="utf-8", errors="backslashreplace" if stream.errors == "strict" else stream.errors
-            )
+            errors = "backslashreplace" if stream is sys.stderr else "surrogateescape"
+            stream.reconfigure(encoding="utf-8", errors=errors)
     try:
         build_app()(prog_name="sketchwood")
     except SketchwoodError as error:
