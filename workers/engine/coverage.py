@@ -19,12 +19,11 @@ def input_coverage(definition: Definition, state: AggregateState, partitions: in
     expected = state.partitions if is_join and reports else max(state.partitions, partitions)
     missing = [p for p in range(expected) if p not in reports]
     warnings = [] if reports else [f"{definition} has counted nothing yet: no partition has reported."]
-    unjoined = _unjoined(definition, state)
-    if backlog := unjoined or sum(r.end - r.offset for r in reports.values() if r.backfilling):
+    backlog = sum(report.end - report.offset for report in reports.values() if report.backfilling)
+    if backlog := _unjoined(definition, state) or backlog:
         warnings.append(catching_up(definition, backlog))
     warnings += left_out(definition, [report.tally for report in reports.values()])
     oldest = min((report.sent_at for report in reports.values()), default=None)
-    unread = sum(_unread(report, state.ahead.get(partition, 0)) for partition, report in reports.items())
     return Coverage(
         offsets={partition: report.offset for partition, report in reports.items()},
         missing=missing,
@@ -32,9 +31,15 @@ def input_coverage(definition: Definition, state: AggregateState, partitions: in
         horizon=None,
         span=None,
         warnings=warnings,
-        unread=math.inf if missing or not reports else unread + unjoined,
+        unread=math.inf if missing or not reports else reported_unread(definition, state),
         first_offsets={partition: report.tally.first_offset for partition, report in reports.items()},
     )
+
+
+def reported_unread(definition: Definition, state: AggregateState) -> int:
+    """The records that the partitions which have reported are known to lack."""
+    own = (_unread(heard.latest, state.ahead.get(partition, 0)) for partition, heard in state.heard.items())
+    return sum(own) + _unjoined(definition, state)
 
 
 def catching_up(definition: Definition, backlog: int) -> str:

@@ -21,7 +21,7 @@ from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Progress
 from sketchwood.workers.engine.aggregate.state import AggregateState
 from sketchwood.workers.engine.clock import wall_clock
-from sketchwood.workers.engine.coverage import catching_up, side_offsets
+from sketchwood.workers.engine.coverage import catching_up, reported_unread, side_offsets
 from sketchwood.workers.engine.global_view import GlobalView
 from sketchwood.workers.engine.store.ledger import Ledger
 from sketchwood.workers.engine.view import Coverage
@@ -227,6 +227,9 @@ class WatchedView(GlobalView):
         unread += verdict.sides_behind
         if verdict.unattended and (unread or coverage.offsets):
             warnings.insert(0, _nobody_reads(definition, sorted(verdict.unattended), unread))
+        if coverage.offsets and coverage.missing and set(coverage.missing) <= verdict.unattended.keys():
+            # We know what the partitions that have never reported hold.
+            coverage = replace(coverage, unread=reported_unread(definition, self.state(definition)))
         missing = sorted({*coverage.missing, *verdict.unattended})
         return replace(coverage, missing=missing, warnings=warnings, unread=coverage.unread + unread)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from confluent_kafka import Producer
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.kafka.connection import Connection
@@ -198,12 +199,17 @@ def test_the_documented_acls_are_enough_for_each_role_and_command(secure, cluste
     rows.write_text("\n".join(map(json.dumps, ROWS)))
     run("sketchwood send", cluster.file, f"visits={rows}", f"labels={rows}", "--partitions", 1)
     assert "spent" in run("sketchwood init", "--topic", f"in-{name}")
-    cluster.produce(f"in-{name}", [{"spent": "much"}])
+    # A gap in the offsets, which ingest must look up with no right to read the topic's settings.
+    producer = Producer({"bootstrap.servers": cluster.broker, "transactional.id": name})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(f"in-{name}", b'{"spent": "much"}')
+    producer.commit_transaction()
     workers = [
         start(cluster, address, users[role], "--role", role) for role in ("query", "aggregate", "ingest")
     ]
     unused -= {"query", "aggregate", "ingest"}
-    assert cluster.until_covered(workers[0], "visits", len(ROWS) + 1) == len(ROWS)
+    assert cluster.until_covered(workers[0], "visits", len(ROWS) + 2) == len(ROWS)
     cluster.until(lambda: cluster.client(workers[0]).describe("buyer")["seen"] == len(ROWS))
     cluster.until(lambda: cluster.client(workers[0]).describe("buyer")["warnings"])
     status = json.loads(run("sketchwood status", cluster.file, "--json"))

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from contextlib import contextmanager
+from urllib.request import urlopen
 
 from confluent_kafka import Producer
 
@@ -12,7 +13,6 @@ from sketchwood.schemas.pipeline import load_pipeline
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshots, Tally
 from sketchwood.workers.engine.aggregate.state import AggregateState
 from sketchwood.workers.engine.coverage import input_coverage
-from sketchwood.workers.kafka import input_watch
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.follower import changelog_view
 from sketchwood.workers.kafka.layout import merge_partition
@@ -43,6 +43,7 @@ id = "id"
 label = "outcome"
 labels = { stream = "labels", wait = "1h" }
 """
+WATCH_CLOCK = "sketchwood.workers.kafka.input_watch.wall_clock"
 COUNT = "SELECT count(*) FROM visits"
 
 
@@ -110,6 +111,27 @@ def test_partitions_that_a_namesake_pipeline_has_taken_are_named_in_answers_and_
     assert [f"partitions {taken}" in problem for problem in status["problems"]] == [True]
 
 
+def test_a_rollup_that_only_some_workers_have_lacks_the_partitions_of_the_others(cluster):
+    cluster.define(SPENDING)
+    cluster.produce(f"{cluster.name}.visits", visits(2000))
+    old = cluster.start("--role", "ingest")
+    cluster.until(old.is_ready)
+    cluster.define(SPENDING + USERS.removeprefix(STREAM))
+    new = cluster.start()
+
+    def users(records):
+        answer = cluster.client(new).query("SELECT count(DISTINCT user) FROM visits")
+        return sum(answer.covers.offsets.get("visits", {}).values()) == records and answer
+
+    half = cluster.until(lambda: users(1000))
+    assert len(half.covers.missing) == 2
+    assert "so 1,000 records are not counted" in "".join(half.warnings)
+    assert half.bounds == [[[1000, 2000]]]
+    assert old.stop() == 0
+    whole = cluster.until(lambda: (found := users(2000)) and not found.warnings and found)
+    assert (whole.rows, whole.bounds, whole.covers.missing) == ([[2000]], [[None]], [])
+
+
 def test_a_rollup_that_no_worker_aggregates_says_how_much_it_lacks(cluster):
     cluster.define(SPENDING)
     cluster.produce(f"{cluster.name}.visits", visits(200), partitions=2)
@@ -169,7 +191,7 @@ def test_live_input_raises_no_alarm_through_rebalances_or_with_a_wrong_clock(clu
         second = cluster.start(quick=False)
         cluster.until(lambda: is_quiet_and(second.is_ready))
         for skew in (-3600, 3600):
-            monkeypatch.setattr(input_watch, "wall_clock", lambda s=skew: int((time.time() + s) * SECOND))
+            monkeypatch.setattr(WATCH_CLOCK, lambda s=skew: int((time.time() + s) * SECOND))
             coverage = coverage_of(cluster)
             assert (coverage.warnings, coverage.missing, coverage.unread) == ([], [], 0)
         assert second.stop() == 0
@@ -246,3 +268,36 @@ def test_an_aggregator_that_is_still_among_old_reports_says_how_far_the_input_ha
         stop.set()
         thread.join()
     assert (coverage.unread, coverage.missing) == (500, [])
+
+
+def test_an_answer_stays_exact_while_a_coarser_rollup_is_added_and_catches_up(cluster):
+    timed = STREAM.replace("fields", 'time = "ts"\nfields')
+    hourly, daily = (
+        f'[[streams.visits.rollups]]\nevery = "{e}"\ndistinct = ["user"]\n' for e in ("1h", "1d")
+    )
+    rows = [
+        {"ts": f"2025-03-0{1 + n // 40_000}T{n % 24:02}:00:00Z", "user": f"u{n % 973}"}
+        for n in range(120_000)
+    ]
+    sql = "SELECT count(DISTINCT user) FROM visits WHERE ts >= '2025-03-03' AND ts < '2025-03-04'"
+    cluster.define(timed + hourly)
+    cluster.produce(f"{cluster.name}.visits", rows, partitions=2)
+    worker = cluster.start()
+    cluster.until_covered(worker, "visits", len(rows))
+    assert worker.stop() == 0
+
+    cluster.define(timed + hourly + daily)
+    asker, answers = cluster.start("--role", "query"), []
+    cluster.until(asker.is_ready)
+    cluster.start("--role", "ingest", "--role", "aggregate", "--checkpoint-interval", 0.1, state=worker.state)
+
+    def has_caught_up():
+        with urlopen(f"{asker.url}/status") as response:
+            (stream,) = json.load(response)["streams"]
+        answers.append(cluster.client(asker).query(sql))
+        return not stream["missing"] and sum(each["offset"] for each in stream["partitions"]) == len(rows)
+
+    cluster.until(has_caught_up)
+    assert len(answers) > 2
+    assert [(answer.rows[0][0], answer.warnings) for answer in answers] == [(973, [])] * len(answers)
+    assert all(answer.bounds == [[None]] for answer in answers)
