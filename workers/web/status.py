@@ -1,6 +1,7 @@
 """What this worker is doing and, if it has the query role, how far the whole pipeline has got."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -67,24 +68,27 @@ def _reports(pipeline: Pipeline, view: GlobalView) -> Iterator[StreamReport]:
 
 def _report(report: StreamReport, definitions: Sequence[Definition], view: GlobalView) -> StreamReport:
     heard: dict[int, list[Progress]] = {}
+    too_late: Counter[int] = Counter()
     for definition in definitions:
-        for partition, each in view.state(definition).heard.items():
+        state = view.state(definition)
+        for partition, each in state.heard.items():
             heard.setdefault(partition, []).append(each.latest)
+            too_late[partition] = max(too_late[partition], state.too_late(partition))
         try:
             report.missing = sorted({*report.missing, *view.coverage(definition).missing})
         except LostDataError as error:
             report.errors.append(str(error))
-    report.partitions = [_slowest(heard[partition], view.now()) for partition in sorted(heard)]
+    report.partitions = [_slowest(heard[p], too_late[p], view.now()) for p in sorted(heard)]
     return report
 
 
-def _slowest(reports: list[Progress], now: int) -> PartitionReport:
+def _slowest(reports: list[Progress], too_late: int, now: int) -> PartitionReport:
     return PartitionReport(
         partition=reports[0].partition,
         offset=min(report.offset for report in reports),
         counted=min(report.tally.accepted for report in reports),
         lag=max(0, *(report.end - report.offset for report in reports)),
         dead_letters=max(report.tally.rejected for report in reports),
-        too_late=max(report.tally.too_late for report in reports),
+        too_late=too_late,
         age_s=max(0.0, *((now - report.sent_at) / SECOND for report in reports)),
     )
