@@ -29,8 +29,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # With an allocator of its own, Arrow keeps freed memory that NumPy and RocksDB could have used.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Like files, the standard streams are UTF-8 whatever the locale: ASCII cannot hold every answer.
-    for stream in (sys.stdin, sys.stdout, sys.stderr):
+    # Like files, the output is UTF-8 whatever the locale: ASCII cannot hold every answer.
+    for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             errors = "backslashreplace" if stream is sys.stderr else "surrogateescape"
             stream.reconfigure(encoding="utf-8", errors=errors)

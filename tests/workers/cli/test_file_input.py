@@ -133,4 +133,4 @@ def test_an_answer_with_an_accent_is_printed_where_the_locale_is_ascii(folder, m
     sql = "SELECT user, count(*) FROM visits WHERE user = 'Zoë' GROUP BY user"
     assert "Zoë" in sketchwood("query", "shop.toml", sql, "--state", "state", *form).stdout
     if not form:
-        assert "Zoë" in sketchwood("uniq", "shop.toml", "--state", "state", input=f"{sql};\n").stdout
+        assert "Zoë" in sketchwood("top", input="Zoë\n").stdout
