@@ -34,6 +34,7 @@ FENCE = np.dtype(
             *("low", "high"),  # of the ordinary values
             "margin",  # the least distance from there to the fence. Infinite while there is no fence
             "evidence",  # how many values support the range, leaving out repeats of its commoner end
+            "past",  # the same with those repeats, but for the times when nothing else came
             *("quiet_low", "quiet_high", "quiet"),  # the latest values, while their range is far narrower
             "wild",  # since the last review
             # While wild values keep coming: for how many rows, how many, among how many, and the least wild.
@@ -94,12 +95,10 @@ def admit(fence: Any, value: float) -> bool:
             _note_wild(fence, value)
             return False
         _widen(fence, value)
-    is_inner = (fence.low < value) & (value < fence.high)
-    fence.inner += is_inner
     fence.at_low += value == fence.low
     fence.at_high += (value == fence.high) & (value != fence.low)
-    if is_inner:
-        fence.inner_low, fence.inner_high = min(fence.inner_low, value), max(fence.inner_high, value)
+    if (fence.low < value) & (value < fence.high):
+        _note_inner(fence, value, 1.0)
     return True
 
 
@@ -151,14 +150,25 @@ def _is_beyond(value: float, low: float, high: float, least_width: float, reach:
     return low <= high and width > _NO_WIDTH and _distance(value, low, high) > reach * width
 
 
-@inlined
+@helper
 def _widen(fence: Any, value: float) -> None:
+    """The old end's values become inner ones, unless it is the other end too."""
     if value < fence.low:
         if fence.low == fence.high:
             fence.at_high = fence.at_low
+        else:
+            _note_inner(fence, fence.low, fence.at_low)
         fence.low, fence.at_low = value, 0
     if value > fence.high:
+        _note_inner(fence, fence.high, fence.at_high)
         fence.high, fence.at_high = value, 0
+
+
+@inlined
+def _note_inner(fence: Any, value: float, count: float) -> None:
+    if count:
+        fence.inner += count
+        fence.inner_low, fence.inner_high = min(fence.inner_low, value), max(fence.inner_high, value)
 
 
 @helper
@@ -190,11 +200,12 @@ def _narrow(fence: Any, least_width: float) -> bool:
         is_quiet |= _is_beyond(end, low, high, least_width, REACH)
         is_far |= _is_beyond(end, low, high, least_width, REACH * REACH)
     narrows = is_quiet and fence.quiet > min(
-        max(fence.evidence, _EVIDENCE), _ENOUGH_IF_FAR if is_far else _ENOUGH
+        max(fence.past, _EVIDENCE), _ENOUGH_IF_FAR if is_far else _ENOUGH
     )
     if narrows:
-        fence.low, fence.high, fence.evidence = low, high, 0
+        fence.low, fence.high, fence.evidence, fence.past = low, high, 0, 0
     if narrows or not is_quiet:
+        fence.past += max(fence.quiet, values) if fence.quiet else 0
         fence.evidence, fence.quiet, low, high = fence.evidence + fence.quiet, 0, inf, -inf
     fence.quiet_low, fence.quiet_high = low, high
     return bool(narrows)
@@ -213,7 +224,7 @@ def _follow_wild(fence: Any, rows: int, same_units: bool) -> None:
         is_far_out = _is_beyond(fence.nearest, fence.low, fence.high, fence.margin / REACH, REACH * REACH)
         if not same_units and share > 0.5:
             fence.low = fence.high = fence.nearest
-            fence.evidence = fence.quiet = 0
+            fence.evidence = fence.past = fence.quiet = 0
             fence.quiet_low, fence.quiet_high, fence.has_moved = inf, -inf, True
         elif fence.is_varied or share > _COMMON or not is_far_out:
             _widen(fence, fence.nearest)

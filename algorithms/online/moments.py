@@ -25,7 +25,7 @@ def pool_moments(first: Floats, second: Floats) -> Floats:
 def wild_among(moments: Floats) -> NDArray[np.bool_]:
     """Given one feature's moments with a column for each learner, the learners that hold wild values."""
     offsets = np.abs(moments[MEAN] - weighted_median(moments[MEAN], moments[COUNT]))
-    return are_outsized(offsets + _spread(moments), moments[COUNT]) & (moments[COUNT] > 0)
+    return np.asarray(are_outsized(offsets + _spread(moments), moments[COUNT]) & (moments[COUNT] > 0))
 
 
 def restandardized(weights: Floats, own: Floats, other: Floats) -> Floats:

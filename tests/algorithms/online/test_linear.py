@@ -71,6 +71,23 @@ def test_heavy_tails_and_mostly_zero_features_are_not_taken_for_wild(share):
     assert model._weights.moments[0, 0] >= 19_950
 
 
+def test_a_feature_that_creeps_and_now_and_then_jumps_keeps_its_scale():
+    days = np.arange(12_000) // 50 + 5000 * (np.arange(12_000) > 9000)
+    model = OnlineLinearClassifier()
+    model.learn_many(days[:, None], days % 2)
+    assert model._weights.moments[0, 0] == 12_000
+
+
+@pytest.mark.parametrize("wild", [0, 1e18])
+@pytest.mark.parametrize("row", [0, 3, 5000])
+def test_a_wild_value_among_rising_times_stays_out_of_their_mean(row, wild):
+    times = 1.7e9 + np.arange(6000)
+    times[row] = wild
+    model = OnlineLinearClassifier()
+    model.learn_many(times[:, None], np.arange(6000) % 2)
+    assert model._weights.moments[1, 0] == pytest.approx(1.7e9 + 3000, abs=100)
+
+
 @given(awkward_rows())
 def test_awkward_rows_give_valid_probabilities(X):
     probabilities = OnlineLinearClassifier().run(X, np.arange(len(X)) % 3).probabilities
