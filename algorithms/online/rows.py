@@ -27,12 +27,15 @@ class Numbers(NamedTuple):
 @njit(cache=True, nogil=True)
 def _scan(rows: Floats, sums: Floats) -> bool:
     """Add the rows to `sums`, and say whether every value is present and in range."""
-    for row in range(len(rows)):
-        for j in range(rows.shape[1]):
-            sums[j] += rows[row, j]
-    values, unusual = rows.reshape(rows.size), 0
-    for position in range(len(values)):
-        unusual += not abs(values[position]) <= LARGEST
+    unusual = 0
+    for start in range(0, len(rows), 16):  # a few rows at a time, so that both loops find them in the cache
+        part = rows[start : start + 16]
+        for row in range(len(part)):
+            for j in range(part.shape[1]):
+                sums[j] += part[row, j]
+        values = part.reshape(part.size)
+        for position in range(len(values)):
+            unusual += not abs(values[position]) <= LARGEST
     return unusual == 0
 
 
