@@ -255,7 +255,12 @@ class Role(Generic[T]):
             log.warning("%s. The checkpoint waits.", error)
             return
         started = time.monotonic()
-        await checkpoint(tasks, self.journal, wall_clock(), final=final)
+        try:
+            await checkpoint(tasks, self.journal, wall_clock(), final=final)
+        except BrokerError:
+            with suppress(BrokerError):  # if a topic has just been deleted, this says what to do
+                await asyncio.to_thread(self.job.look_at_topics, tasks)
+            raise
         if self._checkpointed != (offsets := self.slots.offsets):
             self._checkpointed = offsets
             self._reader.commit(offsets)
