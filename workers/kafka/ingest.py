@@ -17,10 +17,11 @@ from sketchwood.workers.engine.ingest import Arrival, IngestTask, JoinTask, Sour
 from sketchwood.workers.engine.store.journal import Journal, Output
 from sketchwood.workers.kafka.compaction import Compaction
 from sketchwood.workers.kafka.job import Job
-from sketchwood.workers.kafka.layout import CHANGELOG_SETTINGS, DEAD_LETTER_SETTINGS, JOIN_SETTINGS
+from sketchwood.workers.kafka.layout import CHANGELOG_SETTINGS, JOIN_SETTINGS
 from sketchwood.workers.kafka.reader import Fetched, Place
 from sketchwood.workers.kafka.recovery import recount_input
 from sketchwood.workers.kafka.registry import registry_of
+from sketchwood.workers.kafka.retention import ensure_dead_letter_topic
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.topics import Topic
 
@@ -57,7 +58,7 @@ class IngestJob(Job[IngestTask]):
         if not slots:
             return None
         self._merge = self.merge_topic()
-        self.topics.ensure(dead_letter_topic(self.pipeline.name), 1, DEAD_LETTER_SETTINGS)
+        ensure_dead_letter_topic(self.topics, dead_letter_topic(self.pipeline.name))
         self._changelog = self.topics.ensure(self.layout.changelog(self.role), slots, CHANGELOG_SETTINGS)
         for definition in map(self.pipeline.model, self.pipeline.models):
             self.topics.ensure(definition.drift_topic, 1)

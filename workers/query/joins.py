@@ -60,8 +60,9 @@ class Membership:
         example[combination] = np.arange(len(hashes))
         bits = [hashes == 0, *(inside[sketch] for sketch in sketches)]
         truths = (self._chooses.run([bit[key] for bit in bits]) for key in example)
-        passes: Mask = np.array([bounds_of(truth)[membership] is True for truth in truths], np.bool_)
-        return passes[combination]
+        return np.array([bounds_of(truth)[membership] is True for truth in truths], np.bool_).take(
+            combination
+        )
 
     def of_keys(self, keys: ThetaSketch, membership: int) -> ThetaSketch:
         if not len(keys.hashes) and keys.theta == ALL:

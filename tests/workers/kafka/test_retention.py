@@ -38,6 +38,12 @@ def test_a_worker_makes_a_dead_letter_topic_that_keeps_everything(cluster):
     assert retention(cluster, "dead-letters") == FOR_EVER
 
 
+def test_a_worker_lifts_the_brokers_retention_from_a_dead_letter_topic_that_exists(cluster):
+    cluster.topics.ensure(f"{cluster.name}.dead-letters", 1, {"cleanup.policy": "delete"})
+    with_one_letter(cluster)
+    assert retention(cluster, "dead-letters") == FOR_EVER
+
+
 def test_receipts_are_kept_on_a_topic_that_was_made_by_hand(cluster):
     cluster.define(PIPELINE)
     for name in ("dead-letters", "dead-letters-resent"):

@@ -226,6 +226,7 @@ def test_the_documented_acls_are_enough_for_each_role_and_command(secure, cluste
         run("sketchwood status", cluster.file, "--yes", command=["reset"])
     cluster.define(WITH_MODEL.replace('spent = "number"', 'spent = "text"'))
     assert "Sent 1 again" in run("sketchwood dead-letters --resend", cluster.file)
+    assert "1 sent again" in run("sketchwood dead-letters --drop-resent", cluster.file)
     cluster.define(WITH_MODEL)
     run("sketchwood reset", cluster.file, "--yes")
     assert not [topic for topic in secure.admin.list_topics().topics if topic.startswith(name)]

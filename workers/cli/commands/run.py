@@ -19,7 +19,9 @@ def run(
     files: FilesArgument,
     state: Annotated[Path, typer.Option(metavar="DIR", help="Keeps the result. A later run adds to it.")],
     reader: FileReader,
-    partitions: Annotated[int, typer.Option(min=1, max=1024, help="Split the rows as Kafka would.")] = 1,
+    partitions: Annotated[
+        int, typer.Option(min=1, max=1024, help="Split the rows into so many partitions.")
+    ] = 1,
     key: KeyOption = None,
     overlap: Annotated[
         Literal["count", "skip"] | None,
