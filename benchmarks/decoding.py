@@ -19,11 +19,11 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from benchmarks.reference.job import Job
-from sketchwood.schemas.files import read_file
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.schemas.records import Decoder, Encoder
-from sketchwood.schemas.records.formats.protobuf import Protobuf
-from sketchwood.schemas.records.registry import Registry
+from sketchwood.workers.input.files import read_file
+from sketchwood.workers.input.records import Decoder, Encoder
+from sketchwood.workers.input.records.formats.protobuf import Protobuf
+from sketchwood.workers.input.records.registry import Registry
 from tests.support.registry import mock_registry
 
 JOB = Job(events=40_000)

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.client import Client
-from sketchwood.workers.query import answer
+from sketchwood.workers.sql import answer
 from tests.support.broker import real_broker
 from tests.support.engine import batch_of, ingest
 from tests.support.workers import Cluster

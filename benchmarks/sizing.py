@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.reference.bench import cluster_for, unique_name
 from benchmarks.reference.job import Job
-from sketchwood.workers.engine.store.pacer import UNSAVED_LIMIT
 from sketchwood.workers.kafka.aggregate import AggregateJob
+from sketchwood.workers.state.pacer import UNSAVED_LIMIT
 from tests.support.broker import real_broker
 from tests.support.web import call
 

@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from sketchwood.algorithms import ThetaSketch
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.engine.cells import CellType
+from sketchwood.workers.rollups import CellType
 from tests.support.engine import batch_of
 from tests.support.workers import SKETCHWOOD
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from sketchwood.algorithms.errors import SketchwoodError
+from sketchwood.algorithms.core.errors import SketchwoodError
 
 __all__ = ["LostDataError", "SketchwoodError", "unknown"]
 

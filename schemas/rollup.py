@@ -9,6 +9,8 @@ from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.settings import NUMERIC, FieldUse, Settings
 
 Fields = tuple[str, ...]
+Group = tuple[str | int | float | bool | None, ...]  # the values of a rollup's `by` fields
+OTHER_GROUPS: Group = ()  # in a rollup with `by`: the cell of the groups past its `max_groups`
 
 
 class Share(int):

@@ -4,7 +4,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from sketchwood.algorithms.errors import FormatError, check_format
+from sketchwood.algorithms.core.errors import FormatError, check_format
 
 T = TypeVar("T")
 

@@ -18,25 +18,31 @@ def imports_in(folder):
                 yield from ((path, f"{node.module}.{alias.name}") for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    ("folder", "forbidden"),
-    [
-        ("algorithms", ["schemas", "workers"]),
-        ("schemas", ["workers"]),
-        (
-            "workers/engine",
-            ["workers.query", "workers.kafka", "workers.client", "workers.web", "workers.cli"],
-        ),
-        ("workers/query", ["workers.kafka", "workers.client", "workers.web", "workers.cli"]),
-        ("workers/kafka", ["workers.client", "workers.web", "workers.cli"]),
-        ("workers/client", ["workers.web", "workers.cli"]),
-        ("workers/web", ["workers.cli"]),
-    ],
-)
-def test_a_layer_imports_none_above_it(folder, forbidden):
-    found = list(imports_in(folder))
+# From the lowest. A layer imports only from itself and from those before it.
+LAYERS = [
+    "algorithms/core",
+    "algorithms/sketches",
+    "algorithms/trees",
+    "algorithms/online",
+    "schemas",
+    "workers/input",
+    "workers/state",
+    "workers/rollups",
+    "workers/models",
+    "workers/agents",
+    "workers/sql",
+    "workers/kafka",
+    "workers/client",
+    "workers/web",
+    "workers/cli",
+]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_none_above_it(layer):
+    found = list(imports_in(layer))
     assert found
-    above = tuple(f"sketchwood.{layer}." for layer in forbidden)
+    above = tuple(f"sketchwood.{other.replace('/', '.')}." for other in LAYERS[LAYERS.index(layer) + 1 :])
     assert [(path, name) for path, name in found if f"{name}.".startswith(above)] == []
 
 

@@ -5,12 +5,12 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from sketchwood.algorithms.checks import check_whole
+from sketchwood.algorithms.core.checks import check_whole
+from sketchwood.algorithms.core.storage import Storable
 from sketchwood.algorithms.online import kmeans_kernels as kernels
 from sketchwood.algorithms.online.kmeans_kernels import COST, OPENED, PRICE, SEEN, Clusters, Schedule
 from sketchwood.algorithms.online.rows import Floats, Integers, VectorReader
 from sketchwood.algorithms.online.screen import Screen
-from sketchwood.algorithms.storage import Storable
 
 MOST_CENTERS = 10_000
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from sketchwood.algorithms.online.chance import uniform
+from sketchwood.algorithms.core.randomness import uniform
 from sketchwood.algorithms.online.rows import Floats, Integers
 
 SEEN, OPENED, OPENED_IN_PHASE = range(3)  # positions in `Clusters.counts`

@@ -7,10 +7,12 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.checks import check_positive, check_whole
-from sketchwood.algorithms.classifier import Classifier
-from sketchwood.algorithms.features import Rows
-from sketchwood.algorithms.fences import LASTING, new_fences, restore_fences, stored_fences
+from sketchwood.algorithms.core.checks import check_positive, check_whole
+from sketchwood.algorithms.core.classifier import Classifier
+from sketchwood.algorithms.core.features import Rows
+from sketchwood.algorithms.core.fences import LASTING, new_fences, restore_fences, stored_fences
+from sketchwood.algorithms.core.storage import pack
+from sketchwood.algorithms.core.tables import Label, Name
 from sketchwood.algorithms.online import linear_kernels as kernels
 from sketchwood.algorithms.online.keys import hash_key
 from sketchwood.algorithms.online.linear_kernels import COUNT, GRADIENTS, SQUARES, WEIGHT, Rule, Weights
@@ -23,8 +25,6 @@ from sketchwood.algorithms.online.moments import (
 )
 from sketchwood.algorithms.online.rows import Floats, Integers
 from sketchwood.algorithms.privacy import FEWEST_ROWS
-from sketchwood.algorithms.storage import pack
-from sketchwood.algorithms.tables import Label, Name
 
 
 class OnlineLinearClassifier(Classifier):

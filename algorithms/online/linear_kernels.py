@@ -7,10 +7,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.checks import LARGEST
-from sketchwood.algorithms.features import Rows, hash_text
-from sketchwood.algorithms.fences import REACH, Fences, admit, is_review_due, is_wild, review
-from sketchwood.algorithms.kernels import helper, kernel
+from sketchwood.algorithms.core.checks import LARGEST
+from sketchwood.algorithms.core.features import Rows, hash_text
+from sketchwood.algorithms.core.fences import REACH, Fences, admit, is_review_due, is_wild, review
+from sketchwood.algorithms.core.kernels import helper, kernel
 from sketchwood.algorithms.online.rows import Floats, Integers
 
 COUNT, MEAN, SQUARES = range(3)  # rows of `Weights.moments`

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.fences import are_outsized, weighted_median
+from sketchwood.algorithms.core.fences import are_outsized, weighted_median
 from sketchwood.algorithms.online.linear_kernels import COUNT, MEAN, MOST_DEVIATIONS, SQUARES
 from sketchwood.algorithms.online.rows import Floats
 

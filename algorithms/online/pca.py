@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sketchwood.algorithms.checks import check_positive, check_whole
+from sketchwood.algorithms.core.checks import check_positive, check_whole
+from sketchwood.algorithms.core.storage import Storable
 from sketchwood.algorithms.online.frequent_directions import Sketch, shrink
 from sketchwood.algorithms.online.pca_kernels import mark_checks, project
 from sketchwood.algorithms.online.residual_norm import ResidualNorm
 from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, VectorReader
 from sketchwood.algorithms.online.screen import Screen
-from sketchwood.algorithms.storage import Storable
 
 # Whole numbers can bring the norm to exactly Δ, where rounding would decide. Just under it, they cannot.
 _JUST_UNDER = 1 - 2.0**-30 / math.pi

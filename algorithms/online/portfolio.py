@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.checks import check_positive, check_whole
+from sketchwood.algorithms.core.checks import check_positive, check_whole
+from sketchwood.algorithms.core.storage import Storable
 from sketchwood.algorithms.online import portfolio_kernels as kernels
 from sketchwood.algorithms.online import simplex
 from sketchwood.algorithms.online.portfolio_kernels import Hindsight, Pool
 from sketchwood.algorithms.online.rows import Floats, VectorReader
-from sketchwood.algorithms.storage import Storable
 
 MOST_ASSETS = 500
 LARGEST_RELATIVE = 1e30  # and a total loss leaves its inverse, so that logarithms stay finite

@@ -8,9 +8,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.checks import LARGEST
+from sketchwood.algorithms.core.checks import LARGEST
+from sketchwood.algorithms.core.tables import Name, read_table
 from sketchwood.algorithms.privacy import FEWEST_ROWS
-from sketchwood.algorithms.tables import Name, read_table
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

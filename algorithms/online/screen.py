@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.fences import (
+from sketchwood.algorithms.core.fences import (
     REACH,
     Fences,
     admit,
@@ -17,7 +17,7 @@ from sketchwood.algorithms.fences import (
     review,
     stored_fences,
 )
-from sketchwood.algorithms.kernels import inlined, kernel
+from sketchwood.algorithms.core.kernels import inlined, kernel
 from sketchwood.algorithms.online.rows import Floats, VectorReader
 
 EARLY_ROWS = 4096  # a learner starts again only within these, so that it never loses much

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from numba import njit
 
-from sketchwood.algorithms.online.chance import uniform
+from sketchwood.algorithms.core.randomness import uniform
 from sketchwood.algorithms.online.rows import Floats
 
 MOST_WEIGHTS = 5_000_000  # portfolios × assets

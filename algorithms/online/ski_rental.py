@@ -7,11 +7,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.checks import LARGEST, check_positive, check_whole
-from sketchwood.algorithms.online.chance import uniform
+from sketchwood.algorithms.core.checks import LARGEST, check_positive, check_whole
+from sketchwood.algorithms.core.randomness import uniform
+from sketchwood.algorithms.core.storage import Storable
 from sketchwood.algorithms.online.keys import NO_SLOT, Key, Keys, grown
 from sketchwood.algorithms.online.rows import Floats, Integers
-from sketchwood.algorithms.storage import Storable
 
 ACTIONS = ("rent", "buy", "own")
 RENT, BUY, OWN = range(3)

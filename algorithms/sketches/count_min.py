@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import (
+from sketchwood.algorithms.core.columns import (
     Floats,
     Hashes,
     Ints,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import datasketches
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import (
+from sketchwood.algorithms.core.columns import (
     Floats,
     Hashes,
     Ints,

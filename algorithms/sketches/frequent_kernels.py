@@ -7,9 +7,9 @@ A counter is stored as its item's length, the item, and its weight. A length or 
 import numpy as np
 from numpy import uint64
 
-from sketchwood.algorithms.kernels import kernel
-from sketchwood.algorithms.sketches.columns import Floats, Hashes, Ints
-from sketchwood.algorithms.sketches.hashing import Bytes, word_at
+from sketchwood.algorithms.core.columns import Floats, Hashes, Ints
+from sketchwood.algorithms.core.hashing import Bytes, word_at
+from sketchwood.algorithms.core.kernels import kernel
 
 _HEADER = 24  # bytes: the number of counters, the floor and the total, as doubles
 _LONG = 255

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from datasketches import HLL_4, hll_sketch, hll_union
 
-from sketchwood.algorithms.sketches.columns import Runs, kind_of, spans_of
+from sketchwood.algorithms.core.columns import Runs, kind_of, spans_of
 from sketchwood.algorithms.sketches.estimate import DEVIATIONS, Estimate, distinct_count
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, open_with
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy import uint64
 
-from sketchwood.algorithms.kernels import kernel, leading_zeros
-from sketchwood.algorithms.sketches.columns import Hashes, Ints, Mask
-from sketchwood.algorithms.sketches.hashing import Bytes, murmur
+from sketchwood.algorithms.core.columns import Hashes, Ints, Mask
+from sketchwood.algorithms.core.hashing import Bytes, murmur
+from sketchwood.algorithms.core.kernels import kernel, leading_zeros
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import Floats, Hashes, Mask
+from sketchwood.algorithms.core.columns import Floats, Hashes, Mask
 from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.algorithms.sketches.kll import rank_of
 from sketchwood.algorithms.sketches.theta import ALL, ThetaSketch

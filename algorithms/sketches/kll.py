@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from datasketches import kll_doubles_sketch
 
-from sketchwood.algorithms.sketches.columns import Floats, Runs, arrow_of, numbers_of
+from sketchwood.algorithms.core.columns import Floats, Runs, arrow_of, numbers_of
 from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, open_with
 

@@ -7,9 +7,9 @@ from llvmlite import ir
 from numba import types
 from numpy import uint64
 
-from sketchwood.algorithms.kernels import instruction, kernel, trailing_zeros
-from sketchwood.algorithms.sketches.columns import Ints
-from sketchwood.algorithms.sketches.hashing import Bytes
+from sketchwood.algorithms.core.columns import Ints
+from sketchwood.algorithms.core.hashing import Bytes
+from sketchwood.algorithms.core.kernels import instruction, kernel, trailing_zeros
 
 STRIDE = 64
 _NEWLINE = 10

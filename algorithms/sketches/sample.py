@@ -7,7 +7,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import Hashes, Ints, Runs
+from sketchwood.algorithms.core.columns import Hashes, Ints, Runs
 from sketchwood.algorithms.sketches.sketch import Sketch
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import Ints, Runs, arrow_of, integers_of, kind_of, present_in
+from sketchwood.algorithms.core.columns import Ints, Runs, arrow_of, integers_of, kind_of, present_in
 from sketchwood.algorithms.sketches.sketch import Sketch, mix, scramble
 
 _ROWS = 5

@@ -6,8 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sketchwood.algorithms.errors import FormatError
-from sketchwood.algorithms.sketches.columns import (
+from sketchwood.algorithms.core.columns import (
     Hashes,
     Ints,
     Kind,
@@ -17,7 +16,8 @@ from sketchwood.algorithms.sketches.columns import (
     kind_of,
     spans_of,
 )
-from sketchwood.algorithms.storage import Storable
+from sketchwood.algorithms.core.errors import FormatError
+from sketchwood.algorithms.core.storage import Storable
 
 _SLICE = 1 << 16  # rows whose working arrays stay in the processor's cache
 

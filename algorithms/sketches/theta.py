@@ -8,7 +8,7 @@ from typing import Any, Self
 import datasketches
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import Hashes, Mask, Runs, Spans
+from sketchwood.algorithms.core.columns import Hashes, Mask, Runs, Spans
 from sketchwood.algorithms.sketches.estimate import DEVIATIONS, Estimate, distinct_count
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, open_with
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import Floats, Hashes, Runs, arrow_of, numbers_of, spans_of
+from sketchwood.algorithms.core.columns import Floats, Hashes, Runs, arrow_of, numbers_of, spans_of
 from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.algorithms.sketches.key_sample import BUCKETS, KeySample, buckets_of
 from sketchwood.algorithms.sketches.sketch import Sketch, check_lengths

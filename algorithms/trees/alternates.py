@@ -2,7 +2,7 @@
 
 from math import log, sqrt
 
-from sketchwood.algorithms.kernels import helper, kernel, wide
+from sketchwood.algorithms.core.kernels import helper, kernel, wide
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, MISSING, NONE, Tree
 from sketchwood.algorithms.trees.choice import (
     best_two,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.fences import FENCE
+from sketchwood.algorithms.core.fences import FENCE
 from sketchwood.algorithms.trees.bundle import Bundle, array
 
 NONE = -1

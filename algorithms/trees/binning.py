@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.kernels import kernel
+from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.trees.arrays import MAX_BINS, MISSING, NUMERIC_BINS, OTHER, TABLE_SIZE
 from sketchwood.algorithms.trees.thresholds import rounded
 

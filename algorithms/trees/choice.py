@@ -4,7 +4,7 @@ from math import inf, log, sqrt
 
 from numba import njit
 
-from sketchwood.algorithms.kernels import helper, inlined, wide
+from sketchwood.algorithms.core.kernels import helper, inlined, wide
 from sketchwood.algorithms.trees.arrays import MAX_BINS, NONE, ROOT, SHARED_LINEAR, Tree
 from sketchwood.algorithms.trees.criteria import (
     Counts,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sketchwood.algorithms.kernels import helper, inlined, kernel, wide
+from sketchwood.algorithms.core.kernels import helper, inlined, kernel, wide
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, NONE, ROOT, Tree
 
 

@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.kernels import helper, inlined, kernel, wide
+from sketchwood.algorithms.core.kernels import helper, inlined, kernel, wide
 from sketchwood.algorithms.trees.arrays import MISSING, NONE
 
 Counts = NDArray[np.int32]  # (bin, class)

@@ -6,8 +6,8 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.classifier import UNLABELLED, Classifier
-from sketchwood.algorithms.features import Rows
+from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier
+from sketchwood.algorithms.core.features import Rows
 from sketchwood.algorithms.trees.profile import Densities
 from sketchwood.algorithms.trees.tree import FrozenTree
 

@@ -4,8 +4,8 @@ from math import inf
 
 import numpy as np
 
-from sketchwood.algorithms.fences import REACH
-from sketchwood.algorithms.kernels import helper, inlined, wide
+from sketchwood.algorithms.core.fences import REACH
+from sketchwood.algorithms.core.kernels import helper, inlined, wide
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, EXPERTS, MISSING, NONE, ROOT, Tree
 from sketchwood.algorithms.trees.choice import counts_of, feature_gain
 from sketchwood.algorithms.trees.counting import child_for, count, find_entries, select_rows

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.classifier import checked_label
-from sketchwood.algorithms.storage import Storable
-from sketchwood.algorithms.tables import Label, Name, Table, read_labels, read_table
+from sketchwood.algorithms.core.classifier import checked_label
+from sketchwood.algorithms.core.storage import Storable
+from sketchwood.algorithms.core.tables import Label, Name, Table, read_labels, read_table
 from sketchwood.algorithms.trees.criteria import multiway_gain
 from sketchwood.algorithms.trees.reading import rules_of
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.errors import FormatError
-from sketchwood.algorithms.fences import restore_fences, stored_fences
+from sketchwood.algorithms.core.errors import FormatError
+from sketchwood.algorithms.core.fences import restore_fences, stored_fences
 from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.trees import thresholds
 from sketchwood.algorithms.trees.arrays import BLOCK, NODE, NONE, OTHER, ROOT, STATE, Tree

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.kernels import inlined, wide
+from sketchwood.algorithms.core.kernels import inlined, wide
 from sketchwood.algorithms.trees.arrays import BAYES, EXPERTS, MAJORITY, NONE, ROOT, SHARED_LINEAR, Tree
 from sketchwood.algorithms.trees.linear import predict_linear, train_linear
 

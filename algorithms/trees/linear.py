@@ -8,9 +8,9 @@ from math import exp, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.checks import LARGEST
-from sketchwood.algorithms.fences import admit, is_review_due, review
-from sketchwood.algorithms.kernels import helper, inlined, wide
+from sketchwood.algorithms.core.checks import LARGEST
+from sketchwood.algorithms.core.fences import admit, is_review_due, review
+from sketchwood.algorithms.core.kernels import helper, inlined, wide
 from sketchwood.algorithms.trees.arrays import LEAF_LINEAR, MISSING, NONE, ROOT, SHARED_LINEAR, Tree
 
 _SCALE_MEMORY = 500  # values over which a numeric feature's mean and variance are taken

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.classifier import MAX_CLASSES
-from sketchwood.algorithms.fences import new_fences
+from sketchwood.algorithms.core.classifier import MAX_CLASSES
+from sketchwood.algorithms.core.fences import new_fences
 from sketchwood.algorithms.trees.arrays import (
     ABOVE,
     BLOCK,

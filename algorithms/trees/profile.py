@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.checks import LARGEST
-from sketchwood.algorithms.features import Features, Rows
-from sketchwood.algorithms.kernels import kernel
+from sketchwood.algorithms.core.checks import LARGEST
+from sketchwood.algorithms.core.features import Features, Rows
+from sketchwood.algorithms.core.kernels import kernel
+from sketchwood.algorithms.core.tables import Name
 from sketchwood.algorithms.privacy import FEWEST_ROWS
-from sketchwood.algorithms.tables import Name
 from sketchwood.algorithms.trees.arrays import MISSING, OTHER, Tree
 from sketchwood.algorithms.trees.binning import MAX_VALUES, NUMERIC_SAMPLE, Binning, sorted_columns
 from sketchwood.algorithms.trees.layout import window_of

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.features import Features
-from sketchwood.algorithms.tables import Label, Name
+from sketchwood.algorithms.core.features import Features
+from sketchwood.algorithms.core.tables import Label, Name
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, EXPERTS, MISSING, NONE, OTHER, ROOT, Tree
 from sketchwood.algorithms.trees.layout import subtree
 from sketchwood.algorithms.trees.thresholds import threshold_text

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.checks import check_whole
+from sketchwood.algorithms.core.checks import check_whole
 from sketchwood.algorithms.trees.arrays import RULES
 
 SplitRule = Literal["significance", "hoeffding"]

@@ -8,8 +8,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.features import Rows, hash_text
-from sketchwood.algorithms.kernels import helper, inlined, kernel, wide
+from sketchwood.algorithms.core.features import Rows, hash_text
+from sketchwood.algorithms.core.kernels import helper, inlined, kernel, wide
 from sketchwood.algorithms.trees.arrays import BLOCK, MISSING, NAME_SIZE, NONE, OTHER, ROOT, TABLE_SIZE, Tree
 from sketchwood.algorithms.trees.counting import (
     count,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.kernels import helper
+from sketchwood.algorithms.core.kernels import helper
 
 
 @helper

@@ -9,8 +9,8 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.classifier import UNLABELLED, Classifier
-from sketchwood.algorithms.features import Rows
+from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier
+from sketchwood.algorithms.core.features import Rows
 from sketchwood.algorithms.trees import layout
 from sketchwood.algorithms.trees.alternates import end_test, reconsider
 from sketchwood.algorithms.trees.arrays import NONE, NUMERIC_BINS, ROOT, Tree

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.classifier import UNLABELLED, Classifier
-from sketchwood.algorithms.features import Rows
+from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier
+from sketchwood.algorithms.core.features import Rows
 from sketchwood.algorithms.trees.vfdt import VFDT
 
 MAX_TREES = 100

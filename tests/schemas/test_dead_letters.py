@@ -1,5 +1,5 @@
 from sketchwood.schemas.dead_letters import Origin, from_dead_letter, to_dead_letter
-from sketchwood.schemas.records import Decoder
+from sketchwood.workers.input.records import Decoder
 from tests.support.records import record, stream_of
 
 STREAM = stream_of({"n": "integer"})

@@ -13,8 +13,8 @@ import numpy as np
 
 from sketchwood import algorithms
 from sketchwood.schemas.pipeline import parse_pipeline
+from sketchwood.workers.agents.local.journal import LocalJournal
 from sketchwood.workers.client import Client
-from sketchwood.workers.engine.local_journal import LocalJournal
 from tests.support.commands import invoke
 
 FOLDER = Path(__file__).parent

@@ -9,13 +9,13 @@ import msgspec
 import pytest
 
 from sketchwood import algorithms
-from sketchwood.algorithms.errors import FormatError
+from sketchwood.algorithms.core.errors import FormatError
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.joins import JOIN_FORMAT
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress
 from sketchwood.workers.client import Client
-from sketchwood.workers.engine.store import keys
-from sketchwood.workers.engine.store.disk import RocksDisk, open_database
+from sketchwood.workers.state import keys
+from sketchwood.workers.state.disk import RocksDisk, open_database
 from tests.stored.make import FOLDER, ROWS, answers, write_inputs
 from tests.support.commands import invoke
 
@@ -71,7 +71,9 @@ def test_every_class_opens_its_old_bytes_and_refuses_newer_ones():
 
 def test_a_checkpoint_of_a_newer_release_is_refused():
     with closing(RocksDisk(open_database(Path("state/run.rocksdb")))) as disk:
-        markers = [key for key in disk.keys(keys.FORMAT, b"\x02") if keys.cell_of(key) == keys.MARKER_CELL]
-        disk.apply([(key, as_newer(disk.get(key))) for key in markers])
+        manifests = [
+            key for key in disk.keys(keys.FORMAT, b"\x02") if keys.cell_of(key) == keys.MANIFEST_CELL
+        ]
+        disk.apply([(key, as_newer(disk.get(key))) for key in manifests])
     with pytest.raises(SketchwoodError, match="in format 101, and this release reads format 1"):
         Client("pipeline.toml", state="state").query("SELECT count(*) FROM rows")

@@ -6,10 +6,10 @@ import numpy as np
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress
-from sketchwood.workers.engine.aggregate.restore import restore_aggregate
-from sketchwood.workers.engine.global_view import GlobalView
-from sketchwood.workers.engine.ingest import Arrival, Source, restore_task
-from sketchwood.workers.engine.store.checkpoint import checkpoint
+from sketchwood.workers.agents.aggregate.restore import restore_aggregate
+from sketchwood.workers.agents.global_view import GlobalView
+from sketchwood.workers.agents.ingest import Arrival, Source, restore_task
+from sketchwood.workers.state.checkpoint import checkpoint
 from tests.support.simulation import NOW, MemoryDisk
 
 
@@ -36,7 +36,7 @@ class _Journal:
 
 def backfilling_view(pipeline, batches, partitions, share_read, drop_last_report=False):
     """`share_read(definition)` is how much of a partition it has read, in two checkpoints."""
-    ledgers = {}
+    stores = {}
     for definition in pipeline.definitions:
         journal, batch = _Journal(), batches[definition.stream.name]
         for partition in range(partitions):
@@ -54,5 +54,5 @@ def backfilling_view(pipeline, batches, partitions, share_read, drop_last_report
         for offset, record in enumerate(journal.sent):
             aggregator.receive(offset, record)
         asyncio.run(checkpoint([aggregator], journal, NOW))
-        ledgers[definition.id] = aggregator.ledger
-    return GlobalView(ledgers, NOW)
+        stores[definition.id] = aggregator.store
+    return GlobalView(stores, NOW)

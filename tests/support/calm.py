@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.engine.aggregate.restore import restore_aggregate
-from sketchwood.workers.engine.cells import CellType
-from sketchwood.workers.engine.global_view import GlobalView
-from sketchwood.workers.engine.ingest import Arrival, Source, restore_task
-from sketchwood.workers.engine.store.checkpoint import checkpoint
+from sketchwood.workers.agents.aggregate.restore import restore_aggregate
+from sketchwood.workers.agents.global_view import GlobalView
+from sketchwood.workers.agents.ingest import Arrival, Source, restore_task
+from sketchwood.workers.rollups import CellType
+from sketchwood.workers.state.checkpoint import checkpoint
 from tests.support.simulation import MemoryDisk
 
 STREAM = """
@@ -79,7 +79,7 @@ class CalmRun:
 
     @property
     def view(self):
-        return GlobalView({self.definition.id: self.aggregator.ledger}, self.now)
+        return GlobalView({self.definition.id: self.aggregator.store}, self.now)
 
     @property
     def coverage(self):

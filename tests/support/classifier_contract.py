@@ -9,8 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from sketchwood.algorithms.classifier import MAX_CLASSES
-from sketchwood.algorithms.errors import FormatError
+from sketchwood.algorithms.core.classifier import MAX_CLASSES
+from sketchwood.algorithms.core.errors import FormatError
 from tests.support.wild import plane, spoiled
 
 

@@ -6,9 +6,9 @@ from contextlib import closing
 import numpy as np
 
 from sketchwood.schemas.batch import Batch
+from sketchwood.workers.agents.clock import wall_clock
+from sketchwood.workers.agents.local.run import LocalRun
 from sketchwood.workers.client import Client
-from sketchwood.workers.engine.clock import wall_clock
-from sketchwood.workers.engine.local import LocalRun
 
 
 def batch_of(columns, times):

@@ -21,13 +21,13 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import load_pipeline
-from sketchwood.schemas.records import Decoder
-from sketchwood.workers.engine.aggregate.levels import spans_of
-from sketchwood.workers.engine.cells import CellType
-from sketchwood.workers.engine.models import kind_of
-from sketchwood.workers.engine.store import keys
-from sketchwood.workers.engine.store.ledger import Ledger
+from sketchwood.workers.input.records import Decoder
 from sketchwood.workers.kafka.layout import Layout
+from sketchwood.workers.models import kind_of
+from sketchwood.workers.rollups import CellType
+from sketchwood.workers.rollups.levels import spans_of
+from sketchwood.workers.state import keys
+from sketchwood.workers.state.store import StateStore
 from tests.support.broker import jar_broker
 from tests.support.recount import check_cell
 from tests.support.simulation import MemoryDisk
@@ -224,7 +224,7 @@ class FaultRun:
     def check_sketches(self):
         """Each cell of each level, as the aggregator's changelog has it."""
         (definition,) = load_pipeline(self.cluster.file).rollups_of("events")
-        ledger = Ledger(self.changelog("aggregate"), keys.ledger_key(definition.id, keys.GLOBAL))
+        store = StateStore(self.changelog("aggregate"), keys.store_key(definition.id, keys.GLOBAL))
         rows = [msgspec.json.decode(record.value()) for record in self.cluster.consume(self.topic)]
         kind, last = CellType(definition), max(row["ts"] for row in rows) * SECOND
         for level, span in enumerate(spans_of(definition.rollup.every)):
@@ -232,10 +232,10 @@ class FaultRun:
             for row in rows:
                 if (start := row["ts"] * SECOND // span * span) + span <= last or level == 0:
                     expected[keys.cell_key(keys.CELLS + level, start, (row["site"],))].append(row)
-            stored = dict(ledger.live_between(keys.CELLS + level))
+            stored = dict(store.live_between(keys.CELLS + level))
             assert stored.keys() == expected.keys()
             for cell, version in stored.items():
-                check_cell(kind, ledger.data(cell, version), expected[cell])
+                check_cell(kind, store.data(cell, version), expected[cell])
             if stored:
                 print(f"{len(stored):,} cells of {span // SECOND} s hold what a recount gives.", flush=True)
 
@@ -250,12 +250,12 @@ class FaultRun:
         changelog = self.changelog("ingest")
         records = self.cluster.consume(self.topic)
         for partition in range(PARTITIONS):
-            ledger = Ledger(changelog, keys.ledger_key(definition.id, partition))
+            store = StateStore(changelog, keys.store_key(definition.id, partition))
             own = [record for record in records if record.partition() == partition]
-            assert ledger.marker.offset == len(own)
+            assert store.manifest.offset == len(own)
             calm = kind_of(definition).start()
             calm.learn(Decoder(definition.stream).decode(own).batch)
-            assert ledger.read(keys.MODEL_CELL) == calm.to_bytes()
+            assert store.read(keys.MODEL_CELL) == calm.to_bytes()
 
 
 def run_faults(faults, seed, folder, pause_s):

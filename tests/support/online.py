@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import strategies as st
 
-from sketchwood.algorithms.errors import FormatError
+from sketchwood.algorithms.core.errors import FormatError
 from tests.support.wild import spoiled
 
 

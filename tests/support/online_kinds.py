@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.engine.models import kind_of
+from sketchwood.workers.models import kind_of
 from tests.support.engine import batch_of
 
 FIELD_TYPES = {"string": "text", "double": "number", "int64": "integer", "bool": "boolean"}

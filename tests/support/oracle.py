@@ -10,7 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.query import answer
+from sketchwood.workers.sql import answer
 from tests.support.backfill import backfilling_view
 from tests.support.engine import batch_of, ingest
 

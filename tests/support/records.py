@@ -4,8 +4,8 @@ import json
 
 from confluent_kafka import Message
 
-from sketchwood.schemas.records import Decoder
 from sketchwood.schemas.stream import Stream
+from sketchwood.workers.input.records import Decoder
 
 
 def stream_of(fields, **settings):

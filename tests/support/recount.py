@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
-from sketchwood.workers.engine.cells import CellType
-from sketchwood.workers.engine.cells.sample import Sample
-from sketchwood.workers.engine.view import OTHER_GROUPS
+from sketchwood.schemas.rollup import OTHER_GROUPS
+from sketchwood.workers.rollups import CellType
+from sketchwood.workers.rollups.summaries.sample import Sample
 
 
 class Recount:

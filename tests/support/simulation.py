@@ -14,14 +14,14 @@ import numpy as np
 
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.snapshots import Snapshot, encode_snapshots
-from sketchwood.workers.engine.aggregate.restore import restore_aggregate
-from sketchwood.workers.engine.global_view import GlobalView
-from sketchwood.workers.engine.ingest import Arrival, Source, restore_task
-from sketchwood.workers.engine.ingest.task import STATE_FORMAT
-from sketchwood.workers.engine.replica import Replica
-from sketchwood.workers.engine.store import keys
-from sketchwood.workers.engine.store.checkpoint import checkpoint
-from sketchwood.workers.engine.store.ledger import Ledger
+from sketchwood.workers.agents.aggregate.restore import restore_aggregate
+from sketchwood.workers.agents.global_view import GlobalView
+from sketchwood.workers.agents.ingest import Arrival, Source, restore_task
+from sketchwood.workers.agents.ingest.task import STATE_FORMAT
+from sketchwood.workers.state import keys
+from sketchwood.workers.state.checkpoint import checkpoint
+from sketchwood.workers.state.replica import Replica
+from sketchwood.workers.state.store import StateStore
 
 NOW = 1_800_000_000 * 10**6
 
@@ -167,7 +167,7 @@ class World:
         self.replica, self._replicated = Replica(self.pipeline.definitions, MemoryDisk()), 0
 
     def view(self):
-        return GlobalView(self.replica.ledgers, self.now)
+        return GlobalView(self.replica.stores, self.now)
 
     def suffer(self, steps, check):
         """`check(view)` is called whenever the replica has read."""
@@ -211,18 +211,18 @@ class World:
         """Every rollup's cells again, as the command sends them."""
         disk = MemoryDisk(self.changelogs[partition].live())
         for definition in self.pipeline.definitions:
-            ledger = Ledger(disk, keys.ledger_key(definition.id, partition))
-            if not (isinstance(definition, RollupDefinition) and (marker := ledger.marker)):
+            store = StateStore(disk, keys.store_key(definition.id, partition))
+            if not (isinstance(definition, RollupDefinition) and (manifest := store.manifest)):
                 continue
-            assert ledger.is_whole()
-            cells = (Snapshot(c, v.rows, ledger.data(c, v)) for c, v in ledger.live_between(keys.CELLS))
-            writer, state = self.random.randbytes(8), STATE_FORMAT.decode(marker.state)
+            assert store.is_whole()
+            cells = (Snapshot(c, v.rows, store.data(c, v)) for c, v in store.live_between(keys.CELLS))
+            writer, state = self.random.randbytes(8), STATE_FORMAT.decode(manifest.state)
             records = encode_snapshots(
-                cells, partition=partition, topic_id="", offset=marker.offset, writer=writer, opening=True
+                cells, partition=partition, topic_id="", offset=manifest.offset, writer=writer, opening=True
             )
             source = Source(partition, len(self.partitions))
             report = state.progress(
-                source, since=0, offset=marker.offset, horizon=marker.horizon, sent_at=self.now
+                source, since=0, offset=manifest.offset, horizon=manifest.horizon, sent_at=self.now
             )
             self.merge += [(definition.id, record) for record in (*records, report)]
 

@@ -11,18 +11,18 @@ from rich.table import Table
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.schemas.drafting.sample import SAMPLE_ROWS
-from sketchwood.schemas.file_options import FileOptions
-from sketchwood.schemas.files import InputFile, read_file, split_by_partition
 from sketchwood.schemas.pipeline import Pipeline
-from sketchwood.schemas.records import Decoder
-from sketchwood.schemas.records.rows import cause_of
-from sketchwood.schemas.records.values import may_be_rounded
 from sketchwood.schemas.stream import Stream
 from sketchwood.schemas.text import printable
+from sketchwood.workers.agents.state_size import state_size
 from sketchwood.workers.cli.compaction import compaction_note
 from sketchwood.workers.cli.sampling import newest_records
-from sketchwood.workers.engine.state_size import state_size
+from sketchwood.workers.input.drafting.sample import SAMPLE_ROWS
+from sketchwood.workers.input.file_options import FileOptions
+from sketchwood.workers.input.files import InputFile, read_file, split_by_partition
+from sketchwood.workers.input.records import Decoder
+from sketchwood.workers.input.records.rows import cause_of
+from sketchwood.workers.input.records.values import may_be_rounded
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.registry import registry_of
 

@@ -7,14 +7,14 @@ from itertools import groupby
 from pathlib import Path
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.files import InputFile, partitions_of
-from sketchwood.schemas.files.fingerprint import scan_file
 from sketchwood.schemas.stream import Stream
+from sketchwood.workers.agents.local.known_files.index import CONTENT_FORMAT, KnownFile
+from sketchwood.workers.agents.local.known_files.plan import Overlap, Planner, Reading
+from sketchwood.workers.agents.local.manifest import FileRead
+from sketchwood.workers.agents.local.run import LocalRun
 from sketchwood.workers.cli.file_reader import FileReader
-from sketchwood.workers.cli.known_files.index import CONTENT_FORMAT, KnownFile
-from sketchwood.workers.cli.known_files.plan import Overlap, Planner, Reading
-from sketchwood.workers.engine.local import LocalRun
-from sketchwood.workers.engine.local_manifest import FileRead
+from sketchwood.workers.input.files import InputFile, partitions_of
+from sketchwood.workers.input.files.fingerprint import scan_file
 
 _LARGE_BYTES = 1 << 20  # a smaller file is read in one chunk, so it fails before any of its rows is fed
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from sketchwood.schemas.errors import SketchwoodError, unknown
-from sketchwood.schemas.file_options import FileFormat, FileOptions
 from sketchwood.workers.cli.file_reader import REJECTS_FILE, FileReader
+from sketchwood.workers.input.file_options import FileFormat, FileOptions
 
 if TYPE_CHECKING:
-    from sketchwood.schemas.files import InputFile
     from sketchwood.schemas.pipeline import Pipeline
     from sketchwood.schemas.stream import Stream
+    from sketchwood.workers.input.files import InputFile
 
 FilesArgument = Annotated[
     list[str],
@@ -64,7 +64,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def input_files(pattern: str) -> list["InputFile"]:
-    from sketchwood.schemas.files import InputFile
+    from sketchwood.workers.input.files import InputFile
 
     if pattern == "-":
         return [InputFile(pattern)]

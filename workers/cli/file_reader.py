@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.file_options import FileOptions
+from sketchwood.workers.input.file_options import FileOptions
 
 if TYPE_CHECKING:
-    from sketchwood.schemas.files import FileChunk, InputFile, RejectedRow
     from sketchwood.schemas.stream import Stream
+    from sketchwood.workers.input.files import FileChunk, InputFile, RejectedRow
 
 REJECTS_FILE = "rejected.jsonl"
 _CAUSES_SHOWN = 5
@@ -32,7 +32,7 @@ class FileReader:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-        from sketchwood.schemas.files import read_file
+        from sketchwood.workers.input.files import read_file
 
         rejects = _Rejects(self.rejects or folder / REJECTS_FILE, file.name)
         warnings: list[str] = []
@@ -69,7 +69,7 @@ class _Rejects:
         self._examples: dict[str, RejectedRow] = {}
 
     def keep(self, rows: Sequence["RejectedRow"]) -> None:
-        from sketchwood.schemas.records.rows import cause_of
+        from sketchwood.workers.input.records.rows import cause_of
 
         if not rows:
             return

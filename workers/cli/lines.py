@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sketchwood.algorithms.sketches.columns import Spans, bytes_of
+from sketchwood.algorithms.core.columns import Spans, bytes_of
 from sketchwood.schemas.errors import SketchwoodError
 
 LONGEST_LINE = 16 << 20

@@ -71,8 +71,8 @@ def _backend(
     from sketchwood.workers.client.direct import Direct
 
     if state is not None:
-        from sketchwood.workers.engine.clock import wall_clock
-        from sketchwood.workers.engine.local_state import local_view
+        from sketchwood.workers.agents.clock import wall_clock
+        from sketchwood.workers.agents.local.folder import local_view
 
         return Direct(pipeline, lambda: local_view(pipeline, Path(state), wall_clock()))
     from sketchwood.workers.kafka.connection import Connection

@@ -6,9 +6,9 @@ from typing import Any
 
 from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.agents.global_view import GlobalView
+from sketchwood.workers.agents.model_report import describe_model
 from sketchwood.workers.client.backend import StoredModel
-from sketchwood.workers.engine.global_view import GlobalView
-from sketchwood.workers.engine.model_report import describe_model
 
 
 class Direct:
@@ -19,7 +19,7 @@ class Direct:
         self.open_view = open_view
 
     def query(self, sql: str) -> Answer:
-        from sketchwood.workers.query import answer  # sqlglot is slow to import
+        from sketchwood.workers.sql import answer  # sqlglot is slow to import
 
         with self.open_view() as view:
             return answer(self.pipeline, view, sql)

@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.records.raw import Raw, python_values
-from sketchwood.schemas.records.rows import Problems, RowReader
-from sketchwood.schemas.records.shape import Shape
 from sketchwood.schemas.stream import is_outside_value
 from sketchwood.workers.client.backend import Backend, StoredModel
-from sketchwood.workers.engine.models import kind_of
-from sketchwood.workers.engine.models.classifier import ClassifierKind
+from sketchwood.workers.input.records.raw import Raw, python_values
+from sketchwood.workers.input.records.rows import Problems, RowReader
+from sketchwood.workers.input.records.shape import Shape
+from sketchwood.workers.models import kind_of
+from sketchwood.workers.models.classifier import ClassifierKind
 
 Prediction = dict[str, Any]
 

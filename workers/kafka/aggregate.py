@@ -4,9 +4,8 @@ import logging
 from collections.abc import Sequence
 
 from sketchwood.schemas.snapshots import Progress
-from sketchwood.workers.engine.aggregate.restore import restore_aggregate
-from sketchwood.workers.engine.aggregate.task import AggregateTask
-from sketchwood.workers.engine.store.journal import Journal
+from sketchwood.workers.agents.aggregate.restore import restore_aggregate
+from sketchwood.workers.agents.aggregate.task import AggregateTask
 from sketchwood.workers.kafka.job import Job
 from sketchwood.workers.kafka.layout import (
     CHANGELOG_SETTINGS,
@@ -16,6 +15,7 @@ from sketchwood.workers.kafka.layout import (
 from sketchwood.workers.kafka.reader import Fetched, Place
 from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND, rebuild_aggregator
 from sketchwood.workers.kafka.topics import Topic
+from sketchwood.workers.state.journal import Journal
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class AggregateJob(Job[AggregateTask]):
         definitions = [d for d in self.pipeline.definitions if merge_partition(d.id) == slot]
         tasks = [restore_aggregate(definition, journal, slot, writer) for definition in definitions]
         for task in tasks:
-            if task.ledger.marker is None:
+            if task.store.manifest is None:
                 task.offset = bounds[0]
             elif task.state.merge_topic_id != self._merge.id:
                 self._begin_epoch(task, bounds[0], "was deleted and created again")

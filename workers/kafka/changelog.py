@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from sketchwood.workers.engine.store.disk import Change
 from sketchwood.workers.kafka.reader import Fetched, Place, Reader
+from sketchwood.workers.state.disk import Change
 
 RECORDS_AT_ONCE = 256  # each may be half a megabyte
 

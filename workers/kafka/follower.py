@@ -9,9 +9,7 @@ from tempfile import TemporaryDirectory
 
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
-from sketchwood.workers.engine.global_view import GlobalView
-from sketchwood.workers.engine.replica import Replica
-from sketchwood.workers.engine.store.disk import RocksDisk, open_database
+from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE, changes_in
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.input_watch import InputWatch
@@ -19,11 +17,13 @@ from sketchwood.workers.kafka.layout import Layout, merge_partition
 from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
 from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND, rebuild_aggregator
 from sketchwood.workers.kafka.topics import BrokerError, Topics
+from sketchwood.workers.state.disk import RocksDisk, open_database
+from sketchwood.workers.state.replica import Replica
 
-PATIENCE_S = 20  # for a marker that matches, and for a broker that has gone quiet
+PATIENCE_S = 20  # for a manifest that matches, and for a broker that has gone quiet
 _GATHER_S = 0.05
 _LOOK_EVERY_S = 3
-_SKIP_MARKERS_S = 5
+_SKIP_MANIFESTS_S = 5
 
 
 class Follower:
@@ -78,12 +78,12 @@ class Follower:
             self._verified_at = now
             return
         backlog = sum(self._reader.ends[fetched.place] - fetched.end for fetched in lot)
-        if self.ready and backlog > 4 * RECORDS_AT_ONCE and now - self._verified_at < _SKIP_MARKERS_S:
-            return  # checking markers that later ones have outdone would only put us further behind
+        if self.ready and backlog > 4 * RECORDS_AT_ONCE and now - self._verified_at < _SKIP_MANIFESTS_S:
+            return  # checking manifests that later ones have outdone would only put us further behind
         self._replica.publish()
         unverified = self._replica.unverified
         if self.ready or not unverified:
-            self._watch.update(self._replica.ledgers)
+            self._watch.update(self._replica.stores)
         if not unverified:
             self.ready, self._verified_at = self.ready or not self._watch.in_doubt, now
         elif now - self._verified_at > PATIENCE_S and not self._reader.behind:

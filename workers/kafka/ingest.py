@@ -8,13 +8,12 @@ from copy import copy
 from sketchwood.schemas.dead_letters import dead_letter_topic, to_dead_letter
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import Pipeline
-from sketchwood.schemas.records import Decoder
-from sketchwood.schemas.records.registry import RegistryUnavailableError
 from sketchwood.schemas.snapshots import Tally
 from sketchwood.schemas.stream import Stream
-from sketchwood.workers.engine.clock import wall_clock
-from sketchwood.workers.engine.ingest import Arrival, IngestTask, JoinTask, Source, restore_task
-from sketchwood.workers.engine.store.journal import Journal, Output
+from sketchwood.workers.agents.clock import wall_clock
+from sketchwood.workers.agents.ingest import Arrival, IngestTask, JoinTask, Source, restore_task
+from sketchwood.workers.input.records import Decoder
+from sketchwood.workers.input.records.registry import RegistryUnavailableError
 from sketchwood.workers.kafka.compaction import Compaction
 from sketchwood.workers.kafka.job import Job
 from sketchwood.workers.kafka.layout import CHANGELOG_SETTINGS, JOIN_SETTINGS
@@ -24,6 +23,7 @@ from sketchwood.workers.kafka.registry import registry_of
 from sketchwood.workers.kafka.retention import ensure_dead_letter_topic
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.topics import Topic
+from sketchwood.workers.state.journal import Journal, Output
 
 log = logging.getLogger(__name__)
 

@@ -19,14 +19,14 @@ from sketchwood.schemas.definitions import Definition, ModelDefinition, users_fo
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Progress
-from sketchwood.workers.engine.aggregate.state import AggregateState
-from sketchwood.workers.engine.clock import wall_clock
-from sketchwood.workers.engine.coverage import catching_up, reported_unread, side_offsets
-from sketchwood.workers.engine.global_view import GlobalView
-from sketchwood.workers.engine.store.ledger import Ledger
-from sketchwood.workers.engine.view import Coverage
+from sketchwood.workers.agents.aggregate.state import AggregateState
+from sketchwood.workers.agents.clock import wall_clock
+from sketchwood.workers.agents.coverage import catching_up, reported_unread, side_offsets
+from sketchwood.workers.agents.global_view import GlobalView
+from sketchwood.workers.agents.view import Coverage
 from sketchwood.workers.kafka.reader import Place, Reader
 from sketchwood.workers.kafka.topics import BrokerError, Topics
+from sketchwood.workers.state.store import StateStore
 
 NOBODY_REPORTS = "no worker is reporting on partitions"
 
@@ -75,30 +75,30 @@ class InputWatch:
         self._ends = deque([(-math.inf, reader.edges(self._places, latest=True))], _HISTORY)
         self._looked_at = self._found_at = time.monotonic()
         self._sightings: dict[bytes, dict[int, _Sighting]] = {d.id: {} for d in pipeline.definitions}
-        self._states: dict[bytes, tuple[Ledger | None, AggregateState]] = {}
-        self._ledgers: Mapping[bytes, Ledger] = {}
+        self._states: dict[bytes, tuple[StateStore | None, AggregateState]] = {}
+        self._stores: Mapping[bytes, StateStore] = {}
         self._verdicts: dict[bytes, Verdict] = {}
         self.in_doubt = False  # whether a report looks old, and its successor has not had time to come
 
-    def update(self, ledgers: Mapping[bytes, Ledger]) -> None:
+    def update(self, stores: Mapping[bytes, StateStore]) -> None:
         if time.monotonic() - self._looked_at > _LOOK_EVERY_S:
             with suppress(BrokerError):
                 self._look()
             self._looked_at = time.monotonic()
-        now, view, self.in_doubt = time.monotonic(), GlobalView(ledgers, wall_clock()), False
+        now, view, self.in_doubt = time.monotonic(), GlobalView(stores, wall_clock()), False
         for definition in self._pipeline.definitions:
-            ledger, known = ledgers.get(definition.id), self._states.get(definition.id)
-            if known is None or known[0] is not ledger:
-                self._states[definition.id] = ledger, view.state(definition)
+            store, known = stores.get(definition.id), self._states.get(definition.id)
+            if known is None or known[0] is not store:
+                self._states[definition.id] = store, view.state(definition)
                 self._sight(definition, now)
         self._verdicts = {d.id: self._judge(d, now) for d in self._pipeline.definitions}
-        self._ledgers = ledgers
+        self._stores = stores
 
     def view(self) -> GlobalView:
         """As of the last `update`. Any thread may call it."""
         streams = self._pipeline.streams.items()
         partitions = {name: topic.partitions for name, s in streams if (topic := self._inputs.get(s.topic))}
-        return WatchedView(self._ledgers, self._verdicts, partitions)
+        return WatchedView(self._stores, self._verdicts, partitions)
 
     def _find_topics(self) -> None:
         names = {user.stream.topic for d in self._pipeline.definitions for user in users_for(d)}
@@ -199,11 +199,11 @@ class WatchedView(GlobalView):
 
     def __init__(
         self,
-        ledgers: Mapping[bytes, Ledger],
+        stores: Mapping[bytes, StateStore],
         verdicts: Mapping[bytes, Verdict],
         partitions: Mapping[str, int],
     ) -> None:
-        super().__init__(ledgers, wall_clock(), partitions=partitions)
+        super().__init__(stores, wall_clock(), partitions=partitions)
         self._verdicts = verdicts
 
     def state(self, definition: Definition) -> AggregateState:

@@ -7,13 +7,13 @@ from typing import ClassVar, Generic, TypeVar
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
-from sketchwood.workers.engine.store.checkpoint import Task
-from sketchwood.workers.engine.store.journal import Journal
 from sketchwood.workers.kafka.layout import MERGE_PARTITIONS, MERGE_SETTINGS, Layout
 from sketchwood.workers.kafka.reader import Fetched, Place
 from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.topics import Topic, Topics
+from sketchwood.workers.state.checkpoint import Task
+from sketchwood.workers.state.journal import Journal
 
 T = TypeVar("T", bound=Task)
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 from confluent_kafka import Message
 
-from sketchwood.workers.engine.store.disk import Change, Disk
-from sketchwood.workers.engine.store.journal import BYTES_A_RECORD, UNFLUSHED_LIMIT, Output
 from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.faust.table import SlotStore
 from sketchwood.workers.kafka.layout import merge_partition
 from sketchwood.workers.kafka.sender import Sender
-from sketchwood.workers.kafka.table import SlotStore
+from sketchwood.workers.state.disk import Change, Disk
+from sketchwood.workers.state.journal import BYTES_A_RECORD, UNFLUSHED_LIMIT, Output
 
 
 class KafkaJournal:

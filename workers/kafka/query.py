@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
-from sketchwood.workers.engine.global_view import GlobalView
+from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.kafka.aggregate import AggregateJob
 from sketchwood.workers.kafka.follower import Follower
 from sketchwood.workers.kafka.settings import WorkerSettings

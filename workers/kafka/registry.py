@@ -1,6 +1,6 @@
 """The schema registry that goes with a connection."""
 
-from sketchwood.schemas.records.registry import Registry
+from sketchwood.workers.input.records.registry import Registry
 from sketchwood.workers.kafka.connection import Connection
 
 

@@ -9,18 +9,18 @@ from typing import Any, Generic, NamedTuple
 
 from faust import StreamT
 
-from sketchwood.schemas.records.registry import RegistryUnavailableError
-from sketchwood.workers.engine.clock import wall_clock
-from sketchwood.workers.engine.store.checkpoint import checkpoint
-from sketchwood.workers.engine.store.pacer import Pacer
+from sketchwood.workers.agents.clock import wall_clock
+from sketchwood.workers.input.records.registry import RegistryUnavailableError
 from sketchwood.workers.kafka.compaction import GapLookupError
-from sketchwood.workers.kafka.faust_app import build_app
+from sketchwood.workers.kafka.faust.app import build_app
 from sketchwood.workers.kafka.job import Job, T
 from sketchwood.workers.kafka.journal import KafkaJournal
 from sketchwood.workers.kafka.reader import Fetched, OutOfRangeError, Place, Reader
 from sketchwood.workers.kafka.slots import Slots
 from sketchwood.workers.kafka.status import PartitionStatus, Phase, RoleStatus
 from sketchwood.workers.kafka.topics import BrokerError, Topic
+from sketchwood.workers.state.checkpoint import checkpoint
+from sketchwood.workers.state.pacer import Pacer
 
 log = logging.getLogger(__name__)
 

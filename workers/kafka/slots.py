@@ -7,13 +7,13 @@ from contextlib import closing
 from typing import Generic
 
 from sketchwood.schemas.errors import LostDataError
-from sketchwood.workers.engine.store.journal import Journal
-from sketchwood.workers.engine.store.writer import BrokenCheckpointError
 from sketchwood.workers.kafka.changelog import changes_in, read_changelog
+from sketchwood.workers.kafka.faust.table import SlotStore
 from sketchwood.workers.kafka.job import Job, T
 from sketchwood.workers.kafka.reader import Place, Reader
-from sketchwood.workers.kafka.table import SlotStore
 from sketchwood.workers.kafka.topics import Topic
+from sketchwood.workers.state.journal import Journal
+from sketchwood.workers.state.writer import BrokenCheckpointError
 
 log = logging.getLogger(__name__)
 

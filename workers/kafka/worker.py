@@ -16,7 +16,6 @@ import pyarrow as pa
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
-from sketchwood.workers.engine.models import kind_of
 from sketchwood.workers.kafka.aggregate import AggregateJob
 from sketchwood.workers.kafka.ingest import IngestJob
 from sketchwood.workers.kafka.job import Job
@@ -25,6 +24,7 @@ from sketchwood.workers.kafka.role import Role
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.status import RoleStatus, WorkerStatus
 from sketchwood.workers.kafka.topics import BrokerError
+from sketchwood.workers.models import kind_of
 
 log = logging.getLogger(__name__)
 

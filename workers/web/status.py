@@ -13,7 +13,7 @@ from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Progress
-from sketchwood.workers.engine.global_view import GlobalView
+from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.kafka.query import NotReadyError
 from sketchwood.workers.kafka.worker import Worker
 from sketchwood.workers.web.routing import WORKER, reply

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sketchwood.algorithms import OnlineKMeans
-from sketchwood.algorithms.online.chance import uniform
+from sketchwood.algorithms.core.randomness import uniform
 from tests.support.online import RowLearnerContract, awkward_rows, blobs, filled, kmeans_cost
 
 

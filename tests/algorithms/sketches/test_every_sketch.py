@@ -12,7 +12,7 @@ import pytest
 
 from sketchwood import algorithms
 from sketchwood.algorithms import sketches
-from sketchwood.algorithms.errors import FormatError
+from sketchwood.algorithms.core.errors import FormatError
 
 READINGS = {
     "ThetaSketch": lambda sketch: sketch.estimate(),

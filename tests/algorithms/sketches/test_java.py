@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sketchwood.algorithms import FrequentItemsSketch, HllSketch, KllSketch, ThetaSketch, TupleSketch
-from sketchwood.algorithms.errors import FormatError
+from sketchwood.algorithms.core.errors import FormatError
 from tests.support.data import shared_file
 from tests.support.maven import NoJavaError, class_path
 

@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks import streams
 from sketchwood.algorithms import CVFDT, VFDT
-from sketchwood.algorithms.errors import FormatError
-from sketchwood.algorithms.storage import pack, unpack
+from sketchwood.algorithms.core.errors import FormatError
+from sketchwood.algorithms.core.storage import pack, unpack
 from tests.support.data import shared_file
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.files import input_file
+from sketchwood.workers.agents.local import run as local
 from sketchwood.workers.client import Client
-from sketchwood.workers.engine import local
+from sketchwood.workers.input.files import input_file
 from tests.support.commands import invoke
 from tests.support.workers import sketchwood
 

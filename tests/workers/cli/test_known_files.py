@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.client import Client
-from sketchwood.workers.engine.store.disk import RocksDisk, open_database
+from sketchwood.workers.state.disk import RocksDisk, open_database
 from tests.support.commands import invoke
 
 PIPELINE = """

@@ -9,13 +9,13 @@ from confluent_kafka import OFFSET_END, Producer, TopicPartition
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import load_pipeline
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Chunk, Progress
-from sketchwood.workers.engine.aggregate.state import AggregateState
-from sketchwood.workers.engine.store import keys
+from sketchwood.workers.agents.aggregate.state import AggregateState
 from sketchwood.workers.kafka.admin.pipeline_status import pipeline_status
 from sketchwood.workers.kafka.admin.resend import Resend
 from sketchwood.workers.kafka.admin.reset import Reset
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import MERGE_PARTITIONS, Layout, own_topics
+from sketchwood.workers.state import keys
 from tests.support.workers import sketchwood
 
 VISITS = """
@@ -159,7 +159,7 @@ def test_resend_restores_what_the_merge_topic_dropped_while_ingest_goes_on(clust
     assert status_of(cluster).problems == []
 
 
-def test_resend_keeps_large_cells_whole_and_does_not_vouch_for_a_damaged_ledger(cluster):
+def test_resend_keeps_large_cells_whole_and_does_not_vouch_for_a_damaged_store(cluster):
     many = [f"f{number}" for number in range(12)]
     fields = ", ".join(f'{field} = "integer"' for field in many)
     cluster.define(
@@ -172,7 +172,7 @@ def test_resend_keeps_large_cells_whole_and_does_not_vouch_for_a_damaged_ledger(
     assert worker.stop() == 0
     producer = Producer({"bootstrap.servers": cluster.broker})
     for record in cluster.consume(layout.changelog("ingest")):
-        if record.partition() == 0 and keys.cell_of(record.key()) != keys.MARKER_CELL:
+        if record.partition() == 0 and keys.cell_of(record.key()) != keys.MANIFEST_CELL:
             producer.produce(record.topic(), None, record.key(), 0)
     assert producer.flush(60) == 0
     drop_records(cluster, layout.merge, MERGE_PARTITIONS)

@@ -8,9 +8,9 @@ from urllib.request import urlopen
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from sketchwood.workers.engine.store.disk import RocksDisk, open_database
+from sketchwood.workers.kafka.faust.table import SlotStore
 from sketchwood.workers.kafka.layout import Layout
-from sketchwood.workers.kafka.table import SlotStore
+from sketchwood.workers.state.disk import RocksDisk, open_database
 
 PIPELINE = """
 name = "{name}"
@@ -96,7 +96,7 @@ def test_a_recreated_topic_is_noticed_even_if_it_has_grown_past_the_checkpoint(c
 
 def test_a_restore_ends_when_the_changelog_has_no_record_at_its_last_offset(cluster):
     _, topic = count_and_stop(cluster, visits(0, 10))
-    producer = transactional_producer(cluster)  # its marker takes an offset, as a compacted record did
+    producer = transactional_producer(cluster)  # its manifest takes an offset, as a compacted record did
     producer.begin_transaction()
     producer.produce(Layout(cluster.name).changelog("ingest"), None, b"gone", partition=0)
     producer.commit_transaction()

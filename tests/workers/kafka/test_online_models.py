@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from sketchwood.schemas.pipeline import load_pipeline
-from sketchwood.workers.engine.models import kind_of
+from sketchwood.workers.models import kind_of
 from tests.support.engine import batch_of
 from tests.support.online_kinds import SETTINGS, mixed_rows
 

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.engine.store import keys
+from sketchwood.workers.state import keys
 from tests.support.broker import jar_broker
 from tests.support.workers import Cluster, sketchwood
 
@@ -45,7 +45,7 @@ def delete(cluster, topic):
 def damage(cluster, topic):
     producer = Producer({"bootstrap.servers": cluster.broker})
     for record in cluster.consume(topic):
-        if keys.cell_of(record.key()) != keys.MARKER_CELL:
+        if keys.cell_of(record.key()) != keys.MANIFEST_CELL:
             producer.produce(topic, None, record.key(), record.partition())
     assert producer.flush(60) == 0
 

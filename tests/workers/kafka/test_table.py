@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from faust.types import TP
 
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.faust_app import build_app
+from sketchwood.workers.kafka.faust.app import build_app
 from sketchwood.workers.kafka.journal import KafkaJournal
 from sketchwood.workers.kafka.settings import WorkerSettings
 

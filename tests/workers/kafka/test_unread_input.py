@@ -11,8 +11,8 @@ from confluent_kafka import Producer
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import load_pipeline
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshots, Tally
-from sketchwood.workers.engine.aggregate.state import AggregateState
-from sketchwood.workers.engine.coverage import input_coverage
+from sketchwood.workers.agents.aggregate.state import AggregateState
+from sketchwood.workers.agents.coverage import input_coverage
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.follower import changelog_view
 from sketchwood.workers.kafka.layout import merge_partition

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 from confluent_kafka import Message
 
-from sketchwood.schemas.records import Decoder
+from sketchwood.workers.input.records import Decoder
 from sketchwood.workers.web.predict import MOST_ROWS, MOST_ROWS_WITH_REASONS
 from tests.support.web import MARKUP, FolderWorker, call, served, shop, visits
 

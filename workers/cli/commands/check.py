@@ -23,8 +23,8 @@ def check(
     """Check a pipeline file, try it on a sample of files or topics, and estimate its state."""
     from sketchwood.schemas.pipeline import load_pipeline
     from sketchwood.workers.cli.checking import Trial, show_report
-    from sketchwood.workers.engine.models import kind_of
     from sketchwood.workers.kafka.connection import Connection
+    from sketchwood.workers.models import kind_of
 
     pipeline = load_pipeline(pipeline_path)
     for name in pipeline.models:

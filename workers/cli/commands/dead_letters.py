@@ -43,7 +43,7 @@ def dead_letters(
 ) -> None:
     """List the records that could not be read, by reason, send them again after a fix, or drop them."""
     from sketchwood.schemas.pipeline import load_pipeline
-    from sketchwood.schemas.records.rows import cause_of
+    from sketchwood.workers.input.records.rows import cause_of
     from sketchwood.workers.kafka.admin.dead_letters import DeadLetters
     from sketchwood.workers.kafka.admin.letter_sender import LetterSender
     from sketchwood.workers.kafka.connection import Connection
@@ -86,7 +86,7 @@ def dead_letters(
 
 
 def _drop(letters: "DeadLetters", reasons: list[str], as_json: bool) -> None:
-    from sketchwood.schemas.records.rows import cause_of
+    from sketchwood.workers.input.records.rows import cause_of
 
     kept, dropped, unmatched = [], 0, set(reasons)
     for letter in chain.from_iterable(letters.waiting()):

@@ -41,8 +41,8 @@ def init(
     """Print a pipeline file drafted from a sample of a file or topic."""
     from dataclasses import replace
 
-    from sketchwood.schemas.drafting.draft import Wishes, draft_pipeline
-    from sketchwood.schemas.drafting.sample import sample_of_file, sample_of_topic
+    from sketchwood.workers.input.drafting.draft import Wishes, draft_pipeline
+    from sketchwood.workers.input.drafting.sample import sample_of_file, sample_of_topic
 
     if file is not None and topic is None:
         first = input_files(file)[0]

@@ -32,9 +32,9 @@ def run(
 ) -> None:
     """Count files with the workers' engine, without Kafka."""
     from sketchwood.schemas.pipeline import load_pipeline
+    from sketchwood.workers.agents.clock import wall_clock
+    from sketchwood.workers.agents.local.run import LocalRun
     from sketchwood.workers.cli.counting import FileCounter
-    from sketchwood.workers.engine.clock import wall_clock
-    from sketchwood.workers.engine.local import LocalRun
 
     loaded = load_pipeline(pipeline)
     inputs = stream_files(loaded, files, key)

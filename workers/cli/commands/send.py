@@ -29,9 +29,9 @@ def send(
     ] = "lz4",
 ) -> None:
     """Produce files to the streams' topics, creating those that are absent."""
-    from sketchwood.schemas.files import partitions_of
     from sketchwood.schemas.pipeline import load_pipeline
-    from sketchwood.schemas.records import Encoder
+    from sketchwood.workers.input.files import partitions_of
+    from sketchwood.workers.input.records import Encoder
     from sketchwood.workers.kafka.connection import Connection
     from sketchwood.workers.kafka.file_sender import FileSender
     from sketchwood.workers.kafka.registry import registry_of

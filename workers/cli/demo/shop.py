@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sketchwood.workers.engine.clock import wall_clock
+from sketchwood.workers.agents.clock import wall_clock
 
 PIPELINE = """\
 name = "{name}"

@@ -18,7 +18,7 @@ from sketchwood.schemas.dead_letters import (
     receipts_topic,
 )
 from sketchwood.schemas.pipeline import Pipeline
-from sketchwood.schemas.records import Decoder
+from sketchwood.workers.input.records import Decoder
 from sketchwood.workers.kafka.admin.dead_letters import DeadLetters
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import LARGEST_RECORD, RECEIPT_SETTINGS

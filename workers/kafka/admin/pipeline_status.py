@@ -10,7 +10,7 @@ from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
-from sketchwood.workers.engine.global_view import GlobalView
+from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.kafka.admin.groups import Groups
 from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.connection import Connection

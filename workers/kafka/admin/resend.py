@@ -13,11 +13,7 @@ from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Snapshot, encode_snapshots
-from sketchwood.workers.engine.ingest.task import STATE_FORMAT, Source
-from sketchwood.workers.engine.models import kind_of
-from sketchwood.workers.engine.store import keys
-from sketchwood.workers.engine.store.disk import RocksDisk, open_database
-from sketchwood.workers.engine.store.ledger import Ledger
+from sketchwood.workers.agents.ingest.task import STATE_FORMAT, Source
 from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.changelog import changes_in, read_changelog
 from sketchwood.workers.kafka.connection import Connection
@@ -26,6 +22,10 @@ from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
 from sketchwood.workers.kafka.recovery import recount_input
 from sketchwood.workers.kafka.sender import Sender
 from sketchwood.workers.kafka.topics import Topic, Topics
+from sketchwood.workers.models import kind_of
+from sketchwood.workers.state import keys
+from sketchwood.workers.state.disk import RocksDisk, open_database
+from sketchwood.workers.state.store import StateStore
 
 # A running worker's progress record makes the aggregator drop the chunks of lower offsets that still wait
 # for their fellows. Ours are older and may be interleaved with it, so they claim the highest.
@@ -66,17 +66,17 @@ class Resend:
             )
 
     def _resend(self, copy: "_SlotCopy", reader: Reader) -> list[str]:
-        """Returns the names of the ledgers that do not match their markers."""
+        """Returns the names of the stores that do not match their manifests."""
         merge_before = watermarks(self._topics, self._merge)
         for _ in range(_PASSES):
             copy.catch_up(reader)
-            ledgers = {(d, p): Ledger(copy.disk, keys.ledger_key(d.id, p)) for d, p in copy.marked_at}
-            if not (broken := [owner for owner, ledger in ledgers.items() if not ledger.is_whole()]):
+            stores = {(d, p): StateStore(copy.disk, keys.store_key(d.id, p)) for d, p in copy.marked_at}
+            if not (broken := [owner for owner, store in stores.items() if not store.is_whole()]):
                 break
         reports = [
-            (owner[0], self._send_cells(*owner, ledger, copy.marked_at[owner]))
-            for owner, ledger in ledgers.items()
-            if ledger.marker and owner not in broken
+            (owner[0], self._send_cells(*owner, store, copy.marked_at[owner]))
+            for owner, store in stores.items()
+            if store.manifest and owner not in broken
         ]
         asyncio.run(self._sender.flush())
         # What workers have sent since we looked is not in our copy, so the topic must still have it.
@@ -88,15 +88,15 @@ class Resend:
         asyncio.run(self._sender.flush())
         return [f"{definition}, partition {partition}" for definition, partition in broken]
 
-    def _send_cells(self, definition: Definition, partition: int, ledger: Ledger, marked_at: int) -> bytes:
+    def _send_cells(self, definition: Definition, partition: int, store: StateStore, marked_at: int) -> bytes:
         """Returns the report that may follow once Kafka has them."""
-        assert ledger.marker is not None
-        state = STATE_FORMAT.decode(ledger.marker.state)
+        assert store.manifest is not None
+        state = STATE_FORMAT.decode(store.manifest.state)
         for record in encode_snapshots(
-            self._snapshots(definition, ledger),
+            self._snapshots(definition, store),
             partition=partition,
             topic_id=state.topic_id,
-            offset=ledger.marker.offset,
+            offset=store.manifest.offset,
             chunk_offset=_CHUNK_OFFSET,
             writer=os.urandom(8),
             opening=True,
@@ -105,15 +105,15 @@ class Resend:
         return state.progress(
             Source(partition, partitions=partition + 1),  # at least: the aggregator keeps the highest
             since=0,
-            offset=ledger.marker.offset,
-            horizon=None if isinstance(definition, ModelDefinition) else ledger.marker.horizon,
+            offset=store.manifest.offset,
+            horizon=None if isinstance(definition, ModelDefinition) else store.manifest.horizon,
             sent_at=marked_at,  # not now: answers are as old as the checkpoint
         )
 
-    def _snapshots(self, definition: Definition, ledger: Ledger) -> Iterator[Snapshot]:
+    def _snapshots(self, definition: Definition, store: StateStore) -> Iterator[Snapshot]:
         space = keys.MODEL if isinstance(definition, ModelDefinition) else keys.CELLS
-        for cell, version in ledger.live_between(space):
-            data = ledger.data(cell, version)
+        for cell, version in store.live_between(space):
+            data = store.data(cell, version)
             if isinstance(definition, ModelDefinition):
                 data = kind_of(definition).restore(data).snapshot()
             self.cells[str(definition)] += 1
@@ -145,7 +145,7 @@ class _SlotCopy:
             for fetched in read_changelog(reader, self._place, max(self._offset, first), end):
                 self.disk.apply(changes_in(fetched))
                 for record in fetched.records:
-                    self._note_marker(record.key() or b"", record.value(), record.timestamp()[1])
+                    self._note_manifest(record.key() or b"", record.value(), record.timestamp()[1])
                 self._offset = fetched.end
         except OutOfRangeError:
             raise LostDataError(
@@ -153,7 +153,7 @@ class _SlotCopy:
             ) from None
         reader.assign({})
 
-    def _note_marker(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:
+    def _note_manifest(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:
         owner, partition = keys.owner_of(key)
-        if value and keys.cell_of(key) == keys.MARKER_CELL and (known := self._definitions.get(owner)):
+        if value and keys.cell_of(key) == keys.MANIFEST_CELL and (known := self._definitions.get(owner)):
             self.marked_at[known, partition] = timestamp_ms * SECOND // 1000

@@ -1,0 +1,1 @@
+"""What sketches and learners share: kernels, hashing, randomness, columns and stored bytes."""

@@ -1,0 +1,215 @@
+"""What every classifier offers, built on one batch step."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from threading import RLock
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.core.features import Features, NewFeature, Rows
+from sketchwood.algorithms.core.storage import Storable
+from sketchwood.algorithms.core.tables import Label, Table, read_labels, read_table
+
+MAX_CLASSES = 256
+MAX_LABEL_LENGTH = 256
+UNLABELLED = -1
+
+_ROWS_A_STEP = 16_384
+_ONE_LABEL = {code: np.array([code], np.int32) for code in range(UNLABELLED, MAX_CLASSES)}
+
+
+class Outcome(NamedTuple):
+    probabilities: NDArray[np.float64]  # (rows, classes). All zero for a row that came before any class
+    labels: NDArray[np.int32]  # indexes into `classes`. UNLABELLED where the row was not learned
+
+
+class Classifier(Storable):
+    """A subclass gives `_step` and `_grow`, and adds its own state to `_state` and `_from_state`.
+
+    Input is checked in full before anything changes. Batches are cut wherever a feature or class first
+    appears, so a subclass sees the same calls to `_grow` between the same rows however they are batched.
+    None, NaN and "" are missing values. A row with a missing label is predicted and not learned.
+    Many threads may predict at once, but not while one learns.
+    """
+
+    def __init__(self) -> None:
+        self.features = Features([], [])
+        self.classes: list[Label] = []
+        self._codes: dict[Label, int] = {}
+        self._lock = RLock()  # threads may predict at once, and that uses scratch arrays
+
+    @abstractmethod
+    def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64]) -> None:
+        """Fill in each row's probabilities, then learn the row unless it is UNLABELLED.
+
+        There is at least one class. An UNLABELLED row must change nothing.
+        """
+
+    @abstractmethod
+    def _grow(self) -> None:
+        """Make room for what was just appended to `features.numeric`, `features.text` or `classes`."""
+
+    def learn_one(self, x: Mapping[Any, Any], y: Label | None) -> None:
+        rows, new_features = self.features.read_dict(x)
+        code = self._codes.get(y)  # type: ignore[arg-type]
+        if code is None or new_features:
+            label = checked_label(y)
+            if label is None:
+                return
+            if code is None and (problem := _past_limit(label, len(self.classes))):
+                raise ValueError(problem)
+            self._extend(new_features, label)
+            rows, code = self.features.read_dict(x)[0], self._codes[label]
+        self._step(rows, _ONE_LABEL[code], np.empty((1, len(self.classes))))
+
+    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
+        """Each class's probability. Empty until a row has been learned."""
+        return dict(zip(self.classes, self._score_one(x), strict=True))
+
+    def predict_one(self, x: Mapping[Any, Any]) -> Label | None:
+        scores = self._score_one(x)
+        return self.classes[scores.index(max(scores))] if scores else None
+
+    def learn_many(self, X: Any, y: Any) -> None:
+        for _ in self._steps(self._read(X), y):
+            pass
+
+    def predict_proba_many(self, X: Any) -> NDArray[np.float64]:
+        """A row for each of X's, and a column for each of `classes`."""
+        return self.run(X).probabilities
+
+    def predict_many(self, X: Any) -> NDArray[Any]:
+        return self.test_then_train(X, None)
+
+    def test_then_train(self, X: Any, y: Any) -> NDArray[Any]:
+        """Each row's prediction from before it was learned: None for a model's very first row."""
+        table = self._read(X)
+        codes = np.full(len(table), UNLABELLED)
+        for start, (probabilities, labels) in self._steps(table, y):
+            codes[start : start + len(labels)] = likeliest(probabilities)
+        is_uniform = len({type(label) for label in self.classes}) == 1 and UNLABELLED not in codes
+        return np.take(
+            np.array(self.classes) if is_uniform else np.array([*self.classes, None], object), codes
+        )
+
+    def run(self, X: Any, y: Any = None, *, strict: bool = True) -> Outcome:
+        """`test_then_train` with probabilities.
+
+        Unless `strict`, an infinite value counts as missing, and so does a label past a limit.
+        """
+        table = self._read(X, strict)
+        steps = list(self._steps(table, y, strict))
+        outcome = Outcome(np.zeros((len(table), len(self.classes))), np.empty(len(table), np.int32))
+        for start, (probabilities, labels) in steps:
+            outcome.probabilities[start : start + len(labels), : probabilities.shape[1]] = probabilities
+            outcome.labels[start : start + len(labels)] = labels
+        return outcome
+
+    def _score_one(self, x: Mapping[Any, Any]) -> list[float]:
+        probabilities = np.empty((1, len(self.classes)))
+        with self._lock:
+            rows, _ = self.features.read_dict(x)
+            if self.classes:
+                self._step(rows, _ONE_LABEL[UNLABELLED], probabilities)
+        scores: list[float] = probabilities.tolist()[0]
+        return scores
+
+    def _run_step(self, rows: Rows, labels: NDArray[np.int32]) -> NDArray[np.float64]:
+        probabilities = np.empty((len(labels), len(self.classes)))
+        if self.classes:
+            with self._lock:
+                self._step(rows, labels, probabilities)
+        return probabilities
+
+    def _read(self, X: Any, strict: bool = True) -> Table:
+        table = read_table(X)
+        self.features.check_table(table)
+        if (infinite := np.isinf(table.numbers)).any():
+            if strict:
+                row, column = np.argwhere(infinite)[0]
+                raise ValueError(f"feature {table.numeric[column]!r} is infinite in row {row}")
+            return replace(table, numbers=np.where(infinite, np.nan, table.numbers))
+        return table
+
+    def _steps(self, table: Table, y: Any, strict: bool = True) -> Iterator[tuple[int, Outcome]]:
+        labels, new_classes = self._code_labels(y, len(table), strict)
+        new_features = self.features.new_in_table(table, labels != UNLABELLED)
+        changes = {*new_classes, *(feature.row for feature in new_features)}
+        cuts = {*range(0, len(table), _ROWS_A_STEP), len(table), *changes, *(row + 1 for row in changes)}
+        for start, end in pairwise(sorted(cuts)):
+            rows, codes = self.features.rows_of_table(table, start, end), labels[start:end]
+            if start in changes:  # the row's own prediction must not know what the row brings
+                probabilities = self._run_step(rows, _ONE_LABEL[UNLABELLED])
+                self._extend([new for new in new_features if new.row == start], new_classes.get(start))
+                self._run_step(self.features.rows_of_table(table, start, end), codes)
+            else:
+                probabilities = self._run_step(rows, codes)
+            yield start, Outcome(probabilities, codes)
+
+    def _code_labels(self, y: Any, size: int, strict: bool) -> tuple[NDArray[np.int32], dict[int, Label]]:
+        """The codes that the labels will have, and the new classes by their first row."""
+        if y is None:
+            return np.full(size, UNLABELLED, np.int32), {}
+        distinct, indexes = read_labels(y, size)
+        codes = np.full(len(distinct) + 1, UNLABELLED, np.int32)
+        known, new = dict(self._codes), {}
+        for index, label in enumerate(map(checked_label, distinct)):
+            if label is not None and label not in known:
+                if not (problem := _past_limit(label, len(known))):
+                    known[label] = len(known)
+                    new[int((indexes == index).argmax())] = label
+                elif strict:
+                    raise ValueError(problem)
+            codes[index] = known.get(label, UNLABELLED)  # type: ignore[arg-type]
+        return codes[indexes], new
+
+    def _extend(self, features: list[NewFeature], label: Label | None) -> None:
+        for feature in features:
+            self.features.add(feature)
+        if label is not None and label not in self._codes:
+            self._codes[label] = len(self.classes)
+            self.classes.append(label)
+        self._grow()
+
+    def _state(self) -> dict[str, Any]:
+        return {"numeric": self.features.numeric, "text": self.features.text, "classes": self.classes}
+
+    def _restore_names(self, state: Mapping[str, Any]) -> None:
+        """The inverse of `Classifier._state`, for a subclass's `_from_state`. It does not call `_grow`."""
+        self.features = Features(list(state["numeric"]), list(state["text"]))
+        self.classes = list(state["classes"])
+        self._codes = {label: code for code, label in enumerate(self.classes)}
+
+
+def likeliest(probabilities: NDArray[np.float64]) -> NDArray[np.int32]:
+    """Each row's likeliest class, or UNLABELLED if all are 0. NumPy's argmax is slow over short rows."""
+    codes, best = np.full(len(probabilities), UNLABELLED, np.int32), np.zeros(len(probabilities))
+    for code, column in enumerate(probabilities.T):
+        codes += (column > best) * (code - codes)
+        np.maximum(best, column, out=best)
+    return codes
+
+
+def checked_label(label: object) -> Label | None:
+    """None for a missing one."""
+    if isinstance(label, np.generic):
+        label = label.item()
+    if label is None or label == "" or label != label:
+        return None
+    if not isinstance(label, str | int | float):
+        raise TypeError(f"a label is text, a number or a boolean, not a {type(label).__name__}")
+    return label
+
+
+def _past_limit(label: Label, known_classes: int) -> str | None:
+    if known_classes >= MAX_CLASSES:
+        return f"a model takes at most {MAX_CLASSES} classes. Is the label a quantity or an id?"
+    if isinstance(label, str) and len(label) > MAX_LABEL_LENGTH:
+        return f"a label has at most {MAX_LABEL_LENGTH} characters, and one has {len(label):,}"
+    if isinstance(label, int) and not -(2**63) <= label < 2**64:
+        return "an integer label must fit in 64 bits"
+    return None

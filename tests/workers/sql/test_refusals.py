@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.sql import limits
+
+USERS = "SELECT user FROM purchases"
+
+
+@pytest.mark.parametrize(
+    ("sql", "named"),
+    [
+        ("", "one SQL statement"),
+        ("SELECT 1; SELECT 2", "one SQL statement"),
+        ("SELEC count(*) FRM visits", "not valid SQL"),
+        ("SELECT 'open", "not valid SQL"),
+        ("DELETE FROM visits", "DELETE"),
+        ("EXPLAIN SELECT count(*) FROM visits", "not supported"),
+        ("SELECT count(*) FROM vists", 'Did you mean "visits"'),
+        ("SELECT count(usr) FROM visits", 'Did you mean "user"'),
+        ("SELECT count(*) FROM read_csv('/etc/passwd')", "must name a stream"),
+        ("SELECT count(*) FROM visits JOIN purchases USING (user)", "JOIN"),
+        ("SELECT count(*) FROM visits, purchases", "JOIN"),
+        ("WITH a AS (SELECT 1) SELECT count(*) FROM visits", "WITH"),
+        ("SELECT count(*) FROM visits TABLESAMPLE (10%)", "TABLESAMPLE"),
+        ("SELECT count(*) FROM visits USING SAMPLE 10", "SAMPLE"),
+        ("SELECT count(*) FROM visits v(a, b)", "not supported"),
+        ("SELECT site, count(*) FROM visits GROUP BY ROLLUP (site)", "ROLLUP"),
+        ("SELECT site, count(*) FROM visits GROUP BY site QUALIFY true", "QUALIFY"),
+        ("SELECT DISTINCT ON (site) site FROM visits", "DISTINCT ON"),
+        ("SELECT DISTINCT count(*) FROM visits GROUP BY site", "DISTINCT"),
+        ("SELECT count(*) OVER () FROM visits", "window"),
+        ("SELECT site, count(*) FROM visits", "GROUP BY"),
+        ("SELECT count(*) FROM visits GROUP BY 1", "not supported"),
+        ("SELECT count(*) FROM visits GROUP BY ts", "time_bucket"),
+        ("SELECT count(*) FROM visits GROUP BY time_bucket(INTERVAL '30 minutes', ts)", 'every = "30m"'),
+        (
+            "SELECT count(*) FROM visits GROUP BY time_bucket(INTERVAL 1 DAY, ts, INTERVAL 1 HOUR)",
+            "not supported",
+        ),
+        ("SELECT count(*) FROM visits WHERE ts + INTERVAL 1 HOUR > now()", "constant time"),
+        ("SELECT count(*) FROM visits WHERE ts > 'yesterday'", "not a time"),
+        ("SELECT count(*) FROM visits WHERE ts > 5", "cannot compare"),
+        ("SELECT count(*) FROM visits WHERE site = 5", "cannot compare"),
+        ("SELECT count(*) FROM visits WHERE site", "boolean is needed"),
+        ("SELECT count(*) FROM visits WHERE site LIKE 'a!%' ESCAPE '!'", "ESCAPE"),
+        ("SELECT count(*) FROM visits WHERE count(*) > 1", "HAVING"),
+        ("SELECT count(*) FROM visits WHERE spent > items", "lacks"),
+        ("SELECT count(*) FROM visits WHERE spent > 1 AND page = 'a'", "lacks"),
+        ("SELECT count(*) FROM visits WHERE spent > 1 OR site = 'a'", "lacks"),
+        ("SELECT count(*) FROM visits LIMIT 10%", "not supported"),
+        ("SELECT count(*) FROM visits LIMIT -1", "whole number"),
+        ("SELECT avg(spent) FROM visits WHERE spent > 10", "lacks"),
+        ("SELECT sum(DISTINCT spent) FROM visits", "DISTINCT"),
+        ("SELECT sum(spent * 2) FROM visits", "one field"),
+        ("SELECT sum(page) FROM visits", "needs number"),
+        ("SELECT max(spent, 3) FROM visits", "not supported"),
+        ("SELECT count(DISTINCT user, site) FROM visits", "not supported"),
+        ("SELECT stddev(spent) FROM visits", "stddev"),
+        ("SELECT quantile_cont(spent, 0.5) FROM visits", "quantile_disc"),
+        ("SELECT quantile_disc(spent, 0.5 ORDER BY spent DESC) FROM visits", "not supported"),
+        ("SELECT percentile_disc(0.1) WITHIN GROUP (ORDER BY spent DESC) FROM visits", "DESC"),
+        ("SELECT quantile_disc(spent, 2) FROM visits", "from 0 to 1"),
+        ("SELECT histogram(items, [1.5]) FROM visits", "integer"),
+        ("SELECT approx_top_k(page, 0) FROM visits", "at least 1"),
+        ("SELECT page, count(*) FROM visits GROUP BY page", "most frequent"),
+        ("SELECT page FROM visits GROUP BY page ORDER BY count(*) LIMIT 3", "most frequent"),
+        ("SELECT page FROM visits GROUP BY page ORDER BY page LIMIT 3", "most frequent"),
+        (
+            "SELECT page FROM visits GROUP BY page ORDER BY page < '/p5', count(*) DESC LIMIT 3",
+            "most frequent",
+        ),
+        (f"{USERS} INTERSECT {USERS}", "Count them"),
+        (f"SELECT count(*) FROM ({USERS})", "DISTINCT"),
+        (f"SELECT count(*) FROM ({USERS} UNION ALL {USERS})", "DISTINCT"),
+        (f"SELECT count(*) FROM ({USERS} EXCEPT ALL {USERS})", "EXCEPT ALL"),
+        (f"SELECT count(*) FROM ({USERS} UNION {USERS} LIMIT 5)", "LIMIT"),
+        (f"SELECT count(*) FROM (({USERS} LIMIT 5) UNION {USERS})", "LIMIT"),
+        (f"SELECT count(*) FROM ({USERS} UNION {USERS}) WHERE user = 'a'", "inside the subquery"),
+        (f"SELECT median(spent) FROM visits WHERE user IN ({USERS})", "cannot be applied"),
+        (f"SELECT count(*) FROM visits WHERE user IN ({USERS}) OR site = 'a'", "joined by AND"),
+        (f"SELECT count(*) FROM visits WHERE user IN ({USERS}) AND user <> 'a'", "only be tested"),
+        (f"SELECT count(*) FROM visits WHERE user IN ({USERS} WHERE site = visits.site)", "no column"),
+        ("SELECT count(*) FROM visits WHERE user IN (SELECT count(*) FROM visits GROUP BY user)", "the key"),
+        (f"SELECT count(*) FROM visits WHERE EXISTS ({USERS})", "not supported"),
+        (
+            "SELECT count(*) FROM (SELECT user, max(spent) FROM visits GROUP BY user)",
+            "only count, sum and avg",
+        ),
+        ("SELECT 1e300 * 1e300", "too large"),
+        ("SELECT " + "(" * 500 + "1" + ")" * 500, "nested too deeply"),
+        ("SELECT 1" + " + 1" * 200, "nested too deeply"),
+        ("SELECT 1 AS a0" + "".join(f", a{n} * a{n} AS a{n + 1}" for n in range(40)), "terms"),
+        ("SELECT 1" + " " * 20_000, "20,000"),
+    ],
+    ids=lambda text: text[:70],
+)
+def test_what_cannot_be_answered_is_refused_by_name(large, sql, named):
+    with pytest.raises(SketchwoodError) as refusal:
+        large.ask(sql)
+    assert named in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT site, count(DISTINCT user), median(spent) FROM t WHERE ts >= '1970-01-01' GROUP BY site",
+        "SELECT date_trunc('hour', ts), sum(spent), count(user) FROM t GROUP BY 1",
+        "SELECT user, sum(spent) AS s FROM t WHERE site = 'a' GROUP BY user ORDER BY s DESC LIMIT 1",
+        "SELECT count(*) FROM t WHERE spent < 2",
+        "SELECT avg(total) FROM (SELECT user, sum(spent) AS total FROM t GROUP BY user)",
+        "SELECT user, spent FROM t ORDER BY spent",
+    ],
+)
+def test_the_lines_that_a_refusal_shows_make_the_query_work(stream, sql):
+    columns = {"user": ["x", "y"], "site": ["a", "a"], "spent": [1.0, 2.0]}
+    with stream("", **columns) as t, pytest.raises(SketchwoodError) as refusal:
+        t.ask(sql)
+    with stream(str(refusal.value).partition("[[streams.t.rollups]]\n")[2], **columns) as t:
+        t.agree(sql)
+
+
+def test_keys_of_different_types_are_not_matched(stream):
+    with (
+        stream('distinct = ["a", "b"]', a=[1], b=["1"]) as t,
+        pytest.raises(SketchwoodError, match="one type"),
+    ):
+        t.ask("SELECT count(*) FROM (SELECT a FROM t INTERSECT SELECT b FROM t)")
+
+
+@pytest.mark.parametrize("limit", ["MAX_SECONDS", "MAX_ROWS", "MAX_ANSWER_BYTES", "MAX_HELD_BYTES"])
+def test_each_limit_stops_a_query(large, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 0)
+    with pytest.raises(SketchwoodError, match="limit"):
+        large.ask("SELECT site, median(spent) FROM visits GROUP BY site")
+
+
+def test_sketches_are_merged_on_the_way_when_memory_is_short(stream, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_HELD_BYTES", 20_000)
+    with stream(
+        'by = ["g"]\ndistinct = ["x"]\ntotals = ["x"]', g=np.arange(9000) // 90, x=np.arange(9000) % 700
+    ) as t:
+        t.agree("SELECT count(DISTINCT x), sum(x), max(ts) FROM t")

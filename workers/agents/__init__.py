@@ -1,0 +1,1 @@
+"""Ingest, aggregate and join, and the same on files. They know no Kafka, and are given their clock."""

@@ -1,0 +1,70 @@
+"""How far event time has come, for `keep`."""
+
+from bisect import bisect_right
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.workers.agents.ingest.task import IngestState
+from sketchwood.workers.state.keys import EARLIEST
+
+BLOCK = 15  # the horizon follows the median of each run of this many rows, so outliers do not move it
+_STEPS_AHEAD = 16  # medians that wait for the clock are this many to their distance from it
+
+Times = NDArray[np.int64]
+
+
+class RollupState(IngestState):
+    unfinished_block: list[int] = []  # noqa: RUF012 - msgspec copies it
+    medians_ahead: list[int] = []  # noqa: RUF012 - in order. Each moves the horizon once the clock reaches it
+
+
+def advance(
+    state: RollupState, times: Times, horizon: int | None, *, every: int, keep: int, now: int
+) -> tuple[Times, int | None]:
+    """The horizon that each row meets, and the one for the rows that follow.
+
+    Blocks are counted in rows, so the result does not depend on how the rows are batched.
+    """
+    start = EARLIEST if horizon is None else horizon
+    if due := bisect_right(state.medians_ahead, now):
+        start = max(start, (state.medians_ahead[due - 1] - keep) // every * every)
+        del state.medians_ahead[:due]
+    _note_medians_ahead(state, times, every, now)
+
+    reached = times <= now
+    voters_before = len(state.recent_times) + np.cumsum(reached) - reached
+    blocks, state.recent_times = _blocks(state.recent_times, times[reached])
+    after_block = np.maximum.accumulate(np.append(start, (_medians(blocks) - keep) // every * every))
+    last = int(after_block[-1])
+    return after_block[voters_before // BLOCK], None if last == EARLIEST else last
+
+
+def _note_medians_ahead(state: RollupState, times: Times, every: int, now: int) -> None:
+    """These blocks are of all rows, so that stray future times never make up one of their own."""
+    blocks, state.unfinished_block = _blocks(state.unfinished_block, times)
+    if not blocks.size or blocks.max() <= now:
+        return
+    medians, waiting = _medians(blocks), state.medians_ahead
+    for median in medians[medians > now].tolist():
+        place = bisect_right(waiting, median)
+        if not place or median - waiting[place - 1] >= _gap(median, every, now):
+            waiting.insert(place, median)
+            # Times that fall, as in a file with the newest first, must not make the list grow either.
+            if place + 2 < len(waiting) and waiting[place + 2] - median < _gap(median, every, now):
+                del waiting[place + 1]
+
+
+def _gap(median: int, every: int, now: int) -> int:
+    return max(every, (median - now) // _STEPS_AHEAD)
+
+
+def _blocks(carried: list[int], times: Times) -> tuple[Times, list[int]]:
+    """Whole blocks, and the times that are left over."""
+    joined = np.concatenate([np.array(carried, np.int64), times])
+    whole = len(joined) - len(joined) % BLOCK
+    return joined[:whole].reshape(-1, BLOCK), joined[whole:].tolist()
+
+
+def _medians(blocks: Times) -> Times:
+    return np.sort(blocks)[:, BLOCK // 2]

@@ -1,0 +1,1 @@
+"""Brings rows and their late labels together."""

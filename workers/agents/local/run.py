@@ -1,0 +1,90 @@
+"""The whole engine in one process, on files, with one RocksDB in the place of Kafka."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import ModelDefinition, StreamUser
+from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.agents.aggregate.restore import restore_aggregate
+from sketchwood.workers.agents.ingest import Arrival, IngestTask, JoinTask, Source, restore_task
+from sketchwood.workers.agents.local.folder import database_in
+from sketchwood.workers.agents.local.journal import LocalJournal
+from sketchwood.workers.agents.local.manifest import FileManifest
+from sketchwood.workers.state.checkpoint import checkpoint
+from sketchwood.workers.state.disk import RocksDisk, open_database
+from sketchwood.workers.state.pacer import Pacer
+
+_CHECKPOINT_EVERY_S = 10
+
+
+class LocalRun:
+    """The manifests of ingest and the aggregator, and the list of files read, are saved in one write."""
+
+    def __init__(self, pipeline: Pipeline, state: Path, partitions: int, clock: Callable[[], int]) -> None:
+        self._pipeline = pipeline
+        self._clock = clock
+        self._disk = RocksDisk(open_database(database_in(state)))
+        models = [d for d in pipeline.definitions if isinstance(d, ModelDefinition)]
+        self._journal = journal = LocalJournal(self._disk, state, {d.updates_topic for d in models}, clock)
+        self.manifest = FileManifest(self._disk, pipeline)
+        partitions = self.manifest.use_partitions(partitions)
+        writer = os.urandom(8)
+        journal.aggregates = {d.id: restore_aggregate(d, journal, 0, writer) for d in pipeline.definitions}
+        journal.joins = {
+            d.join_topic: JoinTask(d, Source(0, 1), journal, 0, writer) for d in models if d.sides
+        }
+        self._tasks: dict[StreamUser, list[IngestTask]] = {
+            d: [restore_task(d, Source(p, partitions), journal, 0, writer) for p in range(partitions)]
+            for stream in pipeline.streams
+            for d in pipeline.users_of(stream)
+        }
+        self._pacer = Pacer(_CHECKPOINT_EVERY_S, clock() / SECOND)
+
+    def feed(
+        self,
+        stream: str,
+        file_id: bytes,
+        batch: Batch,
+        partition_of_row: NDArray[np.int64],
+        rows_read: int,
+    ) -> None:
+        """Count a file's rows below `rows_read`, but for those counted before. `batch` has their numbers."""
+        now = self._clock()
+        for definition in self._pipeline.users_of(stream):
+            file = self.manifest.read_by(definition.id, file_id)
+            if rows_read <= file.rows:
+                continue
+            new = batch.since(file.rows)
+            partitions = partition_of_row[len(batch) - len(new) :]
+            for task in self._tasks[definition]:
+                rows = np.flatnonzero(partitions == task.source.partition)
+                share = new if len(rows) == len(new) else new.take(rows)
+                rejected = rows_read - file.rows - len(new) if task.source.partition == 0 else 0
+                end = task.offset + len(share)
+                numbered = Batch(share.columns, share.times, np.arange(task.offset, end))
+                task.receive(Arrival(numbered, end + rejected, range(end, end + rejected)), now)
+            file.rows = rows_read
+
+    def save_if_due(self) -> None:
+        if self._pacer.is_due(self._ingest_tasks(), self._clock() / SECOND, behind=True):
+            self.save()
+
+    def save(self) -> None:
+        now, journal = self._clock(), self._journal
+        for tasks in (self._ingest_tasks(), list(journal.joins.values()), list(journal.aggregates.values())):
+            asyncio.run(checkpoint(tasks, journal, now, final=True))
+        journal.commit(self.manifest.take_changes())
+        self._pacer.record(now / SECOND, self._clock() / SECOND)
+
+    def close(self) -> None:
+        self._disk.close()
+
+    def _ingest_tasks(self) -> list[IngestTask]:
+        return [task for tasks in self._tasks.values() for task in tasks]

@@ -1,0 +1,57 @@
+"""What `sketchwood model --json` prints: a global model's description, and what it covers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.workers.agents.aggregate.state import AggregateState
+from sketchwood.workers.agents.coverage import joins_of, left_out, shares_of, side_offsets
+from sketchwood.workers.agents.global_view import GlobalView
+from sketchwood.workers.models import kind_of
+
+_JOIN_COUNTS = ("waiting_rows", "waiting_labels", "expired_rows", "unmatched_labels", "rows_without_id")
+
+
+def describe_model(view: GlobalView, definition: ModelDefinition) -> dict[str, Any]:
+    coverage, data, stream = view.coverage(definition), view.model(definition), definition.stream.name
+    described = {} if data is None else kind_of(definition).describe(data)
+    report = {
+        "name": definition.model.name,
+        "kind": definition.model.kind,
+        "version": view.model_version(definition),
+        "seen": 0,
+        "accuracy": None,
+        "recent_accuracy": None,
+        **described,
+        "covers": {
+            "offsets": {stream: {str(partition): n for partition, n in coverage.offsets.items()}},
+            "missing": [f"{stream}:{partition}" for partition in coverage.missing],
+            "age_s": coverage.age_s,
+        },
+        "warnings": [*coverage.warnings, *described.get("warnings", ())],
+    }
+    if definition.sides:
+        _add_join(report, definition, view.state(definition), coverage.missing)
+    return report
+
+
+def _add_join(
+    report: dict[str, Any], definition: ModelDefinition, state: AggregateState, missing: Sequence[int]
+) -> None:
+    """The partitions that report are the join topic's, so the inputs' offsets come from what those saw."""
+    joins = joins_of(state)
+    report["late_labels"] = {name: sum(getattr(join, name) for join in joins) for name in _JOIN_COUNTS}
+    covers = report["covers"]
+    covers["offsets"], covers["missing"] = {}, []
+    for side, offsets in side_offsets(definition, state):
+        name, seen = side.stream.name, shares_of(side, state)
+        partitions = range(max((share.partitions for share in seen), default=0))
+        covers["offsets"][name] = {str(partition): offset for partition, offset in offsets.items()}
+        # Each join partition takes a share of every input partition.
+        covers["missing"] += [f"{name}:{p}" for p in partitions or [0] if missing or p not in offsets]
+        report["warnings"] += left_out(side, [tally for share in seen for tally in share.tallies.values()])
+    if crowded_out := sum(join.crowded_out for join in joins):
+        report["warnings"].append(
+            f"{crowded_out:,} rows and labels stopped waiting early. Raise `labels.max_waiting`, or add "
+            "partitions."
+        )

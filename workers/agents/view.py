@@ -1,0 +1,58 @@
+"""What queries read: the global cells and models, as of the aggregator's last checkpoint."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
+from sketchwood.schemas.rollup import Group
+
+
+class GlobalCell(NamedTuple):
+    start: int  # of its time span. 0 in a rollup without `every`
+    group: Group  # the values of the rollup's `by` fields
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Coverage:
+    offsets: Mapping[int, int]  # by partition: every record below is counted
+    missing: Sequence[int]  # partitions not heard from
+    age_s: float | None  # since the least recent partition reported. None if none has
+    horizon: int | None  # buckets that start before this have expired
+    span: tuple[int, int] | None  # from the first live bucket's start to the last one's end
+    warnings: Sequence[str]  # for every answer from this definition
+    # At most this many records are known to be still uncounted, so that no value is exact. Infinite if
+    # their number is not known. A worker that only trails live input by a checkpoint has none.
+    unread: float = 0
+    first_offsets: Mapping[int, int] = field(default_factory=dict)  # by partition: where counting began
+
+
+class View(Protocol):
+    """Does not change while a query runs."""
+
+    def now(self) -> int: ...
+
+    def coverage(self, definition: Definition) -> Coverage:
+        """Raises `LostDataError` if answers from this definition would be too small."""
+
+    def expired_rows(self, definition: RollupDefinition) -> int:
+        """How many accepted rows are behind the horizon. Takes as long as counting the others."""
+
+    def cells(
+        self,
+        definition: RollupDefinition,
+        start: int | None = None,
+        end: int | None = None,
+        *,
+        step: int | None = None,
+        wanted: Callable[[Group], bool] | None = None,
+    ) -> Iterator[GlobalCell]:
+        """Cells of the wanted groups that hold each row from `start` up to `end` once, in no set order.
+
+        `start`, `end` and `step` are multiples of the rollup's `every`. A cell may span many buckets, but
+        never crosses a multiple of `step`, or a midnight (UTC) that the rollup's own buckets do not cross.
+        """
+
+    def model(self, definition: ModelDefinition) -> bytes | None:
+        """The global model, or None before any partition has sent one."""

@@ -1,1 +1,0 @@
-"""Update cells, checkpoint, merge. Knows nothing of Kafka, and is given its clock."""

@@ -1,5 +1,0 @@
-"""A cell: the summaries of the rows in one time bucket and group."""
-
-from sketchwood.workers.engine.cells.cell import Cell, CellType
-
-__all__ = ["Cell", "CellType"]

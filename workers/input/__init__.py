@@ -1,0 +1,1 @@
+"""Records and files, from bytes to typed columns."""

@@ -1,0 +1,209 @@
+"""Chooses groups, sketches and features from the columns' profiles, and writes the pipeline file."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from textwrap import wrap
+
+import numpy as np
+
+from sketchwood.schemas.duration import Duration
+from sketchwood.schemas.errors import SketchwoodError, unknown
+from sketchwood.schemas.settings import NUMERIC
+from sketchwood.schemas.stream import TimeUnit
+from sketchwood.schemas.text import as_toml, printable
+from sketchwood.workers.input.drafting.event_time import EventTime, Spelling, event_time
+from sketchwood.workers.input.drafting.profile import Profile, profile_of
+from sketchwood.workers.input.drafting.sample import Sample
+from sketchwood.workers.input.files.raw_rows import matching_columns
+
+_MOST_GROUPS = 200
+_MOST_CATEGORIES = 500  # of a feature
+_MOST_CLASSES = 100
+_MOST_SKETCHES = 12  # of one kind
+_ROWS_A_BUCKET = 500
+_COMMENT_COLUMN = 44
+
+
+@dataclass(frozen=True)
+class Wishes:
+    name: str
+    label: str | None = None
+    time: str | None = None
+    time_unit: TimeUnit | None = None
+    time_format: str | None = None
+
+
+def draft_pipeline(sample: Sample, wishes: Wishes) -> str:
+    return "".join(f"{line}\n" for line in _Draft(sample, wishes).lines())
+
+
+class _Draft:
+    def __init__(self, sample: Sample, wishes: Wishes) -> None:
+        if all(re.fullmatch(r"[\d\W]+", path) for path in sample.columns):
+            raise SketchwoodError("the first row holds values, not names. Add a header row.")
+        self._sample = sample
+        self._name = _identifier(wishes.name)[:100]
+        self._label = _column(sample, wishes.label, "--label")
+        stated = Spelling(wishes.time_unit, wishes.time_format)
+        self._time = event_time(sample, _column(sample, wishes.time, "--time"), stated)
+        self._names = _field_names(sample.columns)
+        others = {
+            path: raw for path, raw in sample.columns.items() if not self._time or path != self._time.path
+        }
+        profiles = [profile_of(path, raw, sample.is_everything) for path, raw in others.items()]
+        self._fields = [profile for profile in profiles if profile.present]
+        self._empty = [profile for profile in profiles if not profile.present]
+
+    def lines(self) -> list[str]:
+        return [
+            f"# Drafted by `sketchwood init` from {self._sample.rows:,} rows. Edit it freely.",
+            _setting("name", self._name, "prefixes every topic and group"),
+            *self._stream(),
+            *self._rollup(),
+            *(self._model(self._label) if self._label else ()),
+        ]
+
+    def _stream(self) -> list[str]:
+        lines = ["", _commented(f"[streams.{self._name}]", "a table in SQL")]
+        lines.append(_setting("topic", self._sample.topic or self._name))
+        if self._sample.caution:
+            lines += [f"# {line}" for line in wrap(self._sample.caution, 100)]
+        lines.append(_setting("format", self._sample.format, "in Kafka: json, msgpack, avro or protobuf"))
+        if self._time is None:
+            lines.append('# No field holds times, so the SQL column "ts" is when a record was sent or read.')
+        else:
+            lines.append(
+                _setting("time", self._names[self._time.path], "with no zone it is UTC: see time_zone")
+            )
+            first = f"so the first is {np.datetime64(int(self._time.times[0]), 'us').astype('M8[s]')}"
+            for setting, value in zip(("time_unit", "time_format"), self._time.spelling, strict=True):
+                if value:
+                    lines.append(_setting(setting, value, first))
+        lines += ["", _commented(f"[streams.{self._name}.fields]", "text, number, integer or boolean")]
+        lines += [_setting(self._names[field.path], field.type, _summary(field)) for field in self._fields]
+        lines += [
+            f"# {_setting(self._names[field.path], 'text', 'no value in the sample')}"
+            for field in self._empty
+        ]
+        used = [field.path for field in self._fields] + ([self._time.path] if self._time else [])
+        if renamed := [path for path in used if self._names[path] != path]:
+            lines += ["", _commented(f"[streams.{self._name}.paths]", "where these fields are in a record")]
+            lines += [_setting(self._names[path], path) for path in renamed]
+        return lines
+
+    def _rollup(self) -> list[str]:
+        groups = _groups(self._fields)
+        named = [f for f in self._fields if f not in groups and (f.type not in NUMERIC or f.is_id)]
+        sketches = [
+            ("distinct", named, "count(DISTINCT x), INTERSECT, EXCEPT"),
+            ("quantiles", [f for f in self._fields if f.type in NUMERIC and not f.is_id], "median, sum, avg"),
+            ("frequent", [f for f in named if f.distinct < f.present], "GROUP BY x ORDER BY count(*) DESC"),
+        ]
+        lines = ["", _commented(f"[[streams.{self._name}.rollups]]", "one cell per time bucket and group")]
+        lines.append(_setting("by", self._names_of(groups), "what queries may filter and group on"))
+        if self._time or self._sample.topic:
+            lines.append(_setting("every", _bucket(self._time), "the finest time that queries can ask for"))
+            lines.append(_commented('# keep = "30d"', "without it, buckets are kept for ever"))
+        for setting, fields, answers in sketches:
+            if fields:
+                lines.append(_setting(setting, self._names_of(fields[:_MOST_SKETCHES]), answers))
+        return lines
+
+    def _model(self, label: str) -> list[str]:
+        target = next((field for field in self._fields if field.path == label), None)
+        if target is None or target.distinct > _MOST_CLASSES:
+            found = f"{target.distinct:,} different values" if target else "none"
+            raise SketchwoodError(
+                f'--label: a label has up to {_MOST_CLASSES} classes, and "{label}" has {found}.'
+            )
+        features = [
+            field
+            for field in self._fields
+            if field is not target and not field.is_id and (field.type in NUMERIC or _is_category(field))
+        ]
+        if not features:
+            raise SketchwoodError("--label: no other field is a number or a category, to predict it from.")
+        name = self._names[label]
+        return [
+            "",
+            f"[models.{name[:100] if name.isascii() else 'classifier'}]",
+            _setting("stream", self._name),
+            _setting("kind", "cvfdt", "a decision tree that follows drift"),
+            _setting("label", name),
+            _setting("features", self._names_of(features), "remove any that is unknown when you predict"),
+        ]
+
+    def _names_of(self, fields: Iterable[Profile]) -> list[str]:
+        return [self._names[field.path] for field in fields]
+
+
+def _groups(fields: list[Profile]) -> list[Profile]:
+    """Up to two categories, while the cells stay few."""
+    chosen: list[Profile] = []
+    cells = 1
+    for field in fields:
+        fits = field.distinct > 1 and cells * field.distinct <= _MOST_GROUPS and len(chosen) < 2
+        if fits and field.type not in NUMERIC and not field.is_id and _is_category(field):
+            chosen.append(field)
+            cells *= field.distinct
+    return chosen
+
+
+def _is_category(field: Profile) -> bool:
+    return field.distinct <= min(_MOST_CATEGORIES, max(field.present // 2, 2))
+
+
+def _bucket(time: EventTime | None) -> str:
+    """The finest that holds enough rows to be worth its cells. An hour, unless the sample shows better."""
+    if time is None:
+        return "1h"
+    for every in ("1m", "1h"):
+        buckets = len(np.unique(time.times // Duration.parse(every)))
+        if len(time.times) >= _ROWS_A_BUCKET * buckets or (every == "1h" and buckets <= 48):
+            return every
+    return "1d"
+
+
+def _summary(field: Profile) -> str:
+    notes = [f"{field.distinct:,} distinct, such as {field.example}"]
+    if missing := len(field.values) - field.present - field.unfit:
+        notes.append(f"{missing:,} missing")
+    if field.unfit:
+        notes.append(f"{field.unfit:,} do not fit, and would be rejected")
+    return "; ".join(notes)
+
+
+def _column(sample: Sample, wanted: str | None, option: str) -> str | None:
+    if wanted is None:
+        return None
+    paths = list(sample.columns)
+    if found := matching_columns(paths, wanted, wanted):
+        return paths[found[0]]
+    raise SketchwoodError(f"{option}: {unknown('field', wanted, map(printable, paths))}")
+
+
+def _field_names(paths: Iterable[str]) -> dict[str, str]:
+    """Names that SQL takes without quotes. It ignores case, so they differ in more than that."""
+    names: dict[str, str] = {}
+    for path in paths:
+        name = re.sub(r"\W+", "_", path).strip("_") or "field"
+        name = path if path.isidentifier() else f"_{name}" if name[0].isdigit() else name
+        while name.casefold() in map(str.casefold, names.values()):
+            name += "_"
+        names[path] = name
+    return names
+
+
+def _identifier(text: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_") or "events"
+    return f"events_{name}" if name[0].isdigit() else name
+
+
+def _setting(key: str, value: str | list[str], comment: str | None = None) -> str:
+    line = f"{key if key.isascii() else as_toml(key)} = {as_toml(value)}"
+    return _commented(line, comment) if comment else line
+
+
+def _commented(line: str, comment: str) -> str:
+    return f"{line:{_COMMENT_COLUMN}}  # {comment}"

@@ -1,0 +1,55 @@
+"""JSON Lines, through the parser that reads Kafka records."""
+
+from collections.abc import Iterator, Mapping
+from itertools import compress, count
+
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.stream import is_outside_value
+from sketchwood.workers.input.file_options import FileOptions
+from sketchwood.workers.input.files.input_file import Content
+from sketchwood.workers.input.files.raw_rows import RawRows
+from sketchwood.workers.input.records.formats.base import Parse
+from sketchwood.workers.input.records.formats.json import Json
+from sketchwood.workers.input.records.rows import Problems
+
+
+class JsonTable:
+    def __init__(self, content: Content, inputs: Mapping[str, str] | None, options: FileOptions) -> None:
+        self._content = content
+        self._encoding = options.encoding
+        self._paths = inputs and {f: f if is_outside_value(path) else path for f, path in inputs.items()}
+
+    def __iter__(self) -> Iterator[RawRows]:
+        first_line = 1
+        parser = Json().parser(list(self._paths.values())) if self._paths is not None else None
+        for block in self._content.text_blocks(self._encoding):
+            lines = block.encode(errors="surrogateescape").split(b"\n")[:-1]
+            if first_line == 1:
+                _check_is_lines(lines)
+            if parser is None:
+                self._paths = {path: path for path in Json().paths_in(lines)}
+                parser = Json().parser(list(self._paths))
+            yield self._read(parser, lines, first_line)
+            first_line += len(lines)
+
+    def _read(self, parse: Parse, lines: list[bytes], first_line: int) -> RawRows:
+        filled = list(map(bytes.strip, lines))
+        numbers, records = list(compress(count(first_line), filled)), list(filter(None, filled))
+        problems: Problems = {}
+        by_path = parse(records, problems)
+        return RawRows(
+            len(records),
+            {field: by_path[path] for field, path in (self._paths or {}).items()},
+            problems,
+            lambda row: (numbers[row], records[row].decode(errors="surrogateescape")),
+            self._content.bytes_read,
+        )
+
+
+def _check_is_lines(lines: list[bytes]) -> None:
+    first = next(filter(None, map(bytes.strip, lines)), b"")
+    if first in (b"{", b"[") or first.startswith((b"[{", b"[ {")):
+        raise SketchwoodError(
+            "this is JSON, but not JSON Lines, which has one object a line. "
+            f"Convert it with: jq -c '{'.[]' if first.startswith(b'[') else '.'}'"
+        )

@@ -1,0 +1,117 @@
+"""Reads a file as a stream of batches, by the rules that Kafka records follow."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.settings import NUMERIC
+from sketchwood.schemas.stream import DAY_NUMBERS, Stream
+from sketchwood.workers.input.file_options import FileOptions
+from sketchwood.workers.input.files.input_file import InputFile
+from sketchwood.workers.input.files.raw_rows import RawRows
+from sketchwood.workers.input.files.spellings import (
+    date_order,
+    first_open_date,
+    has_open_dates,
+    numeric_date_format,
+)
+from sketchwood.workers.input.files.tables import raw_blocks
+from sketchwood.workers.input.records.rows import RowReader
+
+_LOOKS_MISSING = pa.array(["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"])
+
+
+class RejectedRow(NamedTuple):
+    row: int
+    line: int  # from 1. In Parquet, the row's number from 1.
+    reason: str
+    text: str
+
+
+class FileChunk(NamedTuple):
+    """Consecutive rows. They are numbered from 0, in `batch.offsets`, and a rejected row uses up a number."""
+
+    batch: Batch
+    rejected: list[RejectedRow]
+    next_row: int
+    bytes_read: int
+
+
+def read_file(
+    file: InputFile | Path | str,
+    stream: Stream,
+    options: FileOptions = FileOptions(),  # noqa: B008 - frozen
+    *,
+    start_row: int = 0,
+    warn: Callable[[str], None] = lambda _: None,
+) -> Iterator[FileChunk]:
+    file = file if isinstance(file, InputFile) else InputFile(file)
+    numeric = [field for field, kind in stream.fields.items() if kind in NUMERIC]
+    if stream.time_format == DAY_NUMBERS:
+        numeric = list(dict.fromkeys([*numeric, stream.time_column]))
+    blocks = raw_blocks(file, stream.inputs, options, numeric)
+    if (first := next(blocks, None)) is None:
+        warn(f"{file.name} has no rows.")
+        return
+    reader = RowReader(_with_time_format(stream, first, file, options))
+    unwarned = {field for field, kind in stream.fields.items() if kind == "text" and not stream.missing}
+    next_row = 0
+    for rows in chain([first], blocks):
+        first_row, next_row = next_row, next_row + rows.size
+        if next_row <= start_row:
+            continue
+        raw = {field: rows.columns.get(field, pa.nulls(rows.size)) for field in stream.inputs}
+        now = None if stream.time else np.full(rows.size, time.time_ns() // 1000)
+        batch = reader.read(raw, np.arange(first_row, next_row), rows.problems, now).since(start_row)
+        rejected = []
+        for row in sorted(row for row in rows.problems if first_row + row >= start_row):
+            line, text = rows.source_of(row)
+            rejected.append(RejectedRow(first_row + row, line, rows.problems[row], text))
+        for field, marker in _missing_lookalikes(batch, unwarned):
+            unwarned.remove(field)
+            warn(
+                f'{file.name}: "{marker}" in the text field "{field}" counts as a value. '
+                f"If it means that there is none, add missing = ['{marker}'] to [streams.{stream.name}]."
+            )
+        yield FileChunk(batch, rejected, next_row, rows.bytes_read)
+    if start_row == 0:
+        for field in sorted(reader.never_seen - set(options.absent)):
+            warn(f'{file.name}: no record has a value for "{stream.inputs[field]}". Is the field misspelled?')
+
+
+def _with_time_format(stream: Stream, first: RawRows, file: InputFile, options: FileOptions) -> Stream:
+    field = stream.time
+    if field not in first.columns or stream.time_format or stream.time_unit:
+        return stream
+    if likely := numeric_date_format(first.columns[field]):
+        raise SketchwoodError(
+            f'{file.name}: the times in "{field}" are ambiguous: dates, or epochs? '
+            f'Add time_format = "{likely}", or a time_unit, to [streams.{stream.name}].'
+        )
+    if not has_open_dates(first.columns[field]):
+        return stream
+    blocks = raw_blocks(file, stream.inputs, options) if file.size else [first]
+    # A time that is also a field is sent as spelled, so workers need the order stated.
+    order = None if field in stream.fields else date_order(rows.columns[field] for rows in blocks)
+    if order is None:
+        raise SketchwoodError(
+            f"{file.name}: {first_open_date(first, field)} is ambiguous: day first, or month first? "
+            f'Add time_format = "day-first" or "month-first" to [streams.{stream.name}].'
+        )
+    return msgspec.structs.replace(stream, time_format=order)
+
+
+def _missing_lookalikes(batch: Batch, fields: set[str]) -> Iterator[tuple[str, str]]:
+    for field in sorted(fields):
+        texts = batch.columns[field]
+        if (found := pc.is_in(texts, _LOOKS_MISSING)).true_count:
+            yield field, texts.filter(found)[0].as_py()

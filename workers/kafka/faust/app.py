@@ -1,0 +1,84 @@
+"""A Faust app that subscribes to its table's changelog alone, and so decides who owns which slot."""
+
+import asyncio
+import shutil
+import time
+from functools import partial
+from typing import Any
+
+import faust
+from aiokafka import client
+from faust.assignor import PartitionAssignor
+from faust.transport.drivers import aiokafka
+
+from sketchwood.workers.kafka.faust.table import FAUST_LOG, SlotTable
+from sketchwood.workers.kafka.settings import WorkerSettings
+from sketchwood.workers.kafka.topics import Topic
+
+# aiokafka has no setting for this. The broker would make a deleted changelog again, with its own defaults.
+client.MetadataRequest = partial(client.MetadataRequest, allow_auto_topic_creation=False)
+
+
+def build_app(
+    group: str, role: str, changelog: Topic, settings: WorkerSettings
+) -> tuple[faust.App, SlotTable]:
+    # A disk is a copy of one changelog, and means nothing beside a topic that merely has the same name.
+    folder = settings.state / group / (changelog.id.encode().hex() or "embedded")
+    for other in folder.parent.glob("*"):
+        if other != folder:
+            shutil.rmtree(other)
+    app = faust.App(
+        group,
+        broker_session_timeout=settings.session_timeout_s,
+        broker_heartbeat_interval=1.0,
+        broker_request_timeout=max(30.0, settings.session_timeout_s),
+        datadir=folder,
+        loop=asyncio.get_running_loop(),
+        recovery_consistency_check=False,  # a disk ahead of its changelog is rebuilt, not a crash
+        store="rocksdb://",
+        stream_buffer_maxsize=64,
+        stream_wait_empty=False,  # no offsets are committed through Faust
+        table_standby_replicas=settings.standbys,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+        PartitionAssignor=PartitionAssignor if changelog.id else _EmbeddedBrokerAssignor,
+        **settings.connection.faust_settings(),
+    )
+    app.boot_strategy.enable_kafka_producer = False
+    app.transport.Consumer = _Consumer  # type: ignore[misc]
+    topic = app.topic(
+        changelog.name, key_serializer="raw", value_serializer="raw", acks=False, allow_empty=True
+    )
+    table = SlotTable(
+        app, name=role, key_type=bytes, value_type=bytes, changelog_topic=topic, recovery_buffer_size=32
+    )
+    app.tables.add(table)
+    return app, table
+
+
+class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
+    logger = FAUST_LOG
+
+    def _create_worker_consumer(self, transport: aiokafka.Transport) -> Any:
+        """Each step of a recovery queues behind an idle fetch, which Faust makes wait 1.5 s."""
+        consumer = super()._create_worker_consumer(transport)
+        consumer._fetch_max_wait_ms = 500
+        return consumer
+
+    def close(self) -> None:
+        """Faust calls this if a rebalance comes while it stops, and then never leaves the group."""
+
+
+class _Consumer(aiokafka.Consumer):
+    logger = FAUST_LOG
+
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+
+class _EmbeddedBrokerAssignor(PartitionAssignor):
+    def assign(self, *args, **kwargs):  # type: ignore[no-untyped-def]
+        """librdkafka's mock cluster never answers a member whose SyncGroup comes after the leader's."""
+        time.sleep(0.5)
+        return super().assign(*args, **kwargs)

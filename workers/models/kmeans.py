@@ -1,0 +1,142 @@
+"""`kind = "kmeans"`: each partition clusters its rows, and the clusters' means are clustered again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sketchwood.algorithms.core.storage import pack, unpack
+from sketchwood.algorithms.online.kmeans import OnlineKMeans
+from sketchwood.algorithms.online.kmeans_kernels import nearest_centers
+from sketchwood.algorithms.online.weighted_kmeans import groups_of, weighted_kmeans
+from sketchwood.algorithms.privacy import FEWEST_ROWS
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.models.kind import Kind, Learner
+from sketchwood.workers.models.numeric import ScaledFeatures, left_out_warnings, pooled_reader
+
+_MOST_K = 500  # the aggregator clusters again at every snapshot
+_LEARNER, _SNAPSHOT, _GLOBAL = ("kmeans learner", 1), ("kmeans snapshot", 1), ("kmeans model", 1)
+
+
+@dataclass
+class KMeansLearner(Learner):
+    features: ScaledFeatures
+    model: OnlineKMeans
+    out_of_range: int = 0
+
+    def learn(self, batch: Batch) -> pa.RecordBatch:
+        rows, out_of_range = self.features.read(batch.columns)
+        self.out_of_range += out_of_range
+        clusters, distances = self.model.learn_measure_many(rows)
+        return pa.record_batch({"cluster": clusters, "distance": distances})
+
+    def to_bytes(self) -> bytes:
+        return pack(*_LEARNER, {"model": self.model.to_bytes(), "out_of_range": self.out_of_range})
+
+    def snapshot(self) -> bytes:
+        """Means of clusters, because the centres are raw rows. A small cluster is pooled with others."""
+        model = self.model
+        means, sizes = np.where(model.reader.has_enough, model.means, 0), model.sizes
+        groups, totals, sums = sizes[:0], sizes[:0], means[:0]
+        if sizes.sum() >= FEWEST_ROWS:
+            groups = groups_of(means, sizes, FEWEST_ROWS)
+            totals = np.bincount(groups, sizes).astype(np.int64)
+            sums = np.zeros((len(totals), means.shape[1]))
+            np.add.at(sums, groups, means * sizes[:, None])
+        state = {
+            "means": sums / totals[:, None],
+            "sizes": totals,
+            "groups": groups,
+            "cost": model.cost if len(groups) else 0.0,
+            "seen": model.seen,
+            "left_out": model.screen.left_out,
+            "full": model.is_full,
+            "reader": model.reader.snapshot(),
+            "out_of_range": self.out_of_range,
+        }
+        return pack(*_SNAPSHOT, state)
+
+
+class KMeansKind(Kind):
+    def __init__(self, definition: ModelDefinition) -> None:
+        super().__init__(definition)
+        self._features = ScaledFeatures(definition)
+        self._blank = self._features.build(OnlineKMeans)
+        if self._blank.k > _MOST_K:
+            raise SketchwoodError(f"{definition}.k: at most {_MOST_K} in a pipeline, not {self._blank.k}.")
+
+    def start(self) -> Learner:
+        return KMeansLearner(self._features, self._features.build(OnlineKMeans))
+
+    def restore(self, state: bytes) -> Learner:
+        stored = unpack(*_LEARNER, state)
+        return KMeansLearner(self._features, OnlineKMeans.from_bytes(stored["model"]), stored["out_of_range"])
+
+    def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
+        every = {partition: self._snapshot(snapshots[partition]) for partition in sorted(snapshots)}
+        parts = {partition: part for partition, part in every.items() if len(part["sizes"])}
+        centers, sizes = np.empty((0, len(self._features.names))), np.empty(0, np.int64)
+        if parts:
+            means, weights = (
+                np.concatenate([part[name] for part in parts.values()]) for name in ("means", "sizes")
+            )
+            centers = weighted_kmeans(means, weights.astype(np.float64), self._blank.k)
+            sizes = np.bincount(nearest_centers(centers, means)[0], weights, len(centers)).astype(np.int64)
+            largest_first = np.argsort(-sizes, kind="stable")
+            centers, sizes = centers[largest_first], sizes[largest_first]
+        state = {
+            "centers": centers,
+            "sizes": sizes,
+            "owners": {
+                partition: nearest_centers(centers, part["means"])[0][part["groups"]]
+                for partition, part in parts.items()
+            },
+            "cost": sum(part["cost"] for part in parts.values()),
+            "full": [partition for partition, part in parts.items() if part["full"]],
+            **{
+                name: sum(part[name] for part in every.values())
+                for name in ("seen", "left_out", "out_of_range")
+            },
+            "reader": pooled_reader(part["reader"] for part in parts.values()),
+        }
+        return pack(*_GLOBAL, state)
+
+    def describe(self, model: bytes) -> dict[str, Any]:
+        state = unpack(*_GLOBAL, model)
+        limit = self._blank.max_centers
+        full = state.get("full", [name for name, owners in state["owners"].items() if len(owners) == limit])
+        return {
+            "seen": state.get("seen", int(state["sizes"].sum())),
+            "k": self._blank.k,
+            "features": self._features.names,
+            "centers": (state["centers"] * self._features.scale).tolist(),
+            "sizes": state["sizes"].tolist(),
+            "cost": state["cost"],
+            "partitions": {
+                str(partition): {"global_centers": owners.tolist(), "full": partition in full}
+                for partition, owners in state["owners"].items()
+            },
+            "warnings": self._features.warnings(state["out_of_range"])
+            + left_out_warnings(state.get("left_out", 0)),
+        }
+
+    def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
+        state = unpack(*_GLOBAL, model)
+        rows = self._features.read_to_score(columns, state["reader"])
+        centers, costs = nearest_centers(state["centers"], rows)
+        return pa.record_batch({"prediction": centers, "distance": np.sqrt(costs)})
+
+    def _snapshot(self, data: bytes) -> dict[str, Any]:
+        """The first release sent a mean for each cluster, and no more than follows from those."""
+        part: dict[str, Any] = unpack(*_SNAPSHOT, data)
+        count, seen = len(part["sizes"]), int(part["sizes"].sum())
+        return {
+            "groups": np.arange(count),
+            "seen": seen,
+            "left_out": 0,
+            "full": count == self._blank.max_centers,
+        } | part

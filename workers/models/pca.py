@@ -1,0 +1,133 @@
+"""`kind = "pca"`: each partition projects its rows, and their sketches merge into global components."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sketchwood.algorithms.core.fences import are_outsized
+from sketchwood.algorithms.core.storage import pack, unpack
+from sketchwood.algorithms.online.frequent_directions import Sketch, merge
+from sketchwood.algorithms.online.pca import OnlinePCA
+from sketchwood.algorithms.online.pca_kernels import project
+from sketchwood.algorithms.privacy import FEWEST_ROWS
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.workers.models.kind import Kind, Learner
+from sketchwood.workers.models.numeric import (
+    ScaledFeatures,
+    left_out_warnings,
+    list_column,
+    pooled_reader,
+)
+
+_LEARNER, _SNAPSHOT, _GLOBAL = ("pca learner", 1), ("pca snapshot", 1), ("pca model", 1)
+
+
+@dataclass
+class PcaLearner(Learner):
+    features: ScaledFeatures
+    has_output: bool
+    model: OnlinePCA
+    out_of_range: int = 0
+
+    def learn(self, batch: Batch) -> pa.RecordBatch | None:
+        rows, out_of_range = self.features.read(batch.columns)
+        self.out_of_range += out_of_range
+        projection = self.model.learn_project_many(rows)
+        if not self.has_output:
+            return None
+        # Without padding, which would show where the batch ended.
+        coordinates = list_column(projection.coordinates, projection.lengths)
+        return pa.record_batch(
+            {"coordinates": coordinates, "residual": projection.residuals, "anomaly": projection.anomalies}
+        )
+
+    def to_bytes(self) -> bytes:
+        return pack(*_LEARNER, {"model": self.model.to_bytes(), "out_of_range": self.out_of_range})
+
+    def snapshot(self) -> bytes:
+        model = self.model
+        # The sketch of a few rows is those rows, turned.
+        has_enough = model.learned >= FEWEST_ROWS
+        rows, error = model.sketch if has_enough else Sketch(model.directions[:0], 0.0)
+        sketch = Sketch(np.where(model.reader.has_enough, rows, 0), error)
+        energy = max(model.energy - float(np.sum((rows - sketch.rows) ** 2)), 0.0) if has_enough else 0.0
+        delta = model.delta if has_enough or not model.k else 0.0
+        state = {
+            "sketch": sketch._asdict(),
+            "progress": {"seen": model.seen, "directions": len(model.directions), "delta": delta},
+            "energy": energy,
+            "reader": model.reader.snapshot(),
+            "left_out": model.screen.left_out,
+            "out_of_range": self.out_of_range,
+        }
+        return pack(*_SNAPSHOT, state)
+
+
+class PcaKind(Kind):
+    def __init__(self, definition: ModelDefinition) -> None:
+        super().__init__(definition)
+        self._features = ScaledFeatures(definition)
+        self._blank = self._features.build(OnlinePCA)
+        self._has_output = definition.model.output is not None
+
+    def start(self) -> Learner:
+        return PcaLearner(self._features, self._has_output, self._features.build(OnlinePCA))
+
+    def restore(self, state: bytes) -> Learner:
+        stored = unpack(*_LEARNER, state)
+        model = OnlinePCA.from_bytes(stored["model"])
+        return PcaLearner(self._features, self._has_output, model, stored["out_of_range"])
+
+    def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
+        parts = {partition: unpack(*_SNAPSHOT, snapshots[partition]) for partition in sorted(snapshots)}
+        sketches = [Sketch(np.empty((0, len(self._features.names))), 0.0)]
+        used = _without_wild(
+            [part for part in parts.values() if part["energy"] or part["reader"]["counts"].any()]
+        )
+        sketches += [Sketch(**part["sketch"]) for part in used]
+        merged = merge(sketches, self._blank.sketch_size)
+        components = self._blank.components_of(merged)
+        state = {
+            "components": components,
+            "energies": merged.energies[: len(components)],
+            "error": merged.error,
+            "energy": sum(part["energy"] for part in used),
+            "partitions": {partition: part["progress"] for partition, part in parts.items()},
+            "out_of_range": sum(part["out_of_range"] for part in parts.values()),
+            "left_out": sum(part.get("left_out", 0) for part in parts.values()),
+            "reader": pooled_reader(part["reader"] for part in used),
+        }
+        return pack(*_GLOBAL, state)
+
+    def describe(self, model: bytes) -> dict[str, Any]:
+        state = unpack(*_GLOBAL, model)
+        # The sketch never overstates an eigenvalue, and understates it by its error at most.
+        low, high = (
+            np.minimum((state["energies"] + more) / state["energy"], 1) for more in (0, state["error"])
+        )
+        return {
+            "seen": sum(progress["seen"] for progress in state["partitions"].values()),
+            "features": self._features.names,
+            "components": state["components"].tolist(),
+            "explained": low.tolist(),
+            "explained_bounds": np.column_stack([low, high]).tolist(),
+            "partitions": {str(partition): progress for partition, progress in state["partitions"].items()},
+            "warnings": self._features.warnings(state["out_of_range"])
+            + left_out_warnings(state.get("left_out", 0)),
+        }
+
+    def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
+        state = unpack(*_GLOBAL, model)
+        rows = self._features.read_to_score(columns, state["reader"])
+        coordinates, squares = project(rows, state["components"])
+        return pa.record_batch({"coordinates": list_column(coordinates), "anomaly": np.sqrt(squares)})
+
+
+def _without_wild(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    rows = np.array([part["progress"]["seen"] - part.get("left_out", 0) for part in parts], np.float64)
+    lengths = np.sqrt([part["energy"] for part in parts] / rows)
+    return [part for part, is_wild in zip(parts, are_outsized(lengths, rows), strict=True) if not is_wild]

@@ -1,0 +1,1 @@
+"""A file for each summary that a rollup can keep."""

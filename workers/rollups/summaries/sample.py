@@ -1,0 +1,39 @@
+"""The summary that keeps whole rows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sketchwood.algorithms.core.columns import Ints
+from sketchwood.algorithms.sketches.sample import SampleSketch
+from sketchwood.algorithms.sketches.sketch import mix
+from sketchwood.schemas.rollup import Rollup
+from sketchwood.workers.rollups.rows import Rows
+from sketchwood.workers.rollups.summary import Part, SketchSummary
+
+
+class Sample(SketchSummary):
+    """A row is its event time and then the fields."""
+
+    setting = "sample"
+
+    @staticmethod
+    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
+        return [tuple(dict.fromkeys((*rollup.by, *rollup.sample)))] if rollup.sample else []
+
+    def choose_sketch(self) -> tuple[Any, int]:
+        return SampleSketch, self.rollup.sample_size
+
+    def summarize(self, rows: Rows) -> Sequence[Part]:
+        times, offsets = rows.batch.times[rows.order], rows.batch.offsets[rows.order]
+        # A priority comes from the row itself, so that a replay after a crash keeps the same rows.
+        priorities = mix(mix(offsets.view(np.uint64) + np.uint64(1)) + times.view(np.uint64))
+        for field in self.fields:
+            priorities = mix(priorities + rows.hashes(field))
+
+        def fetch(chosen: Ints) -> list[Any]:
+            columns = (rows.column(field).take(rows.order[chosen]).to_pylist() for field in self.fields)
+            return list(zip(times[chosen].tolist(), *columns, strict=True))
+
+        return SampleSketch.build(priorities, fetch, rows.runs, self.size)

@@ -1,0 +1,26 @@
+"""The summary that finds lost and doubled sequence numbers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sketchwood.algorithms.sketches.sequence import SequenceSketch
+from sketchwood.schemas.rollup import Rollup
+from sketchwood.workers.rollups.rows import Rows
+from sketchwood.workers.rollups.summary import Part, SketchSummary, singly
+
+
+class Numbering(SketchSummary):
+    setting = "sequence"
+
+    @staticmethod
+    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
+        return singly(*rollup.sequence)
+
+    def choose_sketch(self) -> tuple[Any, int]:
+        return SequenceSketch, self.rollup.sequence_capacity
+
+    def summarize(self, rows: Rows) -> Sequence[Part]:
+        present = rows.present(self.fields[0])
+        return SequenceSketch.build(
+            rows.integers(self.fields[0])[present], rows.runs.where(present), self.size
+        )

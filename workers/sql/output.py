@@ -1,0 +1,64 @@
+"""Turns a table whose values may be estimates into an answer, which has their bounds apart."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from sketchwood.algorithms.sketches.estimate import Estimate
+from sketchwood.schemas.answers import Answer, Covers
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.sql import limits
+from sketchwood.workers.sql.bounded import Value
+from sketchwood.workers.sql.results import Table
+from sketchwood.workers.sql.times import format_time
+
+
+def answer_of(table: Table, covers: Covers, warnings: list[str]) -> Answer:
+    splitter = _Splitter()
+    rows = [splitter.split_all(zip(row, table.types, strict=True)) for row in table.rows]
+    return Answer(
+        columns=table.names,
+        types=table.types,
+        rows=[values for values, _ in rows],
+        bounds=[bounds for _, bounds in rows],
+        covers=covers,
+        warnings=warnings,
+    )
+
+
+class _Splitter:
+    """Separates values from their bounds, and keeps the answer within its size."""
+
+    def __init__(self) -> None:
+        self._size = 0
+
+    def split_all(self, typed: Iterable[tuple[Value, str]]) -> tuple[list[Any], list[Any]]:
+        pairs = [self._split(value, kind) for value, kind in typed]
+        return [value for value, _ in pairs], [bounds for _, bounds in pairs]
+
+    def _split(self, value: Value, kind: str) -> tuple[Any, Any]:
+        self._size += 16 + (len(value) if type(value) is str else 0)
+        if self._size > limits.MAX_ANSWER_BYTES:
+            raise SketchwoodError(
+                f"the answer is over the limit of {limits.MAX_ANSWER_BYTES >> 20} MB. Add a LIMIT."
+            )
+        if value is None:
+            return None, None
+        if type(value) is Estimate:
+            guess, low, high = (self._split(_finite(part), kind)[0] for part in value)
+            return guess, [low, high]
+        if kind == "list":
+            values, bounds = self.split_all((part, "") for part in value)
+            return values, bounds if any(bounds) else None
+        if kind == "map":
+            values, bounds = self._split(value.values(), "list")
+            return dict(zip(value, values, strict=True)), bounds and dict(zip(value, bounds, strict=True))
+        if kind in ("time", "date"):
+            return format_time(value)[: 10 if kind == "date" else None], None
+        if isinstance(value, float) and not math.isfinite(value):
+            raise SketchwoodError("a result is too large for a double.")
+        return value, None
+
+
+def _finite(number: Any) -> Any:
+    return None if isinstance(number, float) and not math.isfinite(number) else number
