@@ -39,4 +39,4 @@ def test_groups_past_the_limit_count_in_totals_and_other_queries_say_what_they_l
     by_site = client.query("SELECT site, count(*) FROM visits GROUP BY site")
     assert dict(map(tuple, by_site.rows)) == kept
     assert by_site.warnings[0].startswith(f"{400 - kept.total()} rows may be of any group")
-    assert client.query("SELECT count(DISTINCT site) FROM visits").warnings == by_site.warnings
+    assert client.query("SELECT count(DISTINCT site) FROM visits").warnings == by_site.warnings[:1]
