@@ -10,9 +10,9 @@ from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.core.tables import Name, Table, check_name
 
 MAX_FEATURES = 4096
@@ -34,7 +34,7 @@ class NewFeature(NamedTuple):
     is_text: bool
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def hash_text(text: NDArray[np.uint8], start: int, end: int) -> np.uint64:
     """FNV-1a with a final mix. Stored models depend on it, so it can never change."""
     state = np.uint64(0xCBF29CE484222325)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numpy import uint64
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.columns import Hashes, Ints
-from sketchwood.algorithms.core.kernels import instruction, kernel
+from sketchwood.algorithms.core.kernels import expanded, instruction, kernel
 
 Bytes = NDArray[np.uint8]
 
@@ -43,7 +43,7 @@ def _avalanche(word: uint64) -> uint64:
     return word ^ (word >> uint64(33))
 
 
-@njit(inline="always")
+@expanded
 def murmur(data: Bytes, begin: int, end: int) -> tuple[uint64, uint64]:
     first = second = _SEED
     at = begin

@@ -1,10 +1,11 @@
 """Random numbers that depend on a seed and a position alone, so that there is no generator to store."""
 
 import numpy as np
-from numba import njit
+
+from sketchwood.algorithms.core.kernels import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def uniform(seed: int, position: int) -> float:
     """SplitMix64's output at `position`, scaled to lie strictly between 0 and 1."""
     bits = np.uint64(seed) * np.uint64(0xD1342543DE82EF95)

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sketchwood.algorithms.core.kernels import expanded, fastmath_kernel, kernel
 from sketchwood.algorithms.core.randomness import uniform
 from sketchwood.algorithms.online.rows import Floats, Integers
 
@@ -51,12 +51,12 @@ def new_tile(rows: Floats) -> Tile:
     return Tile(features, np.zeros((4, width)), distances, np.empty(size, np.int64), np.empty(size))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@expanded
 def _plus_squares(total: float, w: float, x: float, y: float, z: float) -> float:
     return total + w * w + x * x + y * y + z * z
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@fastmath_kernel("contract")
 def _measure(tile: Tile, centers: Floats, first: int, end: int, ids: Integers, costs: Floats) -> None:
     """Lower each row's cost to its squared distance from centres `first` to `end`, where that is less."""
     features, four, distances = tile.features, tile.centers, tile.distances
@@ -83,7 +83,7 @@ def _measure(tile: Tile, centers: Floats, first: int, end: int, ids: Integers, c
                 costs[row] = min(costs[row], distances[i, row])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _assign(tile: Tile, centers: Floats, opened: int, rows: Floats, ids: Integers, costs: Floats) -> None:
     """Each row's nearest centre. The last tile of rows stays in `tile`."""
     features, first = tile.features, int(np.int64(0))  # a literal 0 would compile `_measure` twice
@@ -97,7 +97,7 @@ def _assign(tile: Tile, centers: Floats, opened: int, rows: Floats, ids: Integer
         _measure(tile, centers, first, opened, ids[start:end], costs[start:end])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def cluster(
     state: Clusters, schedule: Schedule, rows: Floats, ids: Integers, costs: Floats, tile: Tile
 ) -> int:

@@ -4,13 +4,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.checks import LARGEST
 from sketchwood.algorithms.core.features import Rows, hash_text
 from sketchwood.algorithms.core.fences import REACH, Fences, admit, is_review_due, is_wild, review
-from sketchwood.algorithms.core.kernels import helper, kernel
+from sketchwood.algorithms.core.kernels import expanded, helper, kernel
 from sketchwood.algorithms.online.rows import Floats, Integers
 
 COUNT, MEAN, SQUARES = range(3)  # rows of `Weights.moments`
@@ -35,12 +34,12 @@ class Rule(NamedTuple):
     keep: float  # of the squared gradients, at each step
 
 
-@njit(cache=True, nogil=True, inline="always")
+@expanded
 def _in_word(byte: int) -> bool:
     return byte > 127 or 97 <= (byte | 32) <= 122 or 48 <= byte <= 57 or byte == _APOSTROPHE
 
 
-@njit(cache=True, nogil=True, inline="always")
+@expanded
 def _tokenize(text: NDArray[np.uint8], start: int, end: int, salt: int, tokens: Integers, count: int) -> int:
     """Append the value's hash, and its words' if it has a space. Returns the new count."""
     tokens[count] = np.int64(hash_text(text, start, end)) ^ salt

@@ -1,9 +1,9 @@
 """The row loops of online PCA."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.core.kernels import fastmath_kernel, kernel
 from sketchwood.algorithms.online.rows import Floats
 
 _TILE = 32
@@ -30,7 +30,7 @@ def project(
     return coordinates.reshape(len(padded), count)[own], squares
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@fastmath_kernel("reassoc")
 def _subtract(rows: Floats, projections: Floats, rests: Floats, squares: Floats) -> None:
     for row in range(len(rows)):
         for j in range(rows.shape[1]):
@@ -41,7 +41,7 @@ def _subtract(rows: Floats, projections: Floats, rests: Floats, squares: Floats)
         squares[row] = square
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def mark_checks(squares: Floats, unchecked: float, allowance: float, due: NDArray[np.bool_]) -> float:
     """Mark the rows at which ω, the residual since the last check, passes the allowance. Returns ω."""
     for row in range(len(squares)):

@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-from numba import njit
-
+from sketchwood.algorithms.core.kernels import fastmath_kernel, kernel
 from sketchwood.algorithms.online.rows import Floats
 
 MOST_MOVES_PER_ASSET = 200
@@ -26,7 +25,7 @@ class Hindsight(NamedTuple):
     least_drag: Floats  # the same for ≤
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def maximize(linear: Floats, quadratic: Floats, point: Floats, slope: Floats) -> None:
     """Move `point` to the maximum of linear·p − pᵀ quadratic p / 2 on the simplex; `slope` is the gradient.
 
@@ -59,14 +58,14 @@ def maximize(linear: Floats, quadratic: Floats, point: Floats, slope: Floats) ->
             slope[i] -= move * (quadratic[up, i] - quadratic[down, i])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _drag(excess: float) -> float:
     """The c at which log(1 + y) = y − c y² / 2, for y = excess − 1. It falls as y rises."""
     y = excess - 1
     return 1 - 2 * y / 3 if abs(y) < 1e-5 else 2 * (y - math.log(excess)) / (y * y)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def remember(hindsight: Hindsight, days: Floats) -> None:
     """`days` are price relatives over their own mean, here and below."""
     assets = days.shape[1]
@@ -84,7 +83,7 @@ def remember(hindsight: Hindsight, days: Floats) -> None:
                 hindsight.least_drag[i, j] += least * product
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@fastmath_kernel("reassoc", "contract")
 def follow_pool(pool: Pool, members: Floats, days: Floats, means: Floats, scratch: Floats) -> None:
     """Grow each member (a column), and put their wealth-weighted mean after each day in `means`, if given."""
     assets, count = members.shape
@@ -119,7 +118,7 @@ def follow_pool(pool: Pool, members: Floats, days: Floats, means: Floats, scratc
                 means[day, i] = held / total
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def newton_steps(
     curvature: Floats, target: Floats, pull: float, days: Floats, held: Floats, scratch: Floats
 ) -> None:

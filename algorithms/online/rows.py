@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.checks import LARGEST
+from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.core.tables import Name, read_table
 from sketchwood.algorithms.privacy import FEWEST_ROWS
 
@@ -24,7 +24,7 @@ class Numbers(NamedTuple):
     sums: Floats  # the reader's, plus these rows. Of use only if complete
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _scan(rows: Floats, sums: Floats) -> bool:
     """Add the rows to `sums`, and say whether every value is present and in range."""
     unusual = 0
@@ -39,7 +39,7 @@ def _scan(rows: Floats, sums: Floats) -> bool:
     return unusual == 0
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _fill(rows: Floats, sums: Floats, counts: Floats, learn: bool, filled: Floats) -> None:
     for row in range(len(rows)):
         for j in range(rows.shape[1]):

@@ -5,8 +5,8 @@ from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
-from numba import njit
 
+from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.core.randomness import uniform
 from sketchwood.algorithms.online.rows import Floats
 
@@ -40,7 +40,7 @@ def sample(assets: int, count: int, seed: int) -> Floats:
     return np.hstack([np.roll(drawn, turn, axis=0) for turn in range(assets)])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _draw_exponentials(seed: int, draws: Floats) -> None:
     # Not NumPy's generator: stored wealth belongs to these very draws, and its stream may change.
     for position in range(len(draws)):

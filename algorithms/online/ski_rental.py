@@ -4,10 +4,10 @@ import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.checks import LARGEST, check_positive, check_whole
+from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.core.randomness import uniform
 from sketchwood.algorithms.core.storage import Storable
 from sketchwood.algorithms.online.keys import NO_SLOT, Key, Keys, grown
@@ -34,7 +34,7 @@ class Decisions(NamedTuple):
     best_costs: Floats
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _decide(
     accounts: Accounts,
     hashes: Integers,

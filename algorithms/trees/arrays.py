@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sketchwood.algorithms.core.bundle import Bundle, array
 from sketchwood.algorithms.core.fences import FENCE
-from sketchwood.algorithms.trees.bundle import Bundle, array
 
 NONE = -1
 ROOT = 0

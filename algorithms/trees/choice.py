@@ -2,9 +2,7 @@
 
 from math import inf, log, sqrt
 
-from numba import njit
-
-from sketchwood.algorithms.core.kernels import helper, inlined, wide
+from sketchwood.algorithms.core.kernels import expanded, helper, inlined, wide
 from sketchwood.algorithms.trees.arrays import MAX_BINS, NONE, ROOT, SHARED_LINEAR, Tree
 from sketchwood.algorithms.trees.criteria import (
     Counts,
@@ -22,7 +20,7 @@ _RELUCTANCE = 100
 _STUCK_SHARE = 0.65
 
 
-@njit(inline="always")  # without reference counts, a compiled function cannot return a view
+@expanded
 def counts_of(tree: Tree, slot: int, feature: int) -> Counts:
     return tree.counts[slot, tree.first_cell[feature] : tree.first_cell[feature + 1]]
 
