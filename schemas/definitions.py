@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
+from typing import ClassVar
 
 import msgspec
 
@@ -11,6 +12,7 @@ from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
 
 ID_SIZE = 8
+SHARDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,14 @@ class RollupDefinition:
 
     @cached_property
     def id(self) -> bytes:
-        return _hash(self.stream, self.rollup, unhashed=("keep",))
+        # State that was stored with this limit written out has the id of state that was stored with none.
+        unhashed = ("keep", "max_groups") if self.rollup.max_groups == 250_000 else ("keep",)
+        return _hash(self.stream, self.rollup, unhashed)
+
+    @property
+    def shards(self) -> int:
+        """How many aggregators can share it, each with the groups of some hashes."""
+        return SHARDS if self.rollup.by else 1
 
     def __str__(self) -> str:
         return f"streams.{self.stream.name}.rollups[{self.stream.rollups.index(self.rollup)}]"
@@ -34,6 +43,7 @@ class ModelDefinition:
     model: Model
     pipeline: str
     label_stream: Stream | None = None
+    shards: ClassVar[int] = 1
 
     @cached_property
     def id(self) -> bytes:

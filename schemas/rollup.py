@@ -42,7 +42,7 @@ class Rollup(Settings, frozen=True, kw_only=True):
     by: Fields = ()
     every: Duration | None = None
     keep: Duration | None = None
-    max_groups: Annotated[int, msgspec.Meta(ge=1)] = 250_000
+    max_groups: Annotated[int, msgspec.Meta(ge=1)] | None = None
     totals: Fields = ()
     distinct: Fields = ()
     hll: Fields = ()
@@ -68,6 +68,10 @@ class Rollup(Settings, frozen=True, kw_only=True):
         if len(set(self.by)) < len(self.by):
             raise ValueError("`by` names a field twice")
         super().__post_init__()
+
+    @property
+    def group_limit(self) -> int:
+        return self.max_groups or 2_000_000
 
     def uses(self) -> Iterator[FieldUse]:
         for setting in ("by", "distinct", "hll", "frequent", "sample"):

@@ -1,12 +1,15 @@
 """What ingest sends to the aggregator on the merge topic. A record's key is its definition's id."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from sketchwood.schemas.stored import StoredFormat
 
-CHUNK_SIZE = 512 * 1024  # well under Kafka's default limit of 1 MB a record
+RECORD_SIZE = 512 * 1024  # well under Kafka's default limit of 1 MB a record
 
 
 class Tally(msgspec.Struct, omit_defaults=True):
@@ -22,6 +25,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
     join: "JoinTally | None" = None
     first_end: int = 0  # where the partition ended when counting began
     compacted: int = 0  # offsets below that which compaction had removed
+    expired: int = 0  # rows that were in time, and whose bucket expired before they had been sent
 
 
 class SideSeen(msgspec.Struct):
@@ -47,28 +51,13 @@ class JoinTally(msgspec.Struct):
     crowded_out: int = 0  # of the expired and unmatched: those that left early, because too many waited
 
 
-class Snapshot(msgspec.Struct, array_like=True):
-    """One partition's whole state of a cell. Of two snapshots, the one with more rows is the newer."""
-
-    cell: bytes
-    rows: int
-    data: bytes
-
-
-class Snapshots(msgspec.Struct, tag=1):
-    partition: int
-    topic_id: str
-    cells: list[Snapshot]
-    opening: bool  # the first record of a checkpoint that sends every cell there is
-    offset: int = 0  # that their checkpoint reaches
-
-
-class Progress(msgspec.Struct, tag=2):
-    """Every cell that the records from `since` up to `offset` changed has been sent."""
+class Progress(msgspec.Struct, tag=2, array_like=True):
+    """A partition's checkpoint has reached `offset`, and has been sent."""
 
     partition: int
     topic_id: str
-    since: int
+    history: bytes  # differs once the partition has lost its state, and has begun again
+    number: int  # of a rollup's last delta. For a model, the rows behind its last snapshot
     offset: int
     horizon: int | None
     partitions: int
@@ -80,60 +69,58 @@ class Progress(msgspec.Struct, tag=2):
     takeover_s: float = 14.0  # how much longer it may take if another worker has to send it
 
 
-class Chunk(msgspec.Struct, tag=3):
-    """A piece of an encoded `Snapshots` that is too large for one record."""
+class Delta(msgspec.Struct, tag=4, array_like=True):
+    """One shard's share of a page of new rows. A partition's deltas are numbered from 1, with no gaps."""
 
     partition: int
-    offset: int
-    parcel: bytes  # the same for all its fellows
-    index: int
-    count: int
+    history: bytes
+    number: int
+    data: bytes  # empty if the shard has none of the cells
+
+
+class Snapshot(msgspec.Struct, tag=5, array_like=True):
+    """What one partition's learner knows. Of two snapshots, the one with more rows is the newer."""
+
+    partition: int
+    topic_id: str
+    rows: int
     data: bytes
 
 
-MergeRecord = Snapshots | Progress | Chunk
-MERGE_FORMAT = StoredFormat[MergeRecord]("merge record", 1, MergeRecord)
+class Rebuild(msgspec.Struct, tag=6, array_like=True):
+    """A step of `sketchwood resend`. After a partition's pages comes its report, which says what they span."""
+
+    attempt: bytes
+    step: Literal["begin", "page", "report", "end"]
+    data: bytes = b""
+    report: Progress | None = None
 
 
-def chunks_of(data: bytes) -> list[bytes]:
-    if len(data) <= CHUNK_SIZE:
-        return [data]
-    return [data[start : start + CHUNK_SIZE] for start in range(0, len(data), CHUNK_SIZE)]
+Parcel = Delta | Snapshot | Rebuild
 
 
-def encode_snapshots(
-    snapshots: Iterable[Snapshot],
-    *,
-    partition: int,
-    topic_id: str,
-    offset: int,
-    writer: bytes,
-    opening: bool,
-    chunk_offset: int | None = None,
-) -> Iterator[bytes]:
-    """Merge records, each under the size limit. Small cells share a record, because records cost time."""
-    for number, cells in enumerate(_bundles(snapshots, even_if_empty=opening)):
-        record = MERGE_FORMAT.encode(Snapshots(partition, topic_id, cells, opening and number == 0, offset))
-        pieces = chunks_of(record)
-        if len(pieces) == 1:
-            yield record
-            continue
-        parcel = writer + number.to_bytes(4)
-        for index, piece in enumerate(pieces):
-            yield MERGE_FORMAT.encode(
-                Chunk(partition, chunk_offset or offset, parcel, index, len(pieces), piece)
-            )
+class Chunk(msgspec.Struct, tag=3, array_like=True):
+    """A record that is too large for Kafka, with only a piece of its `data`."""
+
+    parcel: bytes  # the same for all its fellows
+    index: int
+    count: int
+    record: Parcel
 
 
-def _bundles(snapshots: Iterable[Snapshot], even_if_empty: bool) -> Iterator[list[Snapshot]]:
-    bundle: list[Snapshot] = []
-    filled = 0
-    for snapshot in snapshots:
-        size = len(snapshot.cell) + len(snapshot.data) + 32
-        if bundle and filled + size > CHUNK_SIZE - 1024:
-            yield bundle
-            bundle, filled = [], 0
-        bundle.append(snapshot)
-        filled += size
-    if bundle or even_if_empty:
-        yield bundle
+MergeRecord = Progress | Parcel | Chunk
+MERGE_FORMAT = StoredFormat[MergeRecord]("merge record", 2, MergeRecord)
+
+
+def chunks_of(data: bytes, size: int = RECORD_SIZE) -> list[bytes]:
+    return [data] if len(data) <= size else [data[at : at + size] for at in range(0, len(data), size)]
+
+
+def encode_parcel(record: Parcel) -> Iterator[bytes]:
+    """Merge records, each under the size limit."""
+    if len(pieces := chunks_of(record.data)) == 1:
+        yield MERGE_FORMAT.encode(record)
+        return
+    parcel = os.urandom(8)
+    for index, piece in enumerate(pieces):
+        yield MERGE_FORMAT.encode(Chunk(parcel, index, len(pieces), replace(record, data=piece)))

@@ -7,39 +7,40 @@ from datetime import UTC, datetime, timedelta
 from sketchwood.schemas.definitions import Definition, JoinSide, ModelDefinition, StreamUser
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError
-from sketchwood.schemas.snapshots import JoinTally, Progress, SideSeen, Tally
-from sketchwood.workers.agents.aggregate.state import AggregateState
+from sketchwood.schemas.snapshots import JoinTally, SideSeen, Tally
+from sketchwood.workers.agents.reports import Reports
 from sketchwood.workers.agents.view import Coverage
 
 
-def input_coverage(definition: Definition, state: AggregateState, partitions: int, now: int) -> Coverage:
-    _refuse_if_short(definition, state)
-    reports = {partition: heard.latest for partition, heard in sorted(state.heard.items())}
+def input_coverage(definition: Definition, heard: Reports, partitions: int, now: int) -> Coverage:
+    _refuse_if_short(definition, heard)
+    reports = heard.latest
     is_join = isinstance(definition, ModelDefinition) and definition.sides
-    expected = state.partitions if is_join and reports else max(state.partitions, partitions)
+    expected = heard.partitions if is_join and reports else max(heard.partitions, partitions)
     missing = [p for p in range(expected) if p not in reports]
     warnings = [] if reports else [f"{definition} has counted nothing yet: no partition has reported."]
     backlog = sum(report.end - report.offset for report in reports.values() if report.backfilling)
-    if backlog := _unjoined(definition, state) or backlog:
+    if backlog := _unjoined(definition, heard) or backlog:
         warnings.append(catching_up(definition, backlog))
     warnings += left_out(definition, [report.tally for report in reports.values()])
+    warnings += _behind_others(definition, heard)
     oldest = min((report.sent_at for report in reports.values()), default=None)
     return Coverage(
         offsets={partition: report.offset for partition, report in reports.items()},
         missing=missing,
         age_s=None if oldest is None else max(0.0, (now - oldest) / SECOND),
-        horizon=None,
+        horizon=heard.horizon,
         span=None,
         warnings=warnings,
-        unread=math.inf if missing or not reports else reported_unread(definition, state),
+        unread=math.inf if missing or not reports else reported_unread(definition, heard),
         first_offsets={partition: report.tally.first_offset for partition, report in reports.items()},
     )
 
 
-def reported_unread(definition: Definition, state: AggregateState) -> int:
+def reported_unread(definition: Definition, heard: Reports) -> float:
     """The records that the partitions which have reported are known to lack."""
-    own = (_unread(heard.latest, state.ahead.get(partition, 0)) for partition, heard in state.heard.items())
-    return sum(own) + _unjoined(definition, state)
+    backlog = sum(report.end - report.offset for report in heard.latest.values() if report.backfilling)
+    return backlog + sum(heard.ahead.values()) + _unjoined(definition, heard)
 
 
 def catching_up(definition: Definition, backlog: int) -> str:
@@ -54,48 +55,52 @@ def topic_replaced(definition: StreamUser) -> str:
     return f'topic "{definition.stream.topic}" {problem} Start over with `sketchwood reset`.'
 
 
-def joins_of(state: AggregateState) -> list[JoinTally]:
-    heard = map(state.heard.get, range(state.partitions))
-    return [(each and each.latest.tally.join) or JoinTally() for each in heard]
+def joins_of(heard: Reports) -> list[JoinTally]:
+    reports = map(heard.latest.get, range(heard.partitions))
+    return [(report and report.tally.join) or JoinTally() for report in reports]
 
 
-def shares_of(side: JoinSide, state: AggregateState) -> list[SideSeen]:
-    return [join.labels if side.is_labels else join.rows for join in joins_of(state)]
+def shares_of(side: JoinSide, heard: Reports) -> list[SideSeen]:
+    return [join.labels if side.is_labels else join.rows for join in joins_of(heard)]
 
 
-def side_offsets(definition: Definition, state: AggregateState) -> Iterator[tuple[JoinSide, dict[int, int]]]:
+def side_offsets(definition: Definition, heard: Reports) -> Iterator[tuple[JoinSide, dict[int, int]]]:
     """For the rows and the late labels of a model, how far every join partition has seen each partition."""
     for side in definition.sides if isinstance(definition, ModelDefinition) else ():
-        shares = shares_of(side, state)
+        shares = shares_of(side, heard)
         partitions = range(max((share.partitions for share in shares), default=0))
-        heard = [p for p in partitions if all(p in share.offsets for share in shares)]
-        yield side, {p: min(share.offsets[p] for share in shares) for p in heard}
+        seen = [p for p in partitions if all(p in share.offsets for share in shares)]
+        yield side, {p: min(share.offsets[p] for share in shares) for p in seen}
 
 
-def _unjoined(definition: Definition, state: AggregateState) -> int:
+def _unjoined(definition: Definition, heard: Reports) -> int:
     """Rows and late labels that were there when the model began, and have not been through its join."""
     return sum(
         max(0, tally.first_end - offsets.get(partition, tally.first_offset))
-        for side, offsets in side_offsets(definition, state)
-        for share in shares_of(side, state)
+        for side, offsets in side_offsets(definition, heard)
+        for share in shares_of(side, heard)
         for partition, tally in share.tallies.items()
     )
 
 
-def _unread(report: Progress, snapshots_from: int) -> int:
-    """Snapshots from past the report are half a checkpoint: only some cells have those records."""
-    return max(report.end if report.backfilling else report.offset, snapshots_from) - report.offset
+def _behind_others(definition: Definition, heard: Reports) -> Iterator[str]:
+    """The late rows that their own partitions could not count."""
+    if behind := [partition for partition, rows in heard.late.items() if rows]:
+        yield (
+            f"{sum(heard.late.values()):,} rows of {definition.stream.name} are left out (too_late): partitions "
+            f"{behind} were behind the others, which had expired those buckets. Lengthen `keep`."
+        )
 
 
-def _refuse_if_short(definition: Definition, state: AggregateState) -> None:
-    if state.mixed_topics:
+def _refuse_if_short(definition: Definition, heard: Reports) -> None:
+    if heard.mixed_topics:
         raise LostDataError(f"{definition}: {topic_replaced(definition)}")
-    if state.mixed_histories:
+    if heard.mixed_histories:
         raise LostDataError(
             f"{definition}: the ingest changelog was lost, and the topic no longer has the records that it "
             "had counted. Start over with `sketchwood reset`."
         )
-    if short := sorted(partition for partition, heard in state.heard.items() if heard.since > 0):
+    if short := heard.short:
         raise LostDataError(
             f"{definition}: the aggregator missed snapshots of partitions {short}, so answers would be too "
             "small. Send them again with `sketchwood resend`."

@@ -1,22 +1,26 @@
-"""The `View` of the aggregator's stores."""
+"""The `View` of the aggregator's state stores."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-
-import msgspec
+from functools import lru_cache, partial
 
 from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
-from sketchwood.schemas.rollup import Group
+from sketchwood.workers.agents.aggregate.model import COMBINED
+from sketchwood.workers.agents.aggregate.rollup import from_deltas
 from sketchwood.workers.agents.aggregate.state import STATE_FORMAT, AggregateState
 from sketchwood.workers.agents.coverage import input_coverage
-from sketchwood.workers.agents.view import Coverage, GlobalCell
+from sketchwood.workers.agents.reports import Reports, agreed_by
+from sketchwood.workers.agents.view import Coverage
+from sketchwood.workers.rollups.folding import DELTAS, EARLIEST, LATEST, label_of, overlapping
 from sketchwood.workers.rollups.levels import cover, spans_of
-from sketchwood.workers.state import keys
+from sketchwood.workers.rollups.page import Page, PageType
 from sketchwood.workers.state.store import StateStore
 
-_decode_group: Callable[[bytes], Group] = lru_cache(4096)(msgspec.msgpack.Decoder(Group).decode)
+Shards = Sequence[StateStore]
+
+_page_type = lru_cache(maxsize=256)(PageType)
+_decode_state = lru_cache(maxsize=1024)(STATE_FORMAT.decode)
 
 
 class GlobalView:
@@ -27,7 +31,7 @@ class GlobalView:
 
     def __init__(
         self,
-        stores: Mapping[bytes, StateStore],
+        stores: Mapping[bytes, Shards],
         now: int,
         *,
         partitions: Mapping[str, int] | None = None,
@@ -41,81 +45,71 @@ class GlobalView:
     def now(self) -> int:
         return self._now
 
-    def state(self, definition: Definition) -> AggregateState:
-        store = self._stores.get(definition.id)
-        return STATE_FORMAT.decode(store.manifest.state) if store and store.manifest else AggregateState()
+    def reports(self, definition: Definition) -> Reports:
+        return agreed_by(list(map(_state_of, self._shards(definition))) or [AggregateState()])
 
     def coverage(self, definition: Definition) -> Coverage:
-        state, store = self.state(definition), self._stores.get(definition.id)
+        reports = self.reports(definition)
         partitions = self._partitions.get(definition.stream.name, 0)
-        coverage = input_coverage(definition, state, partitions, self._now)
+        coverage = input_coverage(definition, reports, partitions, self._now)
         notes = self._notes.get(definition.id, ())
         return replace(
             coverage,
-            horizon=store.manifest.horizon if store and store.manifest else None,
-            span=self._span(definition, state) if isinstance(definition, RollupDefinition) else None,
-            warnings=[*notes, *coverage.warnings, *_behind_others(definition, state)],
+            span=self._span(definition, reports) if isinstance(definition, RollupDefinition) else None,
+            warnings=[*notes, *coverage.warnings],
             unread=math.inf if notes else coverage.unread,
         )
 
-    def cells(
+    def pages(
         self,
         definition: RollupDefinition,
         start: int | None = None,
         end: int | None = None,
         *,
         step: int | None = None,
-        wanted: Callable[[Group], bool] | None = None,
-    ) -> Iterator[GlobalCell]:
-        for cell, version in self._live(definition, start, end, step):
-            group = _decode_group(keys.group_bytes(cell))
-            if wanted is None or wanted(group):
-                yield GlobalCell(keys.start_of(cell), group, self._stores[definition.id].data(cell, version))
-
-    def _live(
-        self, definition: RollupDefinition, start: int | None, end: int | None, step: int | None
-    ) -> Iterator[tuple[bytes, keys.Version]]:
-        store, state = self._stores.get(definition.id), self.state(definition)
-        if store is None or (newest := state.newest) is None:
-            return
-        if every := definition.rollup.every:
-            start = store.horizon if start is None else max(start, store.horizon)
-            end = newest + every if end is None else min(end, newest + every)
-            ranges = list(cover(spans_of(every), start, end, state.closed_until, step))
-        else:
-            ranges = [(0, keys.EARLIEST, keys.LATEST)]
-        for level, first, last in ranges:
-            yield from store.live_between(keys.CELLS + level, first, last)
+        positions: Sequence[int] | None = None,
+    ) -> Iterator[Page]:
+        reports, page_type = self.reports(definition), _page_type(definition)
+        start = max(time for time in (start, reports.horizon, EARLIEST) if time is not None)
+        end = LATEST if end is None else end
+        agreed = {partition: report.number for partition, report in reports.latest.items()}
+        for store in self._shards(definition):
+            state = _state_of(store)
+            resent = {partition: heard.resent for partition, heard in state.heard.items()}
+            ranges = cover(spans_of(definition.rollup.every), state.levels, start, end, step)
+            for level, first, last in (*ranges, (DELTAS, start, end)):
+                for stored in overlapping(store.pages.values(), level, first, last):
+                    page = page_type.decode(partial(store.read, stored), positions, first, last)
+                    if len(page := from_deltas(page, resent, agreed) if level == DELTAS else page):
+                        yield page
 
     def expired_rows(self, definition: RollupDefinition) -> int:
-        state = self.state(definition)
-        live = sum(version.rows for _, version in self._live(definition, None, None, None))
-        return max(0, sum(heard.latest.tally.accepted for heard in state.heard.values()) - live)
+        live = sum(int(page.rows.sum()) for page in self.pages(definition, positions=()))
+        return max(
+            0, sum(report.tally.accepted for report in self.reports(definition).latest.values()) - live
+        )
 
     def model(self, definition: ModelDefinition) -> bytes | None:
-        store = self._stores.get(definition.id)
-        return store.read(keys.MODEL_CELL) if store else None
+        stores = self._shards(definition)
+        return next((store.read(page) for store in stores for page in store.labelled(COMBINED)), None)
 
     def model_version(self, definition: ModelDefinition) -> int:
         """The number of rows behind the global model. It only grows, and is 0 before there is one."""
-        store = self._stores.get(definition.id)
-        version = store.find(keys.MODEL_CELL).live if store else None
-        return version.rows if version else 0
+        return sum(page.label[1] for store in self._shards(definition) for page in store.labelled(COMBINED))
 
-    def _span(self, definition: RollupDefinition, state: AggregateState) -> tuple[int, int] | None:
-        if not definition.rollup.every or state.newest is None:
+    def _shards(self, definition: Definition) -> Shards:
+        return self._stores.get(definition.id, ())
+
+    def _span(self, definition: RollupDefinition, reports: Reports) -> tuple[int, int] | None:
+        oldest = EARLIEST if reports.horizon is None else reports.horizon
+        labels = (label_of(page) for store in self._shards(definition) for page in store.pages.values())
+        live = [label for label in labels if label.level <= 0 and label.last_start >= oldest]
+        if not (every := definition.rollup.every) or not live:
             return None
-        store = self._stores[definition.id]
-        for cell, _ in store.live_between(keys.CELLS, store.horizon):
-            return keys.start_of(cell), state.newest + definition.rollup.every
-        return None
+        return max(oldest, min(label.first_start for label in live)), max(
+            label.last_start for label in live
+        ) + every
 
 
-def _behind_others(definition: Definition, state: AggregateState) -> Iterator[str]:
-    """The late rows that their own partitions could not count."""
-    rows = {p: state.too_late(p) - heard.latest.tally.too_late for p, heard in sorted(state.heard.items())}
-    if behind := [partition for partition, count in rows.items() if count]:
-        yield (
-            f"{sum(rows.values()):,} rows of {definition.stream.name} are left out (too_late): partitions "
-            f"{behind} were behind the others, which had expired those buckets. Lengthen `keep`."
-        )
+def _state_of(store: StateStore) -> AggregateState:
+    return _decode_state(store.manifest.state) if store.manifest else AggregateState()

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.workers.agents.aggregate.state import AggregateState
 from sketchwood.workers.agents.coverage import joins_of, left_out, shares_of, side_offsets
 from sketchwood.workers.agents.global_view import GlobalView
+from sketchwood.workers.agents.reports import Reports
 from sketchwood.workers.models import kind_of
 
 _JOIN_COUNTS = ("waiting_rows", "waiting_labels", "expired_rows", "unmatched_labels", "rows_without_id")
@@ -31,20 +31,20 @@ def describe_model(view: GlobalView, definition: ModelDefinition) -> dict[str, A
         "warnings": [*coverage.warnings, *described.get("warnings", ())],
     }
     if definition.sides:
-        _add_join(report, definition, view.state(definition), coverage.missing)
+        _add_join(report, definition, view.reports(definition), coverage.missing)
     return report
 
 
 def _add_join(
-    report: dict[str, Any], definition: ModelDefinition, state: AggregateState, missing: Sequence[int]
+    report: dict[str, Any], definition: ModelDefinition, heard: Reports, missing: Sequence[int]
 ) -> None:
     """The partitions that report are the join topic's, so the inputs' offsets come from what those saw."""
-    joins = joins_of(state)
+    joins = joins_of(heard)
     report["late_labels"] = {name: sum(getattr(join, name) for join in joins) for name in _JOIN_COUNTS}
     covers = report["covers"]
     covers["offsets"], covers["missing"] = {}, []
-    for side, offsets in side_offsets(definition, state):
-        name, seen = side.stream.name, shares_of(side, state)
+    for side, offsets in side_offsets(definition, heard):
+        name, seen = side.stream.name, shares_of(side, heard)
         partitions = range(max((share.partitions for share in seen), default=0))
         covers["offsets"][name] = {str(partition): offset for partition, offset in offsets.items()}
         # Each join partition takes a share of every input partition.

@@ -1,17 +1,11 @@
 """What queries read: the global cells and models, as of the aggregator's last checkpoint."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
-from sketchwood.schemas.rollup import Group
-
-
-class GlobalCell(NamedTuple):
-    start: int  # of its time span. 0 in a rollup without `every`
-    group: Group  # the values of the rollup's `by` fields
-    data: bytes
+from sketchwood.workers.rollups.page import Page
 
 
 @dataclass(frozen=True)
@@ -39,19 +33,19 @@ class View(Protocol):
     def expired_rows(self, definition: RollupDefinition) -> int:
         """How many accepted rows are behind the horizon. Takes as long as counting the others."""
 
-    def cells(
+    def pages(
         self,
         definition: RollupDefinition,
         start: int | None = None,
         end: int | None = None,
         *,
         step: int | None = None,
-        wanted: Callable[[Group], bool] | None = None,
-    ) -> Iterator[GlobalCell]:
-        """Cells of the wanted groups that hold each row from `start` up to `end` once, in no set order.
+        positions: Sequence[int] | None = None,
+    ) -> Iterator[Page]:
+        """Pages that hold each row from `start` up to `end` once, with the summaries at these positions.
 
-        `start`, `end` and `step` are multiples of the rollup's `every`. A cell may span many buckets, but
-        never crosses a multiple of `step`, or a midnight (UTC) that the rollup's own buckets do not cross.
+        `start`, `end` and `step` are multiples of the rollup's `every`. A cell may come many times, and may
+        span many buckets, but never crosses a multiple of `step`.
         """
 
     def model(self, definition: ModelDefinition) -> bytes | None:

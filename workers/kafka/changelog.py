@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from sketchwood.workers.kafka.reader import Fetched, Place, Reader
 from sketchwood.workers.state.disk import Change
+from sketchwood.workers.state.manifest import change_of
 
 RECORDS_AT_ONCE = 256  # each may be half a megabyte
 
 
 def changes_in(fetched: Fetched) -> list[Change]:
-    return [(record.key() or b"", record.value()) for record in fetched.records]
+    return [change_of(record.key() or b"", record.value(), record.offset()) for record in fetched.records]
 
 
 def read_changelog(reader: Reader, place: Place, start: int, end: int) -> Iterator[Fetched]:

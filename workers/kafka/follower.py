@@ -13,7 +13,7 @@ from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE, changes_in
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.input_watch import InputWatch
-from sketchwood.workers.kafka.layout import Layout, merge_partition
+from sketchwood.workers.kafka.layout import Layout, merge_partitions
 from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
 from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND, rebuild_aggregator
 from sketchwood.workers.kafka.topics import BrokerError, Topics
@@ -46,7 +46,7 @@ class Follower:
         # A reader of its own, because a request waits behind an idle fetch.
         self._input_reader = Reader(connection, layout.offsets_group("query"))
         self._watch = InputWatch(pipeline, topics, self._input_reader)
-        places = {Place(self._changelog, merge_partition(d.id)) for d in pipeline.definitions}
+        places = {Place(self._changelog, partition) for partition in merge_partitions(pipeline)}
         bounds = {place: self._reader.bounds(place) for place in places}
         self._reader.assign({place: first for place, (first, _) in bounds.items()})
         self._unread = {place: end for place, (first, end) in bounds.items() if first < end}

@@ -19,14 +19,13 @@ from sketchwood.schemas.definitions import Definition, ModelDefinition, users_fo
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Progress
-from sketchwood.workers.agents.aggregate.state import AggregateState
 from sketchwood.workers.agents.clock import wall_clock
 from sketchwood.workers.agents.coverage import catching_up, reported_unread, side_offsets
-from sketchwood.workers.agents.global_view import GlobalView
+from sketchwood.workers.agents.global_view import GlobalView, Shards
+from sketchwood.workers.agents.reports import Reports
 from sketchwood.workers.agents.view import Coverage
 from sketchwood.workers.kafka.reader import Place, Reader
 from sketchwood.workers.kafka.topics import BrokerError, Topics
-from sketchwood.workers.state.store import StateStore
 
 NOBODY_REPORTS = "no worker is reporting on partitions"
 
@@ -75,12 +74,12 @@ class InputWatch:
         self._ends = deque([(-math.inf, reader.edges(self._places, latest=True))], _HISTORY)
         self._looked_at = self._found_at = time.monotonic()
         self._sightings: dict[bytes, dict[int, _Sighting]] = {d.id: {} for d in pipeline.definitions}
-        self._states: dict[bytes, tuple[StateStore | None, AggregateState]] = {}
-        self._stores: Mapping[bytes, StateStore] = {}
+        self._states: dict[bytes, tuple[Shards | None, Reports]] = {}
+        self._stores: Mapping[bytes, Shards] = {}
         self._verdicts: dict[bytes, Verdict] = {}
         self.in_doubt = False  # whether a report looks old, and its successor has not had time to come
 
-    def update(self, stores: Mapping[bytes, StateStore]) -> None:
+    def update(self, stores: Mapping[bytes, Shards]) -> None:
         if time.monotonic() - self._looked_at > _LOOK_EVERY_S:
             with suppress(BrokerError):
                 self._look()
@@ -89,7 +88,7 @@ class InputWatch:
         for definition in self._pipeline.definitions:
             store, known = stores.get(definition.id), self._states.get(definition.id)
             if known is None or known[0] is not store:
-                self._states[definition.id] = store, view.state(definition)
+                self._states[definition.id] = store, view.reports(definition)
                 self._sight(definition, now)
         self._verdicts = {d.id: self._judge(d, now) for d in self._pipeline.definitions}
         self._stores = stores
@@ -116,8 +115,8 @@ class InputWatch:
 
     def _sight(self, definition: Definition, now: float) -> None:
         sightings = self._sightings[definition.id]
-        for partition, heard in self._states[definition.id][1].heard.items():
-            report, last = heard.latest, sightings.get(partition)
+        for partition, report in self._states[definition.id][1].latest.items():
+            last = sightings.get(partition)
             if last is None:
                 sightings[partition] = first = _Sighting(report, now, now, 0)
                 if abs(wall_clock() - report.sent_at) / SECOND > first.patience_s:
@@ -145,7 +144,7 @@ class InputWatch:
                 behind[partition] = end - seen.report.offset
         return Verdict(ends, behind, unattended)
 
-    def _judge_join(self, definition: Definition, state: AggregateState, now: float) -> Verdict:
+    def _judge_join(self, definition: Definition, state: Reports, now: float) -> Verdict:
         sightings = self._sightings[definition.id]
         slowest = max(sightings.values(), key=lambda seen: seen.patience_s)
         unread = [
@@ -161,7 +160,7 @@ class InputWatch:
         )
         return Verdict(unattended=stopped, sides_behind=overdue)
 
-    def _side_places(self, definition: Definition, state: AggregateState) -> Iterator[tuple[Place, int]]:
+    def _side_places(self, definition: Definition, state: Reports) -> Iterator[tuple[Place, int]]:
         for side, offsets in side_offsets(definition, state):
             for place in self._places:
                 if place.topic == side.stream.topic:
@@ -199,25 +198,25 @@ class WatchedView(GlobalView):
 
     def __init__(
         self,
-        stores: Mapping[bytes, StateStore],
+        stores: Mapping[bytes, Shards],
         verdicts: Mapping[bytes, Verdict],
         partitions: Mapping[str, int],
     ) -> None:
         super().__init__(stores, wall_clock(), partitions=partitions)
         self._verdicts = verdicts
 
-    def state(self, definition: Definition) -> AggregateState:
-        state, verdict = super().state(definition), self._verdicts[definition.id]
-        heard = {}
-        for partition, each in state.heard.items():
-            is_behind = each.latest.backfilling or partition in verdict.behind
-            latest = msgspec.structs.replace(
-                each.latest,
-                end=max(each.latest.end, verdict.ends.get(partition, 0)),
-                backfilling=is_behind and partition not in verdict.unattended,
+    def reports(self, definition: Definition) -> Reports:
+        reports, verdict = super().reports(definition), self._verdicts[definition.id]
+        latest = {
+            partition: msgspec.structs.replace(
+                report,
+                end=max(report.end, verdict.ends.get(partition, 0)),
+                backfilling=(report.backfilling or partition in verdict.behind)
+                and partition not in verdict.unattended,
             )
-            heard[partition] = msgspec.structs.replace(each, latest=latest)
-        return msgspec.structs.replace(state, heard=heard)
+            for partition, report in reports.latest.items()
+        }
+        return replace(reports, latest=latest)
 
     def coverage(self, definition: Definition) -> Coverage:
         coverage, verdict = super().coverage(definition), self._verdicts[definition.id]
@@ -229,7 +228,7 @@ class WatchedView(GlobalView):
             warnings.insert(0, _nobody_reads(definition, sorted(verdict.unattended), unread))
         if coverage.offsets and coverage.missing and set(coverage.missing) <= verdict.unattended.keys():
             # We know what the partitions that have never reported hold.
-            coverage = replace(coverage, unread=reported_unread(definition, self.state(definition)))
+            coverage = replace(coverage, unread=reported_unread(definition, self.reports(definition)))
         missing = sorted({*coverage.missing, *verdict.unattended})
         return replace(coverage, missing=missing, warnings=warnings, unread=coverage.unread + unread)
 

@@ -51,10 +51,6 @@ class Job(ABC, Generic[T]):
         if self.topics.is_gone(merge):
             raise LostDataError(f'topic "{merge.name}" was deleted. {RESTART_AND_RESEND}')
 
-    def position(self, task: T) -> int:
-        """The next offset of its partition that a task needs."""
-        return task.offset
-
     async def close(self) -> None:
         pass
 

@@ -4,9 +4,10 @@ import zlib
 from dataclasses import dataclass
 
 from sketchwood.schemas.dead_letters import dead_letter_topic, receipts_topic
+from sketchwood.schemas.definitions import SHARDS
 from sketchwood.schemas.pipeline import Pipeline
 
-MERGE_PARTITIONS = 4  # so at most four aggregators share the rollups and models
+MERGE_PARTITIONS = SHARDS
 
 _MIB = 2**20
 # Only closed segments are compacted. Small ones keep a restore in proportion to the state, not to its age.
@@ -57,9 +58,14 @@ class Layout:
         return f"{self.pipeline}.merge"
 
 
-def merge_partition(definition_id: bytes) -> int:
-    """Also the definition's partition of the aggregator's changelog."""
-    return zlib.crc32(definition_id) % MERGE_PARTITIONS
+def merge_partition(definition_id: bytes, shard: int) -> int:
+    """Also the shard's partition of the aggregator's changelog."""
+    return (zlib.crc32(definition_id) + shard) % MERGE_PARTITIONS
+
+
+def merge_partitions(pipeline: Pipeline) -> set[int]:
+    """Those in use."""
+    return {merge_partition(d.id, shard) for d in pipeline.definitions for shard in range(d.shards)}
 
 
 def own_topics(pipeline: Pipeline) -> list[str]:

@@ -256,7 +256,9 @@ class Role(Generic[T]):
             return
         started = time.monotonic()
         try:
-            await checkpoint(tasks, self.journal, wall_clock(), final=final)
+            if lost := await checkpoint(tasks, self.journal, wall_clock(), final=final):
+                log.warning("Another worker has written to slots %s. Restoring them again.", sorted(lost))
+                self._reposition()
         except BrokerError:
             with suppress(BrokerError):  # if a topic has just been deleted, this says what to do
                 await asyncio.to_thread(self.job.look_at_topics, tasks)

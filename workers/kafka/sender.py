@@ -23,6 +23,8 @@ class Sender:
                 "message.max.bytes": LARGEST_RECORD,
                 "queue.buffering.max.kbytes": 128 * 1024,
                 "linger.ms": 20,
+                "compression.type": "zstd",
+                "compression.level": 1,
                 "partitioner": "murmur2_random",  # as Java's clients
             }
         )

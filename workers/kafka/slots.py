@@ -10,16 +10,16 @@ from sketchwood.schemas.errors import LostDataError
 from sketchwood.workers.kafka.changelog import changes_in, read_changelog
 from sketchwood.workers.kafka.faust.table import SlotStore
 from sketchwood.workers.kafka.job import Job, T
+from sketchwood.workers.kafka.journal import KafkaJournal
 from sketchwood.workers.kafka.reader import Place, Reader
 from sketchwood.workers.kafka.topics import Topic
-from sketchwood.workers.state.journal import Journal
-from sketchwood.workers.state.writer import BrokenCheckpointError
+from sketchwood.workers.state.store import BrokenCheckpointError
 
 log = logging.getLogger(__name__)
 
 
 class Slots(Generic[T]):
-    def __init__(self, job: Job[T], changelog: Topic, store: SlotStore, journal: Journal) -> None:
+    def __init__(self, job: Job[T], changelog: Topic, store: SlotStore, journal: KafkaJournal) -> None:
         self._job = job
         self._changelog = changelog
         self._store = store
@@ -34,7 +34,7 @@ class Slots(Generic[T]):
     @property
     def offsets(self) -> dict[Place, int]:
         """Where to read from. A task that is further on skips what it has."""
-        return {place: min(map(self._job.position, tasks)) for place, tasks in self.by_place.items()}
+        return {place: min(task.offset for task in tasks) for place, tasks in self.by_place.items()}
 
     def adopt(self, owned: Collection[int]) -> None:
         """Have a task for everything in these slots, at an offset that its partition holds. Blocks."""
@@ -51,8 +51,9 @@ class Slots(Generic[T]):
 
     def _adopt(self, slot: int, reader: Reader) -> None:
         self._store.held.add(slot)
-        if self._catch_up(slot, reader):  # someone else has written, so what is in memory is out of date
-            self._by_slot.pop(slot, None)
+        if self._catch_up(slot, reader) or not self._journal.is_sole_writer(slot):
+            self._by_slot.pop(slot, None)  # someone else has written, so what is in memory is out of date
+        self._journal.begin(slot)
         try:
             self._restore(slot, reader)
         except BrokenCheckpointError as error:
@@ -96,7 +97,7 @@ class Slots(Generic[T]):
 
     def _check_reach(self, place: Place, tasks: list[T], first: int, end: int) -> None:
         for task in tasks:
-            if self._job.position(task) < first:
+            if task.offset < first:
                 self._job.skip_lost(task, place, first)
-            elif self._job.position(task) > end:
+            elif task.offset > end:
                 self._job.rewind(task, place, (first, end))

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from sketchwood.workers.state.journal import Journal
 from sketchwood.workers.state.writer import StoreWriter
 
-BYTES_A_CELL = 1000  # of Python objects, beside its data
-
 
 class Task(ABC):
     """One rollup or model reading one partition: of its stream, or of the merge topic."""
@@ -17,35 +15,33 @@ class Task(ABC):
     input_end: int = 0  # of its partition, when last seen
     unsaved_bytes: int = 0  # roughly the memory that a checkpoint would free
 
-    @property
-    def expects_more(self) -> bool:
-        """Whether records that change the same cells again are known to be on their way."""
-        return False
+    @abstractmethod
+    async def write_pages(self, now: int, final: bool) -> None:
+        """Unless `final`, what is costly to store and quick to replay may wait."""
 
     @abstractmethod
-    async def write_changes(self, now: int, final: bool) -> None:
-        """Write and send each changed cell. Unless `final`, what is costly to store may wait."""
+    def write_manifest(self) -> None:
+        """If there is anything to record, and always the first time, so that the writer can win."""
 
-    def report(self, now: int) -> None:  # noqa: B027 - only ingest has someone to tell
-        """Tell the aggregator how far it has been sent everything."""
-
-    @abstractmethod
-    def mark(self) -> None:
-        """Write a manifest for what `write_changes` stored."""
+    async def send(self, now: int) -> None:  # noqa: B027 - not every task has someone to tell
+        """Pass on what the manifest has made part of the one history."""
 
 
-async def checkpoint(tasks: Sequence[Task], journal: Journal, now: int, *, final: bool = False) -> None:
-    """Make everything before each task's offset durable. Safe to interrupt at any line."""
+async def checkpoint(tasks: Sequence[Task], journal: Journal, now: int, *, final: bool = False) -> set[int]:
+    """Safe to interrupt at any line. Returns the slots that another writer came into, to be restored."""
     for task in tasks:
-        await task.write_changes(now, final)
-    await journal.flush()
-    # Before the manifest, so that the aggregator can trust a hole between two reports to be a real loss.
-    for task in tasks:
-        task.report(now)
+        await task.write_pages(now, final)
+        task.store.write_index_if_due()
     await journal.flush()
     for task in tasks:
-        task.mark()
+        task.write_manifest()
     await journal.flush()
-    for task in tasks:
+    lost = {task.store.slot for task in tasks if not journal.is_sole_writer(task.store.slot)}
+    winners = [task for task in tasks if task.store.slot not in lost]
+    for task in winners:
+        await task.send(now)
+    await journal.flush()
+    for task in winners:
         task.store.settle()
     await journal.flush()
+    return lost

@@ -1,4 +1,4 @@
-"""Where the engine writes."""
+"""Where the tasks write."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
@@ -23,9 +23,15 @@ class Journal(Protocol):
     def disk(self, slot: int) -> Disk:
         """Holds only what has been flushed, so never more than the changelog does."""
 
+    def position(self, slot: int) -> int:
+        """Where in the changelog the next record lands, unless another writer comes between."""
+
+    def is_sole_writer(self, slot: int) -> bool:
+        """Whether all that has been flushed since the restore came directly after what the restore read."""
+
     def put(self, slot: int, key: bytes, value: bytes | None) -> None: ...
 
-    def send_to_aggregator(self, definition_id: bytes, record: bytes) -> None: ...
+    def send_to_aggregator(self, definition_id: bytes, shard: int, record: bytes) -> None: ...
 
     def forward(self, join_topic: str, partition: int, record: bytes) -> None: ...
 

@@ -70,10 +70,10 @@ def _report(report: StreamReport, definitions: Sequence[Definition], view: Globa
     heard: dict[int, list[Progress]] = {}
     too_late: Counter[int] = Counter()
     for definition in definitions:
-        state = view.state(definition)
-        for partition, each in state.heard.items():
-            heard.setdefault(partition, []).append(each.latest)
-            too_late[partition] = max(too_late[partition], state.too_late(partition))
+        reports = view.reports(definition)
+        for partition, latest in reports.latest.items():
+            heard.setdefault(partition, []).append(latest)
+            too_late[partition] = max(too_late[partition], reports.too_late(partition))
         try:
             report.missing = sorted({*report.missing, *view.coverage(definition).missing})
         except LostDataError as error:

@@ -5,7 +5,9 @@ from sketchwood.workers.agents.aggregate.task import AggregateTask
 from sketchwood.workers.state.journal import Journal
 
 
-def restore_aggregate(definition: Definition, journal: Journal, slot: int, writer: bytes) -> AggregateTask:
+def restore_aggregate(
+    definition: Definition, shard: int, journal: Journal, slot: int, writer: bytes
+) -> AggregateTask:
     if isinstance(definition, RollupDefinition):
-        return GlobalRollup(definition, journal, slot, writer)
+        return GlobalRollup(definition, shard, journal, slot, writer)
     return GlobalModel(definition, journal, slot, writer)

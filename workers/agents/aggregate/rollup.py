@@ -1,131 +1,198 @@
-"""A rollup's global cells, at every time level."""
+"""One shard of a rollup's global cells. It adds each delta once, and keeps no partition's part.
 
-import heapq
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, groupby
+The newest deltas are stored with their partition and number, so that whoever reads several shards can leave
+out those that another shard has not stored yet.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
 
 from sketchwood.schemas.definitions import RollupDefinition
-from sketchwood.workers.agents.aggregate.lateness import Lateness
+from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.snapshots import Delta, Parcel, Progress, Rebuild
+from sketchwood.workers.agents.aggregate.state import Heard
 from sketchwood.workers.agents.aggregate.task import AggregateTask
-from sketchwood.workers.rollups import CellType
-from sketchwood.workers.rollups.levels import spans_of
-from sketchwood.workers.state import keys
+from sketchwood.workers.rollups.folding import BYTES_AT_ONCE, DELTAS, EARLIEST, RollupPages, in_batches, split
+from sketchwood.workers.rollups.levels import Coarsener, Level, spans_of
+from sketchwood.workers.rollups.page import Page, PageType
 from sketchwood.workers.state.journal import Journal
-from sketchwood.workers.state.keys import Version
-from sketchwood.workers.state.store import Stored, newest_complete
+from sketchwood.workers.state.manifest import PageRef
+
+_DELTAS_TO_FOLD = 16
+_YOUNG, _OLD = 5 * SECOND, 60 * SECOND  # a delta is folded between these ages
+_NUMBER_BITS = 40
+
+
+def origin_of(partition: int, number: int) -> int:
+    return partition << _NUMBER_BITS | number
+
+
+def from_deltas(cells: Page, after: Mapping[int, int], up_to: Mapping[int, int] | None = None) -> Page:
+    """The cells whose delta's number is in its partition's range."""
+    assert cells.origins is not None
+    origins, origin_of_cell = np.unique(cells.origins, return_inverse=True)
+    wanted = [
+        after.get(partition, 0) < number and (up_to is None or number <= up_to.get(partition, 0))
+        for partition, number in (divmod(origin, 1 << _NUMBER_BITS) for origin in origins.tolist())
+    ]
+    return cells if all(wanted) else cells.take(np.flatnonzero(np.array(wanted)[origin_of_cell]))
 
 
 class GlobalRollup(AggregateTask):
-    def __init__(self, definition: RollupDefinition, journal: Journal, slot: int, writer: bytes) -> None:
-        super().__init__(definition, journal, slot, writer)
-        self._type = CellType(definition)
-        self._spans = spans_of(definition.rollup.every) if definition.rollup.every else []
-        self._written: set[bytes] = set()
-        self._keep = definition.rollup.keep or 0
-        if self.state.reached is None:
-            self._upgrade_state()
+    def __init__(
+        self, definition: RollupDefinition, shard: int, journal: Journal, slot: int, writer: bytes
+    ) -> None:
+        super().__init__(definition, shard, journal, slot, writer)
+        self._rollup = rollup = definition.rollup
+        self._pages = RollupPages(self.store, PageType(definition), rollup.group_limit)
+        self._spans = spans_of(rollup.every)
+        self.state.levels = self.state.levels or [Level() for _ in self._spans]
+        self._counts_expired = shard == 0  # each shard hears the same count
+        self._deltas: list[tuple[int, Page]] = []  # each with its partition
+        self._resent: list[Page] = []
+        self._pages.horizon = EARLIEST if self.state.horizon is None else self.state.horizon
 
-    async def write_changes(self, now: int, final: bool) -> None:
-        await super().write_changes(now, final)
-        self._count_late_rows()
-        written, self._written = self._written, set()
-        if written:
-            latest = keys.start_of(max(written))
-            self.state.newest = latest if self.state.newest is None else max(self.state.newest, latest)
-        was_reached = self.state.closed_until
-        self.state.reached = self._latest_reached(was_reached, written)
-        for level in range(1, len(self._spans)):
-            written = await self._coarsen(level, written, was_reached)
-        self.store.adopt(self.offset, self._is_open)
+    async def write_pages(self, now: int, final: bool) -> None:
+        deltas, resent, self._deltas, self._resent, self.unsaved_bytes = self._deltas, self._resent, [], [], 0
+        self._count_late_rows(deltas)
+        pages, state = self._pages, self.state
+        pages.expire(state.horizon)
+        if resent:
+            await self._add(pages.type.concat(resent), now)
+        fresh = pages.type.concat([page for _, page in deltas])
+        fresh = fresh.since(pages.horizon)
+        stored = self.store.labelled(DELTAS)
+        is_large = fresh.nbytes >= BYTES_AT_ONCE // 4 or (final and self.is_only_shard)
+        if state.rebuild is None and is_large:  # a backlog, whose answers are not exact in any case
+            await self._fold(stored, now)
+            await self._fold_cells(fresh, now)
+        else:
+            for piece in split(fresh) if len(fresh) else ():
+                pages.add_delta(piece, now)
+                await self.journal.make_room()
+            if state.rebuild is None:
+                await self._fold(_due(stored, now), now)
 
-    def _merge(self, old: Stored, rows: int, parts: Mapping[int, bytes]) -> None:
-        self.store.write(old, self.offset, rows, self._type.merge(list(parts.values())))
-        self._written.add(old.cell)
+    def _take(self, record: Parcel) -> None:
+        if isinstance(record, Rebuild):
+            self._rebuild(record)
+        elif isinstance(record, Delta) and self._wants(record):
+            self._heard_up_to(record.partition, record.history, record.number - 1).applied = record.number
+            is_of_use = self.state.rebuild or not self.state.is_short
+            if record.data and is_of_use:
+                origin = origin_of(record.partition, record.number)
+                self._deltas.append((record.partition, self._decode(record.data).of_origin(origin)))
 
-    def _upgrade_state(self) -> None:
-        """Format 1 counted no late rows here, and let a time in the future close every span."""
+    def _hear(self, report: Progress) -> None:
+        self.state.note_report(self._heard_up_to(report.partition, report.history, report.number), report)
+
+    def _wants(self, record: Parcel) -> bool:
+        if not isinstance(record, Delta):
+            return isinstance(record, Rebuild) and record.attempt == self.state.rebuild
+        heard = self.state.heard.get(record.partition)
+        return heard is None or heard.history != record.history or record.number > heard.applied
+
+    def _heard_up_to(self, partition: int, history: bytes, number: int) -> Heard:
+        """A partition has sent this many deltas. Unless they have all come, some were lost."""
+        heard = self.state.heard.setdefault(partition, Heard(history))
+        if heard.history != history or number > heard.applied:
+            heard.history, heard.since, heard.applied, heard.is_whole = history, number, number, False
+        return heard
+
+    def _rebuild(self, step: Rebuild) -> None:
+        """Deltas go on coming meanwhile. Those that the pages turn out to hold are left out afterwards."""
         state = self.state
-        state.clock = max((heard.latest.sent_at for heard in state.heard.values()), default=None)
-        state.reached = self._latest_reached(keys.EARLIEST, ())
-        for partition, heard in state.heard.items():
-            tally = heard.latest.tally
-            state.lateness[partition] = Lateness(tally.accepted, tally.too_late, too_late=tally.too_late)
+        if step.step == "begin":
+            if state.is_short or state.has_skipped or state.rebuild is not None or not state.heard:
+                self._begin_again(step.attempt)
+        elif step.attempt != state.rebuild:
+            return
+        elif step.step == "page":
+            self._resent.append(self._decode(step.data))
+        elif step.step == "end":
+            state.rebuild = None
+        elif (report := step.report) and state.is_from_the_same_topic(report.topic_id):
+            heard = state.heard.setdefault(report.partition, Heard(report.history))
+            has_heard = heard.applied > 0
+            heard.is_whole = not has_heard or (
+                heard.history == report.history and heard.since <= report.number
+            )
+            heard.history = heard.history if has_heard else report.history
+            heard.applied, heard.resent = max(heard.applied, report.number), report.number
+            heard.folded = report.number
+            state.note_report(heard, report)
 
-    def _note_rows(self, cell: bytes, partition: int, rows: int) -> None:
-        if keys.start_of(cell) >= self.oldest or keys.start_of(cell) >= self._in_time_from(partition):
-            self.state.lateness.setdefault(partition, Lateness()).in_time += rows
+    def _begin_again(self, attempt: bytes) -> None:
+        state = self.state
+        for page in list(self.store.pages.values()):
+            self.store.remove(page)
+        self._deltas, self._resent = [], []
+        state.heard = {
+            partition: Heard(heard.history, late=heard.late, expired=heard.expired)
+            for partition, heard in state.heard.items()
+        }
+        state.rebuild, state.has_skipped, state.levels = attempt, False, [Level() for _ in self._spans]
 
-    def _in_time_from(self, partition: int) -> int:
-        """A bucket that expires at this checkpoint was still live for rows that have just come.
+    def _decode(self, data: bytes) -> Page:
+        page = self._pages.type.from_bytes(data)
+        self.unsaved_bytes += page.nbytes
+        return page
 
-        Not so for a partition that is more than `keep` behind: it is late in whatever order it is read.
-        """
-        heard = self.state.heard.get(partition)
-        own = heard.latest.horizon if heard else None
-        return self.oldest if own is None or own + self._keep < self.oldest else self.store.horizon
+    async def _fold(self, deltas: list[PageRef], now: int) -> None:
+        for batch in in_batches(deltas):
+            cells = await self._pages.read(batch)
+            for page in batch:
+                self.store.remove(page)
+            await self._fold_cells(cells, now)
 
-    def _count_late_rows(self) -> None:
+    async def _fold_cells(self, cells: Page, now: int) -> None:
+        if not len(cells):
+            return
+        assert cells.origins is not None
+        heard = self.state.heard
+        for origin in np.unique(cells.origins).tolist():
+            partition, number = divmod(origin, 1 << _NUMBER_BITS)
+            heard[partition].folded = max(heard[partition].folded, number)
+        await self._add(
+            from_deltas(cells, {partition: each.resent for partition, each in heard.items()}), now
+        )
+
+    async def _add(self, cells: Page, now: int) -> None:
+        state, cells = self.state, self._pages.merge(cells.since(self._pages.horizon))
+        if not len(cells):
+            return
+        await self._pages.insert(0, cells, now)
+        coarsener = Coarsener(self._pages, self._spans, state.levels)
+        await coarsener.add(cells, now)
+        if len(begun := cells.starts[cells.starts <= now]):
+            state.reached = max(int(begun[-1]), EARLIEST if state.reached is None else state.reached)
+        if state.reached is not None:
+            await coarsener.copy_closed_spans(state.reached, now)
+
+    def _count_late_rows(self, deltas: list[tuple[int, Page]]) -> None:
+        """A partition knows only its own horizon, so rows that another's has passed are counted here."""
+        if (horizon := self.state.horizon) is None:
+            return
+        in_time_from = {}
         for partition, heard in self.state.heard.items():
-            report = heard.latest
-            if heard.since == 0 and self.state.ahead.get(partition, 0) <= report.offset:
-                trails = report.horizon is None or report.horizon < self._in_time_from(partition)
-                self.state.lateness.setdefault(partition, Lateness()).settle(report.tally, trails=trails)
+            own = heard.latest.horizon if heard.latest else None
+            # A bucket that expires at this checkpoint was still live for rows that have just come. Not so for
+            # a partition that is more than `keep` behind, which is late in whatever order it is read.
+            is_far_behind = own is None or own + (self._rollup.keep or 0) < horizon
+            in_time_from[partition] = oldest = horizon if is_far_behind else self._pages.horizon
+            if heard.latest and self._counts_expired:
+                trails = own is None or own < oldest
+                heard.late += trails * max(0, heard.latest.tally.expired - heard.expired)
+                heard.expired = heard.latest.tally.expired
+        for partition, page in deltas:
+            self.state.heard[partition].late += int(page.rows[page.starts < in_time_from[partition]].sum())
 
-    def _latest_reached(self, known: int, written: Iterable[bytes]) -> int:
-        """Goes by the reports' clock and not by ours, so that every writer builds the same cells."""
-        clock = self.state.clock
-        if clock is None or len(self._spans) < 2:
-            return known
-        stored = self.store.live_between(keys.CELLS, max(known + 1, self.oldest), clock + 1)
-        starts = map(keys.start_of, chain(written, (cell for cell, _ in stored)))
-        return max((start for start in starts if known < start <= clock), default=known)
 
-    def _is_open(self, cell: bytes) -> bool:
-        """Whether it is a coarse cell of a span that has not closed. Only format 1 wrote those."""
-        level, start = cell[0] - keys.CELLS, keys.start_of(cell)
-        return level > 0 and start >= self.oldest and start + self._spans[level] > self.state.closed_until
-
-    async def _coarsen(self, level: int, finer: set[bytes], was_reached: int) -> set[bytes]:
-        """Build the cells of the spans that have just closed, and again those whose finer cells changed."""
-        space, span = keys.CELLS + level, self._spans[level]
-        first = -(-self.oldest // span) * span
-        was_open, still_open = was_reached // span * span, self.state.closed_until // span * span
-        changed = {keys.moved(cell, space, keys.start_of(cell) // span * span) for cell in finer}
-        starts = {start for start in map(keys.start_of, changed) if first <= start < still_open}
-        if starts or was_open < still_open:
-            await self.journal.flush()  # so that the finer cells can be read
-            starts.update(self._filled_spans(level, max(first, was_open), still_open))
-        written = set()
-        for start in sorted(starts):
-            for cell, children in self._children(level, start):
-                if start >= was_open or cell in changed:
-                    data = self._type.merge([self.store.data(*child) for child in children])
-                    rows = sum(version.rows for _, version in children)
-                    self.store.write(self.store.find(cell), self.offset, rows, data)
-                    written.add(cell)
-                    await self.journal.make_room()
-        return written
-
-    def _filled_spans(self, level: int, start: int, end: int) -> Iterator[int]:
-        """The starts of those that have finer cells, with one seek for each."""
-        finer, span = keys.CELLS + level - 1, self._spans[level]
-        while start < end:
-            child = next(self.store.stored(keys.span_key(finer, start), keys.span_key(finer, end)), None)
-            if child is None:
-                return
-            start = keys.start_of(child.cell) // span * span
-            yield start
-            start += span
-
-    def _children(self, level: int, start: int) -> Iterator[tuple[bytes, list[tuple[bytes, Version]]]]:
-        """Each cell of a span with its finer ones as of this checkpoint, one group in memory at a time."""
-        space, step = keys.CELLS + level, self._spans[level - 1]
-        scans = [
-            self.store.stored(keys.span_key(space - 1, at), keys.span_key(space - 1, at + step))
-            for at in range(start, start + self._spans[level], step)
-        ]
-        by_group = heapq.merge(*scans, key=lambda child: keys.group_bytes(child[0]))
-        for cell, stored in groupby(by_group, lambda child: keys.moved(child[0], space, start)):
-            versions = ((child, newest_complete(chunks, self.offset)) for child, chunks, _ in stored)
-            if children := [(child, version) for child, version in versions if version]:
-                yield cell, children
+def _due(deltas: list[PageRef], now: int) -> list[PageRef]:
+    ages = [abs(now - page.label[-1]) for page in deltas]
+    if sum(page.size for page in deltas) >= 2 * BYTES_AT_ONCE:
+        return deltas
+    grown = [page for page, age in zip(deltas, ages, strict=True) if age >= _YOUNG]
+    is_due = len(grown) >= _DELTAS_TO_FOLD or sum(page.size for page in grown) >= BYTES_AT_ONCE // 4
+    return grown if is_due or max(ages, default=0) >= _OLD else []

@@ -1,44 +1,43 @@
-"""What the aggregator has heard from each partition. It is stored in the aggregator's manifests."""
+"""What one shard of the aggregator has heard from each partition. Its manifests store it."""
 
 import msgspec
 
-from sketchwood.schemas.snapshots import Chunk, Progress
+from sketchwood.schemas.snapshots import Progress
 from sketchwood.schemas.stored import StoredFormat
-from sketchwood.workers.agents.aggregate.lateness import Lateness
-from sketchwood.workers.state.keys import EARLIEST
+from sketchwood.workers.rollups.levels import Level
 
 
-class Heard(msgspec.Struct):
-    """Reports join up into one run of offsets. Unless it starts at 0, snapshots were lost."""
+class Heard(msgspec.Struct, array_like=True):
+    """One partition's deltas, or its learner's snapshots, by their numbers."""
 
-    since: int
-    latest: Progress
+    history: bytes
+    applied: int = 0  # the latest
+    since: int = 0  # those up to here were missed, if it is not whole
+    is_whole: bool = True
+    latest: Progress | None = None
+    resent: int = 0  # deltas up to here came in `resend`'s pages, and count only there
+    folded: int = 0  # deltas up to here can no longer be told from the others
+    late: int = 0  # rows that the partition kept, and that another's horizon had passed
+    expired: int = 0  # the partition's own count, when `late` was last brought up to date
 
 
-class AggregateState(msgspec.Struct):
+class AggregateState(msgspec.Struct, omit_defaults=True):
     merge_topic_id: str = ""
+    read_to: int = 0  # of the merge topic. A manifest's offset is lower while a record lacks chunks
+    has_skipped: bool = False  # records that the merge topic had dropped
     topic_id: str | None = None
     mixed_topics: bool = False
-    mixed_histories: bool = False  # ingest lost its state, and began again at another offset
+    mixed_histories: bool = False  # ingest lost its state, and began again on other records
     partitions: int = 0
     heard: dict[int, Heard] = {}
-    opened: list[int] = []  # partitions whose first snapshots of all have been read
-    waiting: list[Chunk] = []
-    newest: int | None = None  # the start of the latest bucket
-    ahead: dict[int, int] = {}  # by partition: the highest offset that a snapshot has come from
-    clock: int | None = None  # the latest at which a partition has reported
-    reached: int | None = None  # the start of the latest bucket that `clock` has reached. Not in format 1
-    lateness: dict[int, Lateness] = {}  # by partition
+    rebuild: bytes | None = None  # the attempt of `resend` that is under way
+    horizon: int | None = None
+    reached: int | None = None  # the start of the latest bucket that the clock has reached
+    levels: list[Level] = []
 
     @property
-    def closed_until(self) -> int:
-        """Spans that end by this time have coarse cells."""
-        return next(time for time in (self.reached, self.newest, EARLIEST) if time is not None)
-
-    def too_late(self, partition: int) -> int:
-        """A partition's rows that came after their bucket had expired, there or at the aggregator."""
-        own = self.heard[partition].latest.tally.too_late
-        return max(own, self.lateness.get(partition, Lateness()).left_out)
+    def is_short(self) -> bool:
+        return not all(heard.is_whole for heard in self.heard.values())
 
     def is_from_the_same_topic(self, topic_id: str) -> bool:
         if self.topic_id is None:
@@ -46,55 +45,24 @@ class AggregateState(msgspec.Struct):
         self.mixed_topics |= topic_id != self.topic_id
         return topic_id == self.topic_id
 
-    def hear(self, progress: Progress) -> None:
-        self.partitions = max(self.partitions, progress.partitions)
-        self.clock = max(self.clock or 0, progress.sent_at)
-        since = progress.since if progress.partition in self.opened else max(progress.since, 1)
-        heard = self.heard.get(progress.partition)
-        if heard and heard.latest.tally.first_offset != progress.tally.first_offset:
-            self.mixed_histories = True
-        if heard is None or since > heard.latest.offset:
-            self.heard[progress.partition] = Heard(since, progress)
-        elif progress.offset >= min(heard.since, heard.latest.offset):
-            latest = max(heard.latest, progress, key=lambda report: (report.offset, report.sent_at))
-            self.heard[progress.partition] = Heard(min(since, heard.since), latest)
-        # Chunks that a crashed writer left incomplete: their cells have come again by now.
-        self.waiting = [
-            chunk
-            for chunk in self.waiting
-            if chunk.partition != progress.partition or chunk.offset >= progress.offset
-        ]
-
-    def assemble(self, chunk: Chunk) -> bytes | None:
-        """The whole record, if this chunk was the last one missing."""
-        parcel = chunk.partition, chunk.offset, chunk.parcel
-        others, fellows = [], {chunk.index: chunk}
-        for other in self.waiting:
-            if (other.partition, other.offset, other.parcel) == parcel:
-                fellows[other.index] = other
-            else:
-                others.append(other)
-        if len(fellows) < chunk.count:
-            self.waiting = [*others, *fellows.values()]
-            return None
-        self.waiting = others
-        return b"".join(fellows[index].data for index in range(chunk.count))
-
-    def forget_continuity(self) -> None:
-        """Records were lost, and any partition's may have been among them."""
-        self.opened, self.waiting = [], []
-        for heard in self.heard.values():
-            heard.since = max(heard.latest.offset, 1)
+    def note_report(self, heard: Heard, report: Progress) -> None:
+        self.partitions = max(self.partitions, report.partitions)
+        if report.horizon is not None and (self.horizon is None or report.horizon > self.horizon):
+            self.horizon = report.horizon
+        old = heard.latest or report
+        self.mixed_histories |= _counts_other_records(report, old)
+        if old.history != report.history or _order(report) >= _order(old):
+            heard.latest = report
 
 
-class _StateFormat(StoredFormat[AggregateState]):
-    """Format 1 lacks only fields that have defaults. Its readers would expect other coarse cells."""
-
-    def decode(self, data: bytes) -> AggregateState:
-        return _FORMAT_1.decode(data) if data.startswith(_FORMAT_1_START) else super().decode(data)
+def _order(report: Progress) -> tuple[int, int, int]:
+    return report.number, report.offset, report.sent_at
 
 
-_KIND = "aggregator state"
-_FORMAT_1 = StoredFormat[AggregateState](_KIND, 1, AggregateState)
-_FORMAT_1_START = msgspec.msgpack.encode((_KIND, 1, None))[:-1]
-STATE_FORMAT = _StateFormat(_KIND, 2, AggregateState)
+def _counts_other_records(new: Progress, old: Progress) -> bool:
+    """Whether ingest has begun again, on a topic that has expired or been compacted since it first began."""
+    is_compacted = old.offset >= old.tally.first_end and new.tally.compacted > old.tally.compacted
+    return is_compacted or new.tally.first_offset != old.tally.first_offset
+
+
+STATE_FORMAT = StoredFormat[AggregateState]("aggregator state", 2, AggregateState)

@@ -2,11 +2,11 @@
 
 from bisect import bisect_right
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.workers.agents.ingest.task import IngestState
-from sketchwood.workers.state.keys import EARLIEST
+from sketchwood.workers.rollups.folding import EARLIEST
 
 BLOCK = 15  # the horizon follows the median of each run of this many rows, so outliers do not move it
 _STEPS_AHEAD = 16  # medians that wait for the clock are this many to their distance from it
@@ -14,19 +14,19 @@ _STEPS_AHEAD = 16  # medians that wait for the clock are this many to their dist
 Times = NDArray[np.int64]
 
 
-class RollupState(IngestState):
-    unfinished_block: list[int] = []  # noqa: RUF012 - msgspec copies it
-    medians_ahead: list[int] = []  # noqa: RUF012 - in order. Each moves the horizon once the clock reaches it
+class Expiry(msgspec.Struct, omit_defaults=True):
+    horizon: int | None = None  # buckets that start before it have expired
+    recent_times: list[int] = []  # those not yet used to move it
+    unfinished_block: list[int] = []
+    medians_ahead: list[int] = []  # in order. Each moves the horizon once the clock reaches it
 
 
-def advance(
-    state: RollupState, times: Times, horizon: int | None, *, every: int, keep: int, now: int
-) -> tuple[Times, int | None]:
-    """The horizon that each row meets, and the one for the rows that follow.
+def advance(state: Expiry, times: Times, *, every: int, keep: int, now: int) -> Times:
+    """Moves the horizon, and returns the one that each row meets.
 
     Blocks are counted in rows, so the result does not depend on how the rows are batched.
     """
-    start = EARLIEST if horizon is None else horizon
+    start = EARLIEST if state.horizon is None else state.horizon
     if due := bisect_right(state.medians_ahead, now):
         start = max(start, (state.medians_ahead[due - 1] - keep) // every * every)
         del state.medians_ahead[:due]
@@ -36,11 +36,12 @@ def advance(
     voters_before = len(state.recent_times) + np.cumsum(reached) - reached
     blocks, state.recent_times = _blocks(state.recent_times, times[reached])
     after_block = np.maximum.accumulate(np.append(start, (_medians(blocks) - keep) // every * every))
-    last = int(after_block[-1])
-    return after_block[voters_before // BLOCK], None if last == EARLIEST else last
+    state.horizon = None if after_block[-1] == EARLIEST else int(after_block[-1])
+    met: Times = after_block[voters_before // BLOCK]
+    return met
 
 
-def _note_medians_ahead(state: RollupState, times: Times, every: int, now: int) -> None:
+def _note_medians_ahead(state: Expiry, times: Times, every: int, now: int) -> None:
     """These blocks are of all rows, so that stray future times never make up one of their own."""
     blocks, state.unfinished_block = _blocks(state.unfinished_block, times)
     if not blocks.size or blocks.max() <= now:

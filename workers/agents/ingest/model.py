@@ -13,13 +13,14 @@ from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.snapshots import Snapshot
 from sketchwood.workers.agents.ingest.task import IngestTask, Source
 from sketchwood.workers.models import kind_of
-from sketchwood.workers.state import keys
 from sketchwood.workers.state.journal import Journal, Output
 
 # A learner with its window is megabytes however few rows came, so it is stored less often than it is
 # sent. After a crash it learns the rows since then again, and comes to the same state.
 _STORE_AFTER = 30 * SECOND
 _STORE_AFTER_ROWS = 1_000_000
+
+LEARNER = 0  # the label of its page
 
 
 class ModelTask(IngestTask):
@@ -29,38 +30,41 @@ class ModelTask(IngestTask):
         super().__init__(definition, source, journal, slot, writer)
         self._model = definition.model
         self._drift_topic = definition.drift_topic
-        self.horizon = None  # a model never expires, whatever its store drops
-        kind = kind_of(definition)
-        stored = self.store.read(keys.MODEL_CELL)
-        self.learner = kind.start() if stored is None else kind.restore(stored)
+        kind, stored = kind_of(definition), self.store.labelled(LEARNER)
+        self.learner = kind.restore(self.store.read(stored[0])) if stored else kind.start()
         self._rows_stored = self._rows
         self._rows_sent = 0
         self._stored_at: int | None = None
         self._storing = False
 
-    async def write_changes(self, now: int, final: bool) -> None:
-        if self._rows > self._rows_sent:
-            self._send([Snapshot(keys.MODEL_CELL, self._rows, self.learner.snapshot())], everything=True)
-            self._rows_sent = self._rows
-        else:
-            self._send([], everything=self._rows == 0)
+    async def write_pages(self, now: int, final: bool) -> None:
         unstored = self._rows - self._rows_stored
         overdue = self._stored_at is None or now - self._stored_at >= _STORE_AFTER
-        self._storing = not self._is_marked and (final or overdue or not 0 < unstored < _STORE_AFTER_ROWS)
+        self._storing = final or overdue or not 0 < unstored < _STORE_AFTER_ROWS
         if self._storing and unstored:
             self._store()
             self._rows_stored, self._stored_at = self._rows, now
 
-    def mark(self) -> None:
+    def write_manifest(self) -> None:
         if self._storing:
-            super().mark()
+            super().write_manifest()
+
+    async def send(self, now: int) -> None:
+        if self._rows > self._rows_sent:
+            self._send(
+                0, Snapshot(self.source.partition, self.state.topic_id, self._rows, self.learner.snapshot())
+            )
+            self._rows_sent = self.state.number = self._rows
+        await super().send(now)
 
     @property
     def _rows(self) -> int:
         return self.state.tally.accepted
 
     def _store(self) -> None:
-        self.store.write(self.store.find(keys.MODEL_CELL), self.offset, self._rows, self.learner.to_bytes())
+        for page in self.store.labelled(LEARNER):
+            self.store.remove(page)
+        self.store.write((LEARNER, self._rows), self.learner.to_bytes())
 
     def _add(self, batch: Batch, now: int) -> None:
         if (decisions := self.learner.learn(batch)) is not None:

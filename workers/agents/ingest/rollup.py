@@ -1,103 +1,95 @@
-"""One partition's cells of a rollup."""
+"""One partition's pages of a rollup."""
 
-from collections.abc import Iterator
+import os
 
 import numpy as np
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import RollupDefinition, fields_of
-from sketchwood.schemas.snapshots import Snapshot
-from sketchwood.schemas.stored import StoredFormat
-from sketchwood.workers.agents.ingest.group_limit import GroupLimit
-from sketchwood.workers.agents.ingest.horizon import RollupState, Times, advance
-from sketchwood.workers.agents.ingest.task import STATE_FORMAT, IngestTask, Source
-from sketchwood.workers.rollups import Cell, CellType
-from sketchwood.workers.rollups.grouping import cells_of_rows
-from sketchwood.workers.state.checkpoint import BYTES_A_CELL
+from sketchwood.schemas.snapshots import Delta
+from sketchwood.workers.agents.ingest.horizon import advance
+from sketchwood.workers.agents.ingest.task import IngestTask, Source
+from sketchwood.workers.rollups.folding import BYTES_AT_ONCE, DELTAS, RollupPages, in_batches, split
+from sketchwood.workers.rollups.page import Page, PageType
 from sketchwood.workers.state.journal import Journal
-from sketchwood.workers.state.store import Stored
 
-_OPEN_BYTES = 16 * 2**20  # of cells at once
 _WORKING_BYTES_A_ROW = 64  # to sort it into its cell
-_STATE_FORMAT = StoredFormat[RollupState]("ingest state", 1, RollupState)
+_DELTAS_TO_FOLD = 32
+
+
+def shares_of(page: Page, shards: int) -> list[Page]:
+    shard_of_cell = page.hashes % np.uint64(shards)
+    return [page] if shards == 1 else [page.take(np.flatnonzero(shard_of_cell == n)) for n in range(shards)]
 
 
 class RollupTask(IngestTask):
-    """Keeps rows until a checkpoint, which then opens each of their cells once, a lot at a time."""
-
-    state: RollupState
+    """Keeps rows until a checkpoint, which stores and sends them as a delta."""
 
     def __init__(
         self, definition: RollupDefinition, source: Source, journal: Journal, slot: int, writer: bytes
     ) -> None:
         super().__init__(definition, source, journal, slot, writer)
-        stored = self.store.manifest.state if self.store.manifest else STATE_FORMAT.encode(self.state)
-        self.state = _STATE_FORMAT.decode(stored)
+        self.shards = 1 if source.is_beside_aggregator else definition.shards
+        self.state.history = self.state.history or os.urandom(8)
         self._rollup = definition.rollup
         self._fields = fields_of(definition.rollup)
-        self._type = CellType(definition)
-        self._groups = GroupLimit(self.store, definition.rollup.max_groups)
+        self._pages = RollupPages(self.store, PageType(definition), definition.rollup.group_limit)
         self._gathered: list[Batch] = []
+        self._built: dict[int, Page] = {}  # this checkpoint's deltas, by their numbers
 
-    async def write_changes(self, now: int, final: bool) -> None:
-        self._send([])
-        if not self._gathered:
-            self._advance_horizon(np.empty(0, np.int64), now)  # the clock may have reached earlier rows
-            return
-        batch = self._without_expired_rows(Batch.join(self._gathered), now)
-        self._gathered, self.unsaved_bytes = [], 0
-        if not len(batch):
-            return
-        wanted, wanted_by_row = cells_of_rows(self._rollup, batch)
-        granted = self._groups.cells_for(wanted)
-        places = {cell: place for place, cell in enumerate(sorted(set(granted)))}
-        place_of_row = np.array([places[cell] for cell in granted])[wanted_by_row]
-        for olds, cells in self._lots(list(places)):
-            first = places[olds[0].cell]
-            if len(cells) == len(places):
-                self._type.update(cells, batch, place_of_row)
-            else:
-                rows = np.flatnonzero((first <= place_of_row) & (place_of_row < first + len(cells)))
-                self._type.update(cells, batch.take(rows), place_of_row[rows] - first)
-            self._send(map(self._store, olds, cells))
+    async def write_pages(self, now: int, final: bool) -> None:
+        state, horizon = self.state, self.state.expiry.horizon
+        batch = self._live_rows(now)
+        self.store.is_changed |= state.expiry.horizon != horizon
+        unsent = [self.store.pages[page] for _, page in state.unsent]
+        self._pages.expire(state.expiry.horizon, spared=unsent)
+        sent = [page for page in self.store.labelled(DELTAS) if page not in unsent]
+        if len(sent) >= _DELTAS_TO_FOLD or sum(page.size for page in sent) >= BYTES_AT_ONCE // 2:
+            for deltas in in_batches(sent):
+                await self._pages.insert(0, self._pages.merge(await self._pages.read(deltas)), now)
+                for page in deltas:
+                    self.store.remove(page)
+        for delta in split(self._pages.type.build(batch)) if batch else ():
+            state.number += 1
+            self._built[state.number] = delta
+            if not self.source.is_beside_aggregator:
+                state.unsent.append((state.number, self._pages.add_delta(delta).id))
+                await self.journal.make_room()
+
+    async def send(self, now: int) -> None:
+        state, built, page_type = self.state, self._built, self._pages.type
+        stored = dict(state.unsent)
+        for number in sorted({*stored, *built}):
+            if (delta := built.pop(number, None)) is None:
+                delta = page_type.from_bytes(self.store.read(self.store.pages[stored[number]]))
+            for shard, share in enumerate(shares_of(delta, self.shards)):
+                data = page_type.encode(share) if len(share) else b""
+                self._send(shard, Delta(self.source.partition, state.history, number, data))
             await self.journal.make_room()
+        state.unsent = []  # the checkpoint goes on only once Kafka has them
+        await super().send(now)
 
     def _add(self, batch: Batch, now: int) -> None:
         columns = batch.columns.select(self._fields)
         self._gathered.append(Batch(columns, batch.times, batch.offsets))
         self.unsaved_bytes += columns.nbytes + len(batch) * _WORKING_BYTES_A_ROW
 
-    def _advance_horizon(self, times: Times, now: int) -> Times | int:
-        """Returns the horizon that each row meets."""
-        every, keep = self._rollup.every, self._rollup.keep
-        if not (every and keep):
-            return self.horizon or 0  # it stays when `keep` is removed
-        met, self.horizon = advance(self.state, times, self.horizon, every=every, keep=keep, now=now)
-        return met
-
-    def _without_expired_rows(self, batch: Batch, now: int) -> Batch:
-        met = self._advance_horizon(batch.times, now)
-        if self.horizon is None:
+    def _live_rows(self, now: int) -> Batch | None:
+        """Those gathered, but for the ones whose buckets have expired."""
+        batch = Batch.join(self._gathered) if self._gathered else None
+        self._gathered, self.unsaved_bytes = [], 0
+        expiry, tally, every, keep = (
+            self.state.expiry,
+            self.state.tally,
+            self._rollup.every,
+            self._rollup.keep,
+        )
+        times = batch.times if batch else np.empty(0, np.int64)  # the clock may have reached earlier rows
+        # The horizon stays when `keep` is removed.
+        met = advance(expiry, times, every=every, keep=keep, now=now) if every and keep else expiry.horizon
+        if batch is None or met is None or expiry.horizon is None:
             return batch
-        self.state.tally.too_late += int(np.count_nonzero(batch.times < met))
-        live = np.flatnonzero(batch.times >= self.horizon)
+        live, too_late = np.flatnonzero(times >= expiry.horizon), int(np.count_nonzero(times < met))
+        tally.too_late += too_late
+        tally.expired += len(batch) - len(live) - too_late
         return batch if len(live) == len(batch) else batch.take(live)
-
-    def _lots(self, wanted: list[bytes]) -> Iterator[tuple[list[Stored], list[Cell]]]:
-        """As many cells at a time as fit in memory."""
-        olds, cells, size = [], [], 0
-        for old in self.store.find_all(wanted):
-            data = self.store.data(old.cell, old.live) if old.live else b""
-            olds.append(old)
-            cells.append(self._type.load(data) if data else self._type.empty())
-            size += len(data) + BYTES_A_CELL
-            if size >= _OPEN_BYTES:
-                yield olds, cells
-                olds, cells, size = [], [], 0
-        if cells:
-            yield olds, cells
-
-    def _store(self, old: Stored, cell: Cell) -> Snapshot:
-        data = cell.to_bytes()
-        self.store.write(old, self.offset, cell.rows, data)
-        return Snapshot(old.cell, cell.rows, data)

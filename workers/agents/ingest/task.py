@@ -11,13 +11,15 @@ import numpy as np
 from sketchwood.schemas.batch import Batch, Copy
 from sketchwood.schemas.definitions import StreamUser
 from sketchwood.schemas.errors import LostDataError
-from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshot, Tally, encode_snapshots
+from sketchwood.schemas.snapshots import MERGE_FORMAT, Parcel, Progress, Tally, encode_parcel
 from sketchwood.schemas.stored import StoredFormat
 from sketchwood.workers.agents.coverage import topic_replaced
+from sketchwood.workers.agents.ingest.horizon import Expiry
 from sketchwood.workers.agents.ingest.misses import Misses, Span
 from sketchwood.workers.state import keys
 from sketchwood.workers.state.checkpoint import Task
 from sketchwood.workers.state.journal import Journal
+from sketchwood.workers.state.keys import PageId
 from sketchwood.workers.state.writer import StoreWriter
 
 _SMALLEST_BURST = 10_000  # records
@@ -36,6 +38,7 @@ class Source:
     end_offset: int = 0  # when the worker took it up
     interval_s: float = 2.0  # these two are passed on in each `Progress`
     takeover_s: float = 14.0
+    is_beside_aggregator: bool = False  # then one write saves both, so there is one shard and no own pages
 
 
 @dataclass(frozen=True)
@@ -50,43 +53,37 @@ class Arrival:
     compacted: Sequence[range] = ()  # offsets that compaction has removed
 
 
-class IngestState(msgspec.Struct):
+class IngestState(msgspec.Struct, omit_defaults=True):
     topic_id: str
     tally: Tally
-    recent_times: list[int] = []  # those not yet used to move the horizon
     rejections: list[Span] = []
+    # The rest is of rollups.
+    history: bytes = b""
+    number: int = 0  # of the last delta
+    unsent: list[tuple[int, PageId]] = []  # deltas not known to be in the merge topic, by their numbers
+    expiry: Expiry = msgspec.field(default_factory=Expiry)
 
     def progress(
-        self,
-        source: Source,
-        *,
-        since: int,
-        offset: int,
-        horizon: int | None,
-        sent_at: int,
-        end: int = 0,
-        backlog_end: int = 0,
-    ) -> bytes:
-        """The merge record that vouches for the snapshots of the offsets from `since` up to `offset`."""
-        return MERGE_FORMAT.encode(
-            Progress(
-                partition=source.partition,
-                topic_id=self.topic_id,
-                since=since,
-                offset=offset,
-                horizon=horizon,
-                partitions=source.partitions,
-                tally=self.tally,
-                sent_at=sent_at,
-                end=max(offset, end, source.end_offset),
-                backfilling=offset < max(source.end_offset, backlog_end),
-                interval_s=source.interval_s,
-                takeover_s=source.takeover_s,
-            )
+        self, source: Source, offset: int, sent_at: int, end: int = 0, backlog_end: int = 0
+    ) -> Progress:
+        return Progress(
+            partition=source.partition,
+            topic_id=self.topic_id,
+            history=self.history,
+            number=self.number,
+            offset=offset,
+            horizon=self.expiry.horizon,
+            partitions=source.partitions,
+            tally=self.tally,
+            sent_at=sent_at,
+            end=max(offset, end, source.end_offset),
+            backfilling=offset < max(source.end_offset, backlog_end),
+            interval_s=source.interval_s,
+            takeover_s=source.takeover_s,
         )
 
 
-STATE_FORMAT = StoredFormat[IngestState]("ingest state", 1, IngestState)
+STATE_FORMAT = StoredFormat[IngestState]("ingest state", 2, IngestState)
 
 
 class IngestTask(Task):
@@ -97,19 +94,18 @@ class IngestTask(Task):
         self.source = source
         self.journal = journal
         self.label = f"{definition}, partition {source.partition}"
-        key = keys.store_key(definition.id, source.partition)
+        key = keys.partition_store(definition.id, source.partition)
         self.store = StoreWriter(journal, slot, key, writer, self.label)
         if manifest := self.store.manifest:
-            self.offset, self.horizon = manifest.offset, manifest.horizon
+            self.offset = manifest.offset
             self.state = STATE_FORMAT.decode(manifest.state)
         else:
-            self.offset, self.horizon = source.first_offset, None
+            self.offset = source.first_offset
             tally = Tally(first_offset=source.first_offset, first_end=source.end_offset)
             self.state = IngestState(source.topic_id, tally)
         lineage = blake2b(definition.id + source.changelog_id.encode(), digest_size=8).digest()
-        self._misses_name = lineage, writer
-        self._unreported_since = self.offset if manifest else 0
-        self._has_opened = False
+        self.misses = Misses(lineage, writer, self.state.rejections)
+        self.shards = 1
         self._last_report = self.offset, 0  # its offset, and the partition's end
         self._backlog_end = 0
         self.check_topic(source.topic_id)
@@ -163,34 +159,26 @@ class IngestTask(Task):
             self.state.tally.lost += first_offset - self.offset
             self.offset = first_offset
 
-    def report(self, now: int) -> None:
-        self._note_backlog()
-        progress = self.state.progress(
-            self.source,
-            since=self._unreported_since,
-            offset=self.offset,
-            horizon=self.horizon,
-            sent_at=now,
-            end=self.input_end,
-            backlog_end=min(self._backlog_end, self.input_end),
-        )
-        self.journal.send_to_aggregator(self.definition.id, progress)
-        self._unreported_since, self._has_opened = self.offset, False
+    def write_manifest(self) -> None:
+        if self.store.is_changed or not self._is_stored:
+            self.store.write_manifest(self.offset, STATE_FORMAT.encode(self.state))
 
-    def mark(self) -> None:
-        if not self._is_marked:
-            self.store.mark(self.offset, self._oldest_kept, STATE_FORMAT.encode(self.state))
+    async def send(self, now: int) -> None:
+        self._note_backlog()
+        backlog_end = min(self._backlog_end, self.input_end)
+        report = MERGE_FORMAT.encode(
+            self.state.progress(self.source, self.offset, now, self.input_end, backlog_end)
+        )
+        for shard in range(self.shards):
+            self.journal.send_to_aggregator(self.definition.id, shard, report)
 
     @abstractmethod
     def _add(self, batch: Batch, now: int) -> None: ...
 
     @property
-    def _is_marked(self) -> bool:
-        return self.store.manifest is not None and self.store.manifest.offset == self.offset
-
-    @property
-    def _oldest_kept(self) -> int | None:
-        return self.horizon
+    def _is_stored(self) -> bool:
+        manifest = self.store.manifest
+        return self.store.has_won and manifest is not None and manifest.offset == self.offset
 
     def _note_backlog(self) -> None:
         """More is unread than came during this checkpoint, or than two like it would get through."""
@@ -200,19 +188,9 @@ class IngestTask(Task):
             self._backlog_end = self.input_end
         self._last_report = self.offset, self.input_end
 
-    def _send(self, snapshots: Iterable[Snapshot], *, everything: bool = False) -> None:
-        if everything:
-            self._unreported_since = 0
-        opening, self._has_opened = self._unreported_since == 0 and not self._has_opened, True
-        for record in encode_snapshots(
-            snapshots,
-            partition=self.source.partition,
-            topic_id=self.state.topic_id,
-            offset=self.offset,
-            writer=self.store.writer,
-            opening=opening,
-        ):
-            self.journal.send_to_aggregator(self.definition.id, record)
+    def _send(self, shard: int, record: Parcel) -> None:
+        for data in encode_parcel(record):
+            self.journal.send_to_aggregator(self.definition.id, shard, data)
 
 
 def _from(offset: int, spans: Sequence[range]) -> list[range]:

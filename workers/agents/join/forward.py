@@ -6,7 +6,7 @@ import numpy as np
 from sketchwood.schemas.batch import Batch, Copy
 from sketchwood.schemas.definitions import JoinSide
 from sketchwood.schemas.joins import JOIN_FORMAT, Forwarded
-from sketchwood.schemas.snapshots import CHUNK_SIZE
+from sketchwood.schemas.snapshots import RECORD_SIZE
 from sketchwood.workers.agents.ingest.task import IngestTask, Source
 from sketchwood.workers.input.files import split_by_partition
 from sketchwood.workers.state.journal import Journal
@@ -20,7 +20,7 @@ class ForwardTask(IngestTask):
         self._side = side
         self._announced: tuple[int, int] | None = None
 
-    async def write_changes(self, now: int, final: bool) -> None:
+    async def write_pages(self, now: int, final: bool) -> None:
         source = self.source
         # The join's clock is its records' append times, so one sender keeps it going through silence.
         is_metronome = source.partition == 0 and not self._side.is_labels
@@ -31,7 +31,7 @@ class ForwardTask(IngestTask):
             tally = self.state.tally if target == source.partition % source.join_partitions else None
             self._forward(target, self._record(self.offset, partitions=source.partitions, tally=tally))
 
-    def report(self, now: int) -> None:
+    async def send(self, now: int) -> None:
         """The join reports for it."""
 
     def missed(self, copy: Copy) -> bool:
@@ -40,7 +40,7 @@ class ForwardTask(IngestTask):
 
     def _add(self, batch: Batch, now: int) -> None:
         for target, share in split_by_partition(batch, self.source.join_partitions, self._side.id_field):
-            pieces = -(-share.columns.select(self._side.fields).nbytes // CHUNK_SIZE)
+            pieces = -(-share.columns.select(self._side.fields).nbytes // RECORD_SIZE)
             for rows in np.array_split(np.arange(len(share)), min(pieces, len(share))) if len(share) else ():
                 self._forward(target, self._rows(share.take(rows)))
 

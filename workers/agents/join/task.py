@@ -16,11 +16,12 @@ from sketchwood.workers.agents.ingest.model import ModelTask
 from sketchwood.workers.agents.ingest.task import Source
 from sketchwood.workers.agents.join.waiting import WaitingRoom
 from sketchwood.workers.input.records.values import ARROW_TYPES
-from sketchwood.workers.state import keys
 from sketchwood.workers.state.journal import Journal
 
 if TYPE_CHECKING:
     from sketchwood.workers.models.classifier import ClassifierLearner
+
+WAITING = 1  # the label of a page of waiting rows, which its number follows
 
 _decode = msgspec.msgpack.Decoder(list[Value]).decode
 
@@ -38,7 +39,7 @@ class JoinTask(ModelTask):
         self._types = {name: ARROW_TYPES[kind] for name, kind in definition.stream.fields.items()}
         self._label = str(definition.model.label)
         self._counts = self.state.tally.join = self.state.tally.join or JoinTally()
-        pages = (self.store.data(*page) for page in self.store.live_between(keys.CELLS))
+        pages = map(self.store.read, sorted(self.store.labelled(WAITING), key=lambda page: page.label))
         self._room = WaitingRoom(self._counts.arrivals, pages)
 
     @property
@@ -68,12 +69,12 @@ class JoinTask(ModelTask):
 
     def _store(self) -> None:
         super()._store()
-        for page, changes, data in self._room.take_changed_pages():
-            self.store.write(self.store.find(keys.cell_key(keys.CELLS, page)), self.offset, changes, data)
-
-    @property
-    def _oldest_kept(self) -> int:
-        return self._room.first_page
+        changed = dict(self._room.take_changed_pages())
+        for page in self.store.labelled(WAITING):
+            if page.label[1] in changed or page.label[1] < self._room.first_page:
+                self.store.remove(page)
+        for number, data in changed.items():
+            self.store.write((WAITING, number), data)
 
     def _take_rows(self, record: Forwarded) -> None:
         """A row whose label came first is learned before the next row is predicted."""

@@ -65,13 +65,12 @@ class WaitingRoom:
             self._unseat(oldest)
             yield oldest
 
-    def take_changed_pages(self) -> Iterator[tuple[int, int, bytes]]:
-        """Each with a count of the arrivals and departures that it has seen, which only grows."""
+    def take_changed_pages(self) -> Iterator[tuple[int, bytes]]:
         changed, self._changed_pages, first = self._changed_pages, set(), self.first_page
         for page in sorted(page for page in changed if page >= first):
             numbers = range(page * PAGE, min((page + 1) * PAGE, self.next_number))
             waiters = [self._in_order[number] for number in numbers if number in self._in_order]
-            yield page, 2 * len(numbers) - len(waiters), PAGE_FORMAT.encode(waiters)
+            yield page, PAGE_FORMAT.encode(waiters)
 
     def _seat(self, waiter: Waiter) -> None:
         self._in_order[waiter.number] = waiter

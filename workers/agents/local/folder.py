@@ -25,6 +25,6 @@ def local_view(pipeline: Pipeline, state: Path, now: int) -> Iterator[GlobalView
         )
     with closing(RocksDisk(open_database(database_in(state), read_only=True))) as disk:
         manifest = FileManifest(disk, pipeline)
-        stores = {d.id: StateStore(disk, keys.store_key(d.id, keys.GLOBAL)) for d in pipeline.definitions}
+        stores = {d.id: [StateStore(disk, keys.shard_store(d.id, 0))] for d in pipeline.definitions}
         notes = {d.id: list(manifest.warnings(d)) for d in pipeline.definitions}
         yield GlobalView(stores, now, notes=notes)

@@ -36,12 +36,17 @@ class LocalRun:
         self.manifest = FileManifest(self._disk, pipeline)
         partitions = self.manifest.use_partitions(partitions)
         writer = os.urandom(8)
-        journal.aggregates = {d.id: restore_aggregate(d, journal, 0, writer) for d in pipeline.definitions}
+        journal.aggregates = {d.id: restore_aggregate(d, 0, journal, 0, writer) for d in pipeline.definitions}
+        for aggregate in journal.aggregates.values():
+            aggregate.is_only_shard = True
         journal.joins = {
             d.join_topic: JoinTask(d, Source(0, 1), journal, 0, writer) for d in models if d.sides
         }
         self._tasks: dict[StreamUser, list[IngestTask]] = {
-            d: [restore_task(d, Source(p, partitions), journal, 0, writer) for p in range(partitions)]
+            d: [
+                restore_task(d, Source(p, partitions, is_beside_aggregator=True), journal, 0, writer)
+                for p in range(partitions)
+            ]
             for stream in pipeline.streams
             for d in pipeline.users_of(stream)
         }

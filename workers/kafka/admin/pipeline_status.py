@@ -16,7 +16,7 @@ from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.follower import changelog_view
 from sketchwood.workers.kafka.input_watch import NOBODY_REPORTS
-from sketchwood.workers.kafka.layout import Layout, merge_partition, own_topics
+from sketchwood.workers.kafka.layout import Layout, merge_partitions, own_topics
 from sketchwood.workers.kafka.reader import Place
 from sketchwood.workers.kafka.topics import Topics
 
@@ -77,7 +77,7 @@ class _Survey:
             )
         read = [user.stream.topic for d in pipeline.definitions for user in users_for(d)]
         inputs = self._bounds(*dict.fromkeys([*read, *map(_source_topic, pipeline.definitions)]))
-        in_use = {merge_partition(definition.id) for definition in pipeline.definitions}
+        in_use = merge_partitions(pipeline)
         merge = {p: bounds for p, bounds in self._bounds(self._layout.merge).items() if p.partition in in_use}
         ingest, aggregate = list(self._slots("ingest", inputs)), list(self._slots("aggregate", merge))
         definitions = self._definitions(list(inputs))
@@ -143,9 +143,7 @@ class _Survey:
             self._problems += [w for w in coverage.warnings if NOBODY_REPORTS in w]
         except LostDataError as error:
             self._problems.append(str(error))
-        reports = {
-            partition: heard.latest for partition, heard in sorted(view.state(definition).heard.items())
-        }
+        reports = view.reports(definition).latest
         return DefinitionStatus(
             str(definition),
             sum(report.tally.accepted for report in reports.values()),

@@ -12,6 +12,7 @@ from faust.tables.manager import TableManager
 from faust.types import TP, CollectionT, EventT, StoreT
 
 from sketchwood.workers.state.disk import Change, RocksDisk, open_database
+from sketchwood.workers.state.manifest import change_of
 
 FAUST_LOG = logging.getLogger("faust")  # or its subclasses would chatter in ours
 
@@ -49,9 +50,12 @@ class SlotStore(rocksdb.Store):
     def apply_changelog_batch(
         self, batch: Iterable[EventT[Any]], to_key: Callable[[Any], Any], to_value: Callable[[Any], Any]
     ) -> None:
-        free = [event for event in batch if event.message.partition not in self.held]
+        free = [event.message for event in batch if event.message.partition not in self.held]
         self.records_restored += len(free)
-        super().apply_changelog_batch(free, to_key, to_value)
+        for slot in {message.partition for message in free}:
+            own = [message for message in free if message.partition == slot]
+            changes = (change_of(message.key or b"", message.value, message.offset) for message in own)
+            self.apply(slot, changes, own[-1].offset + 1)
 
     def revoke_partitions(self, table: CollectionT, tps: set[TP]) -> None:
         """Faust leaves closing to the garbage collector, and a database left open stays locked."""
