@@ -88,7 +88,7 @@ class Snapshot(msgspec.Struct, tag=5, array_like=True):
 
 
 class Rebuild(msgspec.Struct, tag=6, array_like=True):
-    """A step of `sketchwood resend`. After a partition's pages comes its report, which says what they span."""
+    """A step of `sketchwood resend`. A partition's pages are followed by the report that they reach."""
 
     attempt: bytes
     step: Literal["begin", "page", "report", "end"]

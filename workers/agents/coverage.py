@@ -87,8 +87,8 @@ def _behind_others(definition: Definition, heard: Reports) -> Iterator[str]:
     """The late rows that their own partitions could not count."""
     if behind := [partition for partition, rows in heard.late.items() if rows]:
         yield (
-            f"{sum(heard.late.values()):,} rows of {definition.stream.name} are left out (too_late): partitions "
-            f"{behind} were behind the others, which had expired those buckets. Lengthen `keep`."
+            f"{sum(heard.late.values()):,} rows of {definition.stream.name} are left out (too_late): "
+            f"partitions {behind} were behind the others, which had expired those buckets. Lengthen `keep`."
         )
 
 

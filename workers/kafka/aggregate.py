@@ -77,7 +77,7 @@ class AggregateJob(Job[AggregateTask]):
 
     def _skip(self, task: AggregateTask, first_offset: int, because: str) -> None:
         log.error(
-            '%s: topic "%s" %s. If that has cost it anything, its queries fail until you run `sketchwood resend`.',
+            '%s: topic "%s" %s. If its queries fail, run `sketchwood resend`.',
             *(task.definition, self.layout.merge, because),
         )
         task.skip_lost(first_offset)

@@ -9,7 +9,7 @@ from sketchwood.workers.state.store import BrokenCheckpointError, StateStore
 
 
 class Replica:
-    """Shows a store only at a manifest whose pages are all here, on a frozen disk that any thread may read."""
+    """Shows a store only at a manifest whose pages are all here, on a frozen disk for any thread."""
 
     def __init__(self, definitions: Iterable[Definition], disk: RocksDisk) -> None:
         self._disk = disk

@@ -1,4 +1,4 @@
-"""A global model. It keeps each partition's newest snapshot, so that duplicates and reordering are harmless."""
+"""A global model. It keeps each partition's newest snapshot, so that duplicates are harmless."""
 
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.duration import SECOND
