@@ -18,6 +18,7 @@ from sketchwood.algorithms.core.columns import (
 )
 from sketchwood.algorithms.core.errors import FormatError
 from sketchwood.algorithms.core.storage import Storable
+from sketchwood.algorithms.sketches.packed import Packed
 
 _SLICE = 1 << 16  # rows whose working arrays stay in the processor's cache
 
@@ -48,6 +49,11 @@ class Sketch(Storable):
         if len(filled) < 2:
             return filled[0] if filled else b""
         return cls._combine(filled, size)
+
+    @classmethod
+    def combine_runs(cls, packed: Packed, order: Ints, runs: Runs, size: int) -> Packed:
+        """One serialized sketch for each run of `order`, which holds indices into `packed`."""
+        return Packed.of([cls.combine(packed.entries(order[start:end]), size) for start, end in runs])
 
     @staticmethod
     @abstractmethod

@@ -1,5 +1,5 @@
-"""A cell: the summaries of the rows in one time bucket and group."""
+"""Pages of cells. A cell holds the summaries of the rows in one time bucket and group."""
 
-from sketchwood.workers.rollups.cell import Cell, CellType
+from sketchwood.workers.rollups.page import Page, PageType
 
-__all__ = ["Cell", "CellType"]
+__all__ = ["Page", "PageType"]

@@ -2,14 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from sketchwood.algorithms.core.columns import (
     Floats,
     Hashes,
     Ints,
     Mask,
-    Runs,
     Spans,
     integers_of,
     numbers_of,
@@ -17,18 +14,24 @@ from sketchwood.algorithms.core.columns import (
     spans_of,
 )
 from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.rollup import Rollup
+from sketchwood.workers.rollups.cells import number_cells, runs_of_cells
+from sketchwood.workers.rollups.groups import hash_groups
 
 
-class Rows:
+class CellRows:
     """Each cell's rows are one of `runs`. A column is hashed once, however many summaries use it."""
 
-    def __init__(self, batch: Batch, cell_of_row: Ints, cells: int) -> None:
+    def __init__(self, rollup: Rollup, batch: Batch) -> None:
         self.batch = batch
-        self.order = _stable_order(cell_of_row, cells)
-        self.runs = Runs(np.concatenate([[0], np.cumsum(np.bincount(cell_of_row, minlength=cells))]))
         self._spans: dict[str, Spans] = {}
         self._hashes: dict[str, Hashes] = {}
         self._numbers: dict[str, Floats] = {}
+        starts = batch.times // int(rollup.every) * int(rollup.every) if rollup.every else 0 * batch.times
+        hashes = hash_groups([self._unordered_spans(field).hashes() for field in rollup.by], len(batch))
+        cell_of_row, self.first_rows = number_cells(starts, hashes)
+        self.starts, self.group_hashes = starts[self.first_rows], hashes[self.first_rows]
+        self.order, self.runs = runs_of_cells(cell_of_row, len(self.first_rows))
 
     def column(self, field: str) -> Any:
         """In the batch's own order."""
@@ -54,23 +57,7 @@ class Rows:
             self._hashes[field] = self._unordered_spans(field).hashes()[self.order]
         return self._hashes[field]
 
-    def reduce(self, operation: np.ufunc, values: Any) -> list[Any]:
-        """One result for each cell."""
-        results: list[Any] = operation.reduceat(values, self.runs.edges[:-1]).tolist()
-        return results
-
-    def counts(self, field: str) -> list[int]:
-        """Each cell's number of values that are not missing."""
-        counts: list[int] = self.runs.where(self.present(field)).lengths.tolist()
-        return counts
-
     def _unordered_spans(self, field: str) -> Spans:
         if field not in self._spans:
             self._spans[field] = spans_of(self.column(field))
         return self._spans[field]
-
-
-def _stable_order(cell_of_row: Ints, cells: int) -> Ints:
-    if cells <= 1 << 16:  # NumPy has a radix sort for short integers only
-        return np.argsort(cell_of_row.astype(np.min_scalar_type(cells - 1)), kind="stable")
-    return np.sort(cell_of_row << 32 | np.arange(len(cell_of_row))) & 0xFFFFFFFF

@@ -1,14 +1,19 @@
-"""One thing that each cell of a rollup keeps."""
+"""One thing that each cell of a rollup keeps. Every method works on a whole column of cells."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.core.columns import Ints, Runs
+from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.rollup import Rollup
-from sketchwood.workers.rollups.rows import Rows
-
-Part = Any  # one cell's state of one summary: a value that msgpack can hold
+from sketchwood.workers.rollups.column import Numbers, reduce_runs
+from sketchwood.workers.rollups.rows import CellRows
+from sketchwood.workers.rollups.stored_arrays import Section
 
 
 class Summary(ABC):
@@ -24,20 +29,59 @@ class Summary(ABC):
         """The fields of each summary of this kind that the rollup's cells keep."""
 
     @abstractmethod
-    def summarize(self, rows: Rows) -> Sequence[Part]:
-        """A part for each cell, of these rows alone."""
+    def empty(self) -> Any:
+        """A column of no cells."""
 
     @abstractmethod
-    def merge(self, parts: Sequence[Part]) -> Part:
-        """The part for all the rows behind these parts, of which there may be none."""
+    def summarize(self, rows: CellRows) -> Any:
+        """A column with an entry for each cell of these rows."""
 
-    def read(self, parts: Sequence[Part]) -> Any:
-        """What a query needs to answer from these parts."""
-        return self.merge(parts)
+    @abstractmethod
+    def merge_runs(self, column: Any, order: Ints, runs: Runs) -> Any:
+        """An entry for each run of `order`, which holds indices into `column`. A run may be empty."""
+
+    @abstractmethod
+    def read(self, column: Any, indices: Ints) -> Any:
+        """What a query needs to answer from these entries, of which there may be none."""
+
+    @abstractmethod
+    def to_arrays(self, column: Any) -> Sequence[NDArray[Any]]:
+        """The arrays to store."""
+
+    @abstractmethod
+    def from_arrays(self, section: Section, start: int, end: int) -> Any:
+        """Some consecutive entries of a stored column."""
+
+
+class ExactSummary(Summary):
+    """A summary whose column is `Numbers`."""
+
+    # For each array: how entries merge, and the value for no rows, whose type is the array's.
+    reductions: Sequence[tuple[np.ufunc, Any]]
+
+    def empty(self) -> Numbers:
+        return Numbers(*(np.empty(0, type(empty)) for _, empty in self.reductions))
+
+    def reduce(self, arrays: Iterable[NDArray[Any]], runs: Runs) -> Numbers:
+        pairs = zip(self.reductions, arrays, strict=True)
+        return Numbers(*[reduce_runs(operation, array, runs, empty) for (operation, empty), array in pairs])
+
+    def merge_runs(self, column: Numbers, order: Ints, runs: Runs) -> Numbers:
+        return self.reduce((array[order] for array in column.arrays), runs)
+
+    def merged(self, column: Numbers, indices: Ints) -> list[Any]:
+        """Each array's one number for all these entries."""
+        return [array.item() for array in self.merge_runs(column, indices, Runs.single(len(indices))).arrays]
+
+    def to_arrays(self, column: Numbers) -> Sequence[NDArray[Any]]:
+        return column.arrays
+
+    def from_arrays(self, section: Section, start: int, end: int) -> Numbers:
+        return Numbers(*[section.array(type(empty), start, end) for _, empty in self.reductions])
 
 
 class SketchSummary(Summary):
-    """A summary whose parts are a sketch's images."""
+    """A summary whose column is `Packed`: a serialized sketch for each cell."""
 
     def __init__(self, definition: RollupDefinition, *fields: str) -> None:
         super().__init__(definition, *fields)
@@ -46,14 +90,24 @@ class SketchSummary(Summary):
     @abstractmethod
     def choose_sketch(self) -> tuple[Any, int]: ...
 
-    def merge(self, parts: Sequence[Part]) -> Part:
-        return self.family.combine(parts, self.size)
+    def empty(self) -> Packed:
+        return Packed.of([])
 
-    def sketch(self, parts: Sequence[Part]) -> Any:
-        return self.family.of(parts, self.size, self.types[0])
+    def merge_runs(self, column: Packed, order: Ints, runs: Runs) -> Packed:
+        merged: Packed = self.family.combine_runs(column, order, runs, self.size)
+        return merged
 
-    def read(self, parts: Sequence[Part]) -> Any:
-        return self.sketch(parts)
+    def sketch(self, column: Packed, indices: Ints) -> Any:
+        return self.family.of(column.entries(indices), self.size, self.types[0])
+
+    def read(self, column: Packed, indices: Ints) -> Any:
+        return self.sketch(column, indices)
+
+    def to_arrays(self, column: Packed) -> Sequence[NDArray[Any]]:
+        return column.sizes(), column.data
+
+    def from_arrays(self, section: Section, start: int, end: int) -> Packed:
+        return section.packed(start, end)
 
 
 def singly(*fields: str) -> Iterable[tuple[str, ...]]:

@@ -1,16 +1,17 @@
 """The summary that keeps whole rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from sketchwood.algorithms.core.columns import Ints
+from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.algorithms.sketches.sample import SampleSketch
 from sketchwood.algorithms.sketches.sketch import mix
 from sketchwood.schemas.rollup import Rollup
-from sketchwood.workers.rollups.rows import Rows
-from sketchwood.workers.rollups.summary import Part, SketchSummary
+from sketchwood.workers.rollups.rows import CellRows
+from sketchwood.workers.rollups.summary import SketchSummary
 
 
 class Sample(SketchSummary):
@@ -25,7 +26,7 @@ class Sample(SketchSummary):
     def choose_sketch(self) -> tuple[Any, int]:
         return SampleSketch, self.rollup.sample_size
 
-    def summarize(self, rows: Rows) -> Sequence[Part]:
+    def summarize(self, rows: CellRows) -> Packed:
         times, offsets = rows.batch.times[rows.order], rows.batch.offsets[rows.order]
         # A priority comes from the row itself, so that a replay after a crash keeps the same rows.
         priorities = mix(mix(offsets.view(np.uint64) + np.uint64(1)) + times.view(np.uint64))
@@ -36,4 +37,4 @@ class Sample(SketchSummary):
             columns = (rows.column(field).take(rows.order[chosen]).to_pylist() for field in self.fields)
             return list(zip(times[chosen].tolist(), *columns, strict=True))
 
-        return SampleSketch.build(priorities, fetch, rows.runs, self.size)
+        return Packed.of(SampleSketch.build(priorities, fetch, rows.runs, self.size))

@@ -1,12 +1,13 @@
 """The summary that finds lost and doubled sequence numbers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
+from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.algorithms.sketches.sequence import SequenceSketch
 from sketchwood.schemas.rollup import Rollup
-from sketchwood.workers.rollups.rows import Rows
-from sketchwood.workers.rollups.summary import Part, SketchSummary, singly
+from sketchwood.workers.rollups.rows import CellRows
+from sketchwood.workers.rollups.summary import SketchSummary, singly
 
 
 class Numbering(SketchSummary):
@@ -19,8 +20,8 @@ class Numbering(SketchSummary):
     def choose_sketch(self) -> tuple[Any, int]:
         return SequenceSketch, self.rollup.sequence_capacity
 
-    def summarize(self, rows: Rows) -> Sequence[Part]:
+    def summarize(self, rows: CellRows) -> Packed:
         present = rows.present(self.fields[0])
-        return SequenceSketch.build(
-            rows.integers(self.fields[0])[present], rows.runs.where(present), self.size
+        return Packed.of(
+            SequenceSketch.build(rows.integers(self.fields[0])[present], rows.runs.where(present), self.size)
         )

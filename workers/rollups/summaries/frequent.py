@@ -1,0 +1,35 @@
+"""The summary of a field's most frequent values."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sketchwood.algorithms.core.columns import Ints
+from sketchwood.algorithms.sketches.frequent import Counters, FrequentItemsSketch
+from sketchwood.algorithms.sketches.packed import Packed
+from sketchwood.schemas.rollup import Rollup
+from sketchwood.workers.rollups.rows import CellRows
+from sketchwood.workers.rollups.summary import SketchSummary, singly
+
+_POOLED_BYTES = 32 << 20  # reading cells without merging them drops nothing, but takes ten times their size
+
+
+class Frequent(SketchSummary):
+    setting = "frequent"
+
+    @staticmethod
+    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
+        return singly(*rollup.frequent, *rollup.weighted, *rollup.turnstile)
+
+    def choose_sketch(self) -> tuple[Any, int]:
+        return FrequentItemsSketch, FrequentItemsSketch.size_for(self.rollup.frequent_error.fraction)
+
+    def summarize(self, rows: CellRows) -> Packed:
+        item = self.fields[0]
+        return Packed.of(
+            FrequentItemsSketch.build(rows.spans(item), rows.hashes(item), None, rows.runs, self.size)
+        )
+
+    def read(self, column: Packed, indices: Ints) -> Counters:
+        parts = column.entries(indices)
+        too_many = sum(map(len, parts)) > _POOLED_BYTES
+        return Counters([self.family.combine(parts, self.size)] if too_many else parts, self.types[0])

@@ -1,0 +1,31 @@
+"""The summary of weights that can be negative."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sketchwood.algorithms.core.columns import Ints
+from sketchwood.algorithms.sketches.count_min import CountMinSketch, Sums
+from sketchwood.algorithms.sketches.packed import Packed
+from sketchwood.schemas.rollup import Rollup
+from sketchwood.workers.rollups.rows import CellRows
+from sketchwood.workers.rollups.summary import SketchSummary, in_pairs
+
+
+class Net(SketchSummary):
+    """Narrows an item's bounds where its gains and losses mostly cancel."""
+
+    setting = "turnstile"
+
+    @staticmethod
+    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
+        return in_pairs(rollup.turnstile)
+
+    def choose_sketch(self) -> tuple[Any, int]:
+        return CountMinSketch, CountMinSketch.size_for(self.rollup.frequent_error.fraction)
+
+    def summarize(self, rows: CellRows) -> Packed:
+        item, weight = self.fields
+        return Packed.of(CountMinSketch.build(rows.hashes(item), rows.numbers(weight), rows.runs, self.size))
+
+    def read(self, column: Packed, indices: Ints) -> Sums:
+        return Sums(self.sketch(column, indices).image, self.types[0])

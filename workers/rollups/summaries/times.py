@@ -1,0 +1,29 @@
+"""The summary of event times."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from sketchwood.algorithms.core.columns import Ints
+from sketchwood.schemas.rollup import Rollup
+from sketchwood.workers.rollups.column import Numbers
+from sketchwood.workers.rollups.rows import CellRows
+from sketchwood.workers.rollups.summary import ExactSummary
+
+
+class Times(ExactSummary):
+    """Its arrays are the first and the last event time."""
+
+    setting = "every"
+    reductions = ((np.minimum, np.int64(2**63 - 1)), (np.maximum, np.int64(-(2**63))))
+
+    @staticmethod
+    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
+        return [()]
+
+    def summarize(self, rows: CellRows) -> Numbers:
+        times = rows.batch.times[rows.order]
+        return self.reduce((times, times), rows.runs)
+
+    def read(self, column: Numbers, indices: Ints) -> tuple[int | None, ...]:
+        return tuple(self.merged(column, indices)) if len(indices) else (None, None)

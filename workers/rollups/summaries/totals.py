@@ -1,0 +1,68 @@
+"""The summary of a numeric field's sum and extremes."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.core.columns import Ints, Runs
+from sketchwood.schemas.definitions import RollupDefinition
+from sketchwood.schemas.rollup import Rollup
+from sketchwood.workers.rollups.column import Numbers
+from sketchwood.workers.rollups.rows import CellRows
+from sketchwood.workers.rollups.summaries.times import Times
+from sketchwood.workers.rollups.summary import ExactSummary, singly
+
+_LOW_BITS = 0xFFFFFFFF
+_OF_INTEGERS = (*Times.reductions, (np.add, np.int64(0)), (np.add, np.int64(0)))
+_OF_NUMBERS = ((np.minimum, np.float64(np.inf)), (np.maximum, np.float64(-np.inf)), (np.add, np.float64(0)))
+
+
+class Total(NamedTuple):
+    sum: float | None
+    least: float | None
+    most: float | None
+
+
+class Totals(ExactSummary):
+    """Its arrays are the least value, the greatest, and the sum. With no values, the least is the greater.
+
+    The sum of an integer field is two arrays, `high * 2**32 + low`, so that it stays exact past 64 bits.
+    """
+
+    setting = "totals"
+
+    def __init__(self, definition: RollupDefinition, *fields: str) -> None:
+        super().__init__(definition, *fields)
+        self._integers = self.types[0] == "integer"
+        self.reductions = _OF_INTEGERS if self._integers else _OF_NUMBERS
+
+    @staticmethod
+    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
+        tables = (rollup.weighted, rollup.turnstile, rollup.per)
+        weights = (field for table in tables for fields in table.values() for field in fields)
+        return singly(*rollup.totals, *rollup.quantiles, *rollup.sequence, *weights)
+
+    def summarize(self, rows: CellRows) -> Numbers:
+        field, runs = self.fields[0], rows.runs
+        values = rows.integers(field) if self._integers else rows.numbers(field)
+        if rows.column(field).null_count:
+            present = rows.present(field)
+            values, runs = values[present], runs.where(present)
+        addends = (values >> 32, values & _LOW_BITS) if self._integers else (values,)
+        return self.reduce((values, values, *addends), runs)
+
+    def reduce(self, arrays: Iterable[NDArray[Any]], runs: Runs) -> Numbers:
+        with np.errstate(over="ignore", invalid="ignore"):
+            column = super().reduce(arrays, runs)
+        if not self._integers:
+            return column
+        least, most, high, low = column.arrays
+        return Numbers(least, most, high + (low >> 32), low & _LOW_BITS)
+
+    def read(self, column: Numbers, indices: Ints) -> Total:
+        least, most, *sums = self.merged(column, indices)
+        if least > most:
+            return Total(None, None, None)
+        return Total(sums[0] * 2**32 + sums[1] if self._integers else sums[0], least, most)
