@@ -103,17 +103,12 @@ class IngestTask(Task):
             self.offset = source.first_offset
             tally = Tally(first_offset=source.first_offset, first_end=source.end_offset)
             self.state = IngestState(source.topic_id, tally)
-        lineage = blake2b(definition.id + source.changelog_id.encode(), digest_size=8).digest()
-        self.misses = Misses(lineage, writer, self.state.rejections)
+        epoch = blake2b(definition.id + source.changelog_id.encode(), digest_size=8).digest()
+        self.misses = Misses(epoch, writer, self.state.rejections)
         self.shards = 1
         self._last_report = self.offset, 0  # its offset, and the partition's end
         self._backlog_end = 0
         self.check_topic(source.topic_id)
-
-    @property
-    def misses(self) -> Misses:
-        """Always of the current state, which a subclass may have replaced with its own kind."""
-        return Misses(*self._misses_name, self.state.rejections)
 
     @property
     def topic(self) -> str:
