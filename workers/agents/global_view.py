@@ -12,9 +12,9 @@ from sketchwood.workers.agents.aggregate.state import STATE_FORMAT, AggregateSta
 from sketchwood.workers.agents.coverage import input_coverage
 from sketchwood.workers.agents.reports import Reports, agreed_by
 from sketchwood.workers.agents.view import Coverage
-from sketchwood.workers.rollups.folding import DELTAS, EARLIEST, LATEST, label_of, overlapping
+from sketchwood.workers.rollups.folding import DELTAS, label_of, overlapping
 from sketchwood.workers.rollups.levels import cover, spans_of
-from sketchwood.workers.rollups.page import Page, PageType
+from sketchwood.workers.rollups.page import EARLIEST, LATEST, Page, PageType
 from sketchwood.workers.state.store import StateStore
 
 Shards = Sequence[StateStore]

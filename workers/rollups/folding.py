@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sketchwood.schemas.duration import SECOND
-from sketchwood.workers.rollups.page import Page, PageType
+from sketchwood.workers.rollups.page import EARLIEST, LATEST, Page, PageType
 from sketchwood.workers.state.manifest import PageRef
 from sketchwood.workers.state.writer import StoreWriter
 
 DELTAS = -1  # in the place of a level
-EARLIEST, LATEST = -(2**63), 2**63 - 1
 LARGEST_PAGE = 4 * 2**20
 BYTES_AT_ONCE = 24 * 2**20  # of pages that are merged together, which takes several times as much memory
 _FULL = 2**20  # a range of this size takes in no neighbours
@@ -65,9 +64,9 @@ def in_batches(pages: Sequence[PageRef]) -> Iterator[list[PageRef]]:
         yield batch
 
 
-def split(page: Page, largest: int = LARGEST_PAGE) -> list[Page]:
+def split(page: Page) -> list[Page]:
     """Into runs of cells of about equal size."""
-    if (count := -(-page.nbytes // largest)) <= 1:
+    if (count := -(-page.nbytes // LARGEST_PAGE)) <= 1:
         return [page]
     ends = np.cumsum(page.cell_sizes())
     cuts = np.unique([0, *ends.searchsorted(np.arange(1, count) * ends[-1] / count), len(page)])

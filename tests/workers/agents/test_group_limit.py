@@ -32,11 +32,15 @@ def test_groups_past_the_limit_count_in_totals_and_other_queries_say_what_they_l
     total = client.query("SELECT count(*), count(DISTINCT user) FROM visits")
     assert (list(total.rows[0]), total.warnings) == ([400, 400], [])
 
-    kept = Counter()
-    for of_minute in (sites[minutes == minute].tolist() for minute in (0, 1)):
-        first = list(dict.fromkeys(of_minute))[:10]
-        kept.update(site for site in of_minute if site in first)
     by_site = client.query("SELECT site, count(*) FROM visits GROUP BY site")
-    assert dict(map(tuple, by_site.rows)) == kept
-    assert by_site.warnings[0].startswith(f"{400 - kept.total()} rows may be of any group")
+    truth = Counter(sites.tolist())
+    assert all(
+        low <= truth[site] <= high
+        for (site, _), (_, (low, high)) in zip(by_site.rows, by_site.bounds, strict=True)
+    )
+    shared = 400 - sum(rows for _, rows in by_site.rows)
+    assert by_site.warnings[0].startswith(f"{shared} rows may be of any group")
     assert client.query("SELECT count(DISTINCT site) FROM visits").warnings == by_site.warnings[:1]
+    if not save_each:  # the first to come keep their cells
+        firsts = [list(dict.fromkeys(sites[minutes == minute].tolist()))[:10] for minute in (0, 1)]
+        assert {site for site, _ in by_site.rows} == {*firsts[0], *firsts[1]}

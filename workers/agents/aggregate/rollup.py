@@ -13,9 +13,9 @@ from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.snapshots import Delta, Parcel, Progress, Rebuild
 from sketchwood.workers.agents.aggregate.state import Heard
 from sketchwood.workers.agents.aggregate.task import AggregateTask
-from sketchwood.workers.rollups.folding import BYTES_AT_ONCE, DELTAS, EARLIEST, RollupPages, in_batches, split
+from sketchwood.workers.rollups.folding import BYTES_AT_ONCE, DELTAS, RollupPages, in_batches, split
 from sketchwood.workers.rollups.levels import Coarsener, Level, spans_of
-from sketchwood.workers.rollups.page import Page, PageType
+from sketchwood.workers.rollups.page import EARLIEST, Page, PageType
 from sketchwood.workers.state.journal import Journal
 from sketchwood.workers.state.manifest import PageRef
 

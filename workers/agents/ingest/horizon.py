@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.workers.rollups.folding import EARLIEST
+from sketchwood.workers.rollups.page import EARLIEST
 
 BLOCK = 15  # the horizon follows the median of each run of this many rows, so outliers do not move it
 _STEPS_AHEAD = 16  # medians that wait for the clock are this many to their distance from it
