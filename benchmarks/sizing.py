@@ -1,151 +1,108 @@
-"""The inputs and the table of docs/sizing.md: `python -m benchmarks.sizing --rate N`."""
+"""The inputs and the table of docs/sizing.md: `python -m benchmarks.sizing`."""
 
 import argparse
 import math
-import time
-from itertools import islice
+from contextlib import closing
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
-from confluent_kafka import Producer
-from prometheus_client.parser import text_string_to_metric_families
+import pyarrow as pa
 
-from benchmarks.reference.bench import cluster_for, unique_name
+from benchmarks.reference.bench import warm_up
 from benchmarks.reference.job import Job
-from sketchwood.workers.kafka.aggregate import AggregateJob
-from sketchwood.workers.state.pacer import UNSAVED_LIMIT
+from benchmarks.reference.processes import peak_mb
+from benchmarks.reference.tables import print_header, print_row
+from benchmarks.system.rig import rig_for
+from benchmarks.system.scaling import Meter
+from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.definitions import SHARDS
+from sketchwood.schemas.pipeline import parse_pipeline
+from sketchwood.workers.rollups.page import PageType
 from tests.support.broker import real_broker
-from tests.support.web import call
 
-ROLES = ("ingest", "aggregate", "query")
-BACKLOG, STEADY_RATE, STEADY_S, IDLE_S = 800_000, 10_000, 30, 8  # the backlog fills every cell's sketches
-INTERVAL_S, BUCKET_S, BUCKETS_KEPT, BUSY_SHARE = 2, 60, 24 * 60, 0.5
-SCALES = {10_000: 2, 1_000_000: 10, 10_000_000: 30, 100_000_000: 60}  # events a second: checkpoint interval
-METRICS = (
-    "process_cpu_seconds_total",
-    "sketchwood_written_bytes_total",
-    "sketchwood_checkpoints_total",
-    "process_resident_memory_bytes",
-)
+ROLES = ("query", "ingest", "aggregate")
+BUCKET_S, BUCKETS_KEPT, BUSY_SHARE = 60, 24 * 60, 0.5
+COARSE_COPIES = 1 + 1 / 10 + 1 / 60  # of full cells: a tenth more for ten minutes, and so on
+SCALES = {10_000: 2, 1_000_000: 2, 10_000_000: 10, 100_000_000: 30}  # events a second: checkpoint interval
+CELL_ROWS = (10, 100, 1_000, 10_000, 100_000)
 
 
-class Use(NamedTuple):
-    """Of one role's process, each second."""
-
-    cores: float
-    written: float
-    checkpoints: float
-    memory: float
+class Costs(NamedTuple):
+    rate: float  # events a CPU-second of ingest
+    merging_s_a_byte: float  # of the aggregator, for each byte of the merge topic
+    event: float
+    memory: list[float]  # by role
 
 
-def use_during(workers, work):
-    def read(worker):
-        families = text_string_to_metric_families(call(worker.url, "/metrics").body.decode())
-        found = {sample.name: sample.value for family in families for sample in family.samples}
-        return np.array([found.get(name, 0) for name in METRICS])
-
-    before, started = [read(worker) for worker in workers], time.monotonic()
-    work()
-    after, seconds = [read(worker) for worker in workers], time.monotonic() - started
-    return [Use(*(end - start)[:3] / seconds, end[3]) for start, end in zip(before, after, strict=True)]
+def measure(job, events, broker):
+    with rig_for(job, broker, [[role] for role in ROLES]) as rig, closing(Meter(rig.cluster)) as meter:
+        _, ingest_s, aggregate_s = rig.burst(events, meanwhile=meter.read).cpu_s
+        _, merged, _ = meter.totals()
+        memory = [peak_mb(worker.process) * 2**20 for worker in rig.workers]
+    event = np.mean([len(record) for record in Job(10_000).records()])
+    return Costs(events / ingest_s, aggregate_s / merged, event, memory)
 
 
-def measure(job, broker, topic):
-    records, producer = list(job.records()), Producer({"bootstrap.servers": broker, "linger.ms": 20})
-    unsent = enumerate(records)
-
-    def send(count):
-        for number, record in islice(unsent, count):
-            producer.produce(topic, record, partition=number % job.partitions)
-        producer.flush()
-
-    def steadily():
-        started = time.monotonic()
-        for tenth in range(1, STEADY_S * 10 + 1):
-            send(STEADY_RATE // 10)
-            time.sleep(max(0, started + tenth / 10 - time.monotonic()))
-
-    with cluster_for(job, broker, topic) as cluster:
-        cluster.define(cluster.file.read_text().replace('every = "1m"', 'every = "1h"'))
-        cluster.topics.ensure(topic, job.partitions)
-        for _ in range(BACKLOG // 50_000):
-            send(50_000)
-        workers = [cluster.start("--role", role, quick=False) for role in ROLES]
-        cluster.until(
-            lambda: time.sleep(1) or cluster.client(workers[2]).describe("tree")["seen"] == BACKLOG, 600
-        )
-        time.sleep(2 * INTERVAL_S)
-        busy = use_during(workers, steadily)
-        cluster.until(
-            lambda: time.sleep(1) or cluster.client(workers[2]).describe("tree")["seen"] == job.events
-        )
-        time.sleep(2 * INTERVAL_S)
-        idle = use_during(workers, lambda: time.sleep(IDLE_S))
-        client = cluster.client()
-        with client.backend.open_view() as view:
-            cell = np.mean([len(cell.data) for cell in view.cells(*client.pipeline.rollups_of("events"))])
-    return idle, busy, cell, np.mean([len(record) for record in records[:10_000]])
+def cell_bytes(rows):
+    job = Job(rows, sites=1, every=None, model=False)
+    (rollup,) = parse_pipeline(job.pipeline("sizing", "events")).definitions
+    columns = pa.RecordBatch.from_pylist(list(map(msgspec.json.decode, job.records())))
+    page_type = PageType(rollup)
+    return len(page_type.encode(page_type.build(Batch(columns, np.zeros(rows, np.int64), np.arange(rows)))))
 
 
-def report(job, rate, idle, busy, cell, event):
-    checkpoints = busy[0].checkpoints * job.partitions
-    ingest = max(0, busy[0].cores - idle[0].cores - STEADY_RATE / rate) / checkpoints
-    aggregate = (busy[1].cores - idle[1].cores) / checkpoints
-    written = (busy[0].written + busy[1].written) / checkpoints
-    print("| Input | | Measured |\n|---|---|--:|")
-    print(f"| Events a CPU-second | *r* | {rate:,} |")
-    print(f"| An event | *e* | {event:.0f} B |")
-    print(f"| A full cell | *c* | {cell / 1e3:.0f} kB |")
-    print(f"| A partition's checkpoint: ingest's CPU | *i* | {ingest:.3f} s |")
-    print(f"| A partition's checkpoint: the aggregator's CPU | *a* | {aggregate:.3f} s |")
-    print(f"| A partition's checkpoint: snapshots and changelogs | *w* | {size(written)} |")
-    print(f"| Memory: {', '.join(ROLES)} | | {', '.join(f'{use.memory / 1e6:.0f}' for use in busy)} MB |\n")
-    columns = []
-    for events, interval_s in SCALES.items():
-        pace = 1 / interval_s + 1 / BUCKET_S  # a checkpoint that spans two buckets writes both
-        workers = math.ceil(events / (BUSY_SHARE * rate))
-        partitions = max(job.partitions, workers)
-        merges = max(
-            min(workers, 1 / AggregateJob.share_of_interval), partitions * job.sites * cell / UNSAVED_LIMIT
-        )
-        state = BUCKETS_KEPT * job.sites * cell
-        columns.append(
-            {
-                "Events a second": f"{events:,}",
-                "Checkpoint interval": f"{interval_s} s",
-                "Partitions": f"{partitions:,}",
-                "Ingest workers": f"{workers:,}",
-                "Ingest's busy cores": f"{events / rate + partitions * ingest * pace:,.1f}",
-                "Ingest's memory, all workers": size(workers * busy[0].memory),
-                "The aggregator's busy cores": f"{partitions * aggregate * pace * merges:,.2f}",
-                "Input, a second": size(events * event),
-                "Snapshots and changelogs, a second": size(partitions * written * pace),
-                "Ingest's disk, each worker": size(state * partitions / workers),
-                "The aggregator's disk": size(state * (partitions + 1)),
-                "A query replica's disk": size(state),
-            }
-        )
-    for number, row in enumerate(columns[0]):
-        print(f"| {row} | {' | '.join(column[row] for column in columns)} |")
-        if number == 0:
-            print("|---|" + "--:|" * len(columns))
+def column(job, costs, cell, events, interval_s):
+    workers = math.ceil(events / (BUSY_SHARE * costs.rate))
+    partitions = max(job.partitions, workers)
+    cell_rate = events / partitions / job.sites
+    pace = 1 / interval_s + 1 / BUCKET_S  # a checkpoint that spans two buckets has cells of both
+    deltas = partitions * job.sites * pace * cell(cell_rate / pace)
+    aggregating = deltas * costs.merging_s_a_byte
+    cells = BUCKETS_KEPT * job.sites
+    return {
+        "Events a second": f"{events:,}",
+        "Checkpoint interval": f"{interval_s} s",
+        "Partitions": f"{partitions:,}",
+        "Ingest workers": f"{workers:,}",
+        "Ingest's busy cores": f"{events / costs.rate:,.2f}",
+        "Ingest's memory, all workers": size(workers * costs.memory[1]),
+        "Aggregators": str(min(SHARDS, math.ceil(aggregating / BUSY_SHARE))),
+        "Their busy cores, together": f"{aggregating:,.2f}",
+        "Input, a second": size(events * costs.event),
+        "Deltas in the merge topic, a second": size(deltas),
+        "Ingest's disk, each worker": size(cells * cell(cell_rate * BUCKET_S) * partitions / workers),
+        "The aggregators' disks together, or a replica's": size(
+            cells * cell(events / job.sites * BUCKET_S) * COARSE_COPIES
+        ),
+    }
 
 
 def size(count):
-    unit, scale = next(
-        (unit, scale) for unit, scale in {"TB": 1e12, "GB": 1e9, "MB": 1e6}.items() if count >= scale
-    )
+    units = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3, "B": 0}
+    unit, scale = next((unit, max(scale, 1)) for unit, scale in units.items() if count >= scale)
     return f"{count / scale:.{count < 10 * scale:d}f} {unit}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--rate", type=int, required=True, help="events a CPU-second, from benchmarks.reference"
-    )
-    rate, job = parser.parse_args().rate, Job(BACKLOG + STEADY_RATE * STEADY_S)
-    with real_broker() as broker, unique_name(broker) as topic:
-        report(job, rate, *measure(job, broker, topic))
+    parser.add_argument("--events", type=int, default=3_000_000)
+    job, sizes = Job(), [cell_bytes(rows) for rows in CELL_ROWS]
+    with real_broker() as broker:
+        warm_up(broker)
+        costs = measure(job, parser.parse_args().events, broker)
+    print_header("Cost", "Measured")
+    print_row("Events a CPU-second of ingest, *r*", f"{costs.rate:,.0f}")
+    print_row("The aggregator's CPU for a megabyte of deltas, *a*", f"{costs.merging_s_a_byte * 1e9:.1f} ms")
+    print_row("An event", size(costs.event))
+    print_row(f"A cell of {', '.join(f'{n:,}' for n in CELL_ROWS)} rows, *c*", ", ".join(map(size, sizes)))
+    print_row(f"Peak memory: {', '.join(ROLES)}", ", ".join(map(size, costs.memory)))
+    columns = [
+        column(job, costs, lambda rows: np.interp(rows, CELL_ROWS, sizes), *scale) for scale in SCALES.items()
+    ]
+    print()
+    for number, row in enumerate(columns[0]):
+        (print_row if number else print_header)(row, *(each[row] for each in columns))
 
 
 if __name__ == "__main__":

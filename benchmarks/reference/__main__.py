@@ -21,7 +21,9 @@ VARIATIONS = {
     "reference": {},
     "sketches-only": {"model": False},
     "model-only": {"sketches": False},
-    "2000-groups": {"sites": 2000},
+    "slow-events": {"rate": 1000, "default_sketches": True},
+    "steady": {"is_live": True},
+    "30000-groups": {"sites": 30_000},
     "50-features": {"numbers": 50},
     "text-features": {"numbers": 5, "texts": 5},
     "msgpack": {"format": "msgpack"},
@@ -50,7 +52,8 @@ def race(variation, options, broker):
         for name in [*runs, *repeated * (options.repeats - 1)]:
             its_job = job if options.same_events else shortened(job, CONTESTANTS[name])
             start_s = start_up(name, broker, options.repeats, job.partitions, job.sketches, job.model)
-            runs[name].append({"job": variation} | run(name, its_job, broker, topic_of(its_job), start_s))
+            topic = topic_of.__wrapped__(its_job) if job.is_live else topic_of(its_job)
+            runs[name].append({"job": variation} | run(name, its_job, broker, topic, start_s))
     for rows in runs.values():
         rows.sort(key=itemgetter("cpu_s"))
         yield rows[len(rows) // 2] | {"range": [rows[-1]["after_start"], rows[0]["after_start"]]}

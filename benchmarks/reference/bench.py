@@ -3,6 +3,7 @@
 import tempfile
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -26,9 +27,14 @@ def unique_name(broker):
 
 @contextmanager
 def topic_with(job, broker):
-    with unique_name(broker) as topic:
-        job.produce(broker, topic)
+    """A live job's events go on coming while the block runs."""
+    with unique_name(broker) as topic, ThreadPoolExecutor(1) as thread:
+        Topics(Connection(broker)).ensure(topic, job.partitions)
+        producing = thread.submit(job.produce, broker, topic)
+        if not job.is_live:
+            producing.result()
         yield topic
+        producing.result()
 
 
 @contextmanager

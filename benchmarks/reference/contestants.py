@@ -60,7 +60,8 @@ def _peer(command, job, broker, topic, changelog=None):
     with unique_name(broker) as name, tempfile.TemporaryDirectory() as folder:
         features = list(job.features) if job.model else []
         shape = job.events, job.partitions, job.format, job.fields, features, job.sketches
-        orders = Orders(broker, topic, name, folder, *shape)
+        sizes = (12, 200, 10) if job.default_sketches else ()
+        orders = Orders(broker, topic, name, folder, *shape, *sizes)
         topics = Topics(Connection(broker))
         if changelog:
             settings = {"cleanup.policy": "compact", "max.message.bytes": str(orders.largest_record)}

@@ -1,15 +1,12 @@
 """The reference job: its events, and its pipeline file."""
 
+import time
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 from confluent_kafka import Producer
 
-from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.topics import Topics
-
-EVENTS_A_SECOND = 10_000  # of event time, which decides how many rows a cell gets
 _START_MS = 1_767_225_600_000
 _BLOCK = 50_000
 
@@ -26,6 +23,9 @@ class Job:
     model: bool = True
     every: str | None = "1m"
     keep: str | None = None
+    rate: int = 10_000  # events a second of event time, which decides how many rows a cell gets
+    is_live: bool = False  # whether they are sent at that rate while a contestant runs
+    default_sketches: bool = False  # whether peers take the library's sizes, which are smaller than ours
 
     @property
     def features(self):
@@ -63,7 +63,7 @@ class Job:
             x = random.random((len(weights), count)).round(6)
             above = (weights @ x > weights.sum() / 2) ^ (random.random(count) < 0.05)
             columns = [
-                _START_MS + np.arange(start, start + count) * 1000 // EVENTS_A_SECOND,
+                _START_MS + np.arange(start, start + count) * 1000 // self.rate,
                 _named("user-", random.integers(0, 1_000_000, count)),
                 _named("site-", random.integers(0, self.sites, count)),
                 _named("item-", random.zipf(1.2, count) % 100_000),
@@ -75,8 +75,15 @@ class Job:
             yield from map(encode, map(event, *(column.tolist() for column in columns)))
 
     def produce(self, broker, topic):
-        Topics(Connection(broker)).ensure(topic, self.partitions)
-        self.send(Producer({"bootstrap.servers": broker, "linger.ms": 50}), topic, self.records())
+        records = self._paced(list(self.records())) if self.is_live else self.records()
+        self.send(Producer({"bootstrap.servers": broker, "linger.ms": 50}), topic, records)
+
+    def _paced(self, records):
+        started = time.monotonic()
+        for number, record in enumerate(records):
+            if number % (self.rate // 100) == 0:
+                time.sleep(max(0, started + number / self.rate - time.monotonic()))
+            yield record
 
     def send(self, producer, topic, records):
         for number, record in enumerate(records):

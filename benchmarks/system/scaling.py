@@ -26,7 +26,7 @@ def partitions(options, broker):
     for count in options.partitions:
         with (
             rig_for(Job(partitions=count), broker, [["query"], ["ingest"], ["aggregate"]]) as rig,
-            closing(_Meter(rig.cluster)) as meter,
+            closing(Meter(rig.cluster)) as meter,
         ):
             query, ingest, aggregate = rig.burst(options.events, meanwhile=meter.read).cpu_s
             print_row(
@@ -37,7 +37,7 @@ def partitions(options, broker):
             )
 
 
-class _Meter:
+class Meter:
     """Adds up the keys and values written to a pipeline's own topics, as they come and before compaction."""
 
     def __init__(self, cluster):

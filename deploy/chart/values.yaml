@@ -36,7 +36,7 @@ workers:
   resources:
     requests: {cpu: "1", memory: 1Gi}
     limits: {memory: 2Gi}
-  storage: 10Gi
+  storage: 40Gi  # a day of the reference job in docs/sizing.md, with all three roles
   storageClass: ""
   terminationGracePeriodSeconds: 120  # for the last checkpoint
   podAnnotations: {}
