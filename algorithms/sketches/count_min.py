@@ -20,17 +20,18 @@ from sketchwood.algorithms.core.columns import (
     spans_of_names,
 )
 from sketchwood.algorithms.sketches.estimate import Estimate
+from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, check_lengths, scramble
 
 _DEPTH = 5
 _ENTRY = np.dtype([("hash", "<u8"), ("weight", "<f8")])
-_TABLE = b"T"  # ends an image that is a table, and gives it an odd length
+_TABLE = b"T"  # ends a serialized sketch that is a table, and gives it an odd length
 
 
 class CountMinSketch(Sketch):
     """Sums signed weights by item. Its error follows what is left after deletions, not what passed through.
 
-    The image lists hashes and weights, exactly, until a table of 5 rows of `size` sums is smaller.
+    Serialized, it lists hashes and weights, exactly, until a table of 5 rows of `size` sums is smaller.
 
     >>> CountMinSketch().update_many(["a", "b", "a"], [5, 1, -2]).estimate("a").value
     3.0
@@ -51,41 +52,46 @@ class CountMinSketch(Sketch):
         runs = check_lengths(values, amounts)
         if np.isinf(amounts).any():
             raise ValueError("weights must be finite")
-        self._add(self.build(spans_of(self._items(values)).hashes(), amounts, runs, self.size))
+        self._add_built(self.build(spans_of(self._items(values)).hashes(), amounts, runs, self.size))
         return self
 
     @staticmethod
-    def build(hashes: Hashes, weights: Floats, runs: Runs, size: int) -> list[bytes]:
+    def build(hashes: Hashes, weights: Floats, runs: Runs, size: int) -> Packed:
         entries = np.empty(len(hashes), _ENTRY)
-        entries["hash"], entries["weight"] = hashes, np.nan_to_num(weights)
-        data = entries.tobytes()
-        return [_shrink(data[start:end], (), size) for start, end in Runs(_ENTRY.itemsize * runs.edges)]
+        entries["hash"], entries["weight"] = hashes, np.where(np.isnan(weights), 0, weights)
+        listed = Packed.of_runs(entries.view(np.uint64).reshape(-1, 2), runs)
+        large = (listed.sizes() > CountMinSketch._small_bytes(size)).nonzero()[0]
+        return listed.replacing(large, (_shrink(listed[index], (), size) for index in large))
 
     @staticmethod
-    def _combine(images: Sequence[bytes], size: int) -> bytes:
-        listed = b"".join([image for image in images if not len(image) % 2])
-        return _shrink(listed, [image for image in images if len(image) % 2], size)
+    def _small_bytes(size: int) -> int:
+        return 8 * _DEPTH * size
+
+    @staticmethod
+    def _combine(sketches: Sequence[bytes], size: int) -> bytes:
+        listed = b"".join([each for each in sketches if not len(each) % 2])
+        return _shrink(listed, [each for each in sketches if len(each) % 2], size)
 
     def estimate(self, item: Any) -> Estimate:
-        return Sums(self.image, self.kind).estimate(item)
+        return Sums(self.serialized, self.kind).estimate(item)
 
 
 class Sums:
-    """Reads an image. The textbook's least counter is no upper bound once sums can be negative.
+    """Reads a serialized sketch. The textbook's least counter is no upper bound once sums can be negative.
 
     What other items add to an item's counter is distributed like any counter of that row, so the row's own
     quantiles give bounds for weights of either sign (after Ting, 2018).
     """
 
-    def __init__(self, image: bytes, kind: Kind | None) -> None:
-        self._image, self._kind = image, kind
+    def __init__(self, serialized: bytes, kind: Kind | None) -> None:
+        self._serialized, self._kind = serialized, kind
 
     def estimate(self, item: Any) -> Estimate:
         hashes = spans_of_names([name_of(item, self._kind)]).hashes()
-        if not len(self._image) % 2:
-            entries = np.frombuffer(self._image, _ENTRY)
+        if not len(self._serialized) % 2:
+            entries = np.frombuffer(self._serialized, _ENTRY)
             return Estimate.exactly(float(entries["weight"][entries["hash"] == hashes[0]].sum()))
-        table = _table_of(self._image)
+        table = _table_of(self._serialized)
         counters = table.ravel()[_places(hashes, table.shape[1]).ravel()]
         least, low_fifth, middle, high_fifth, most = counters - self._noise
         # All five counters are in the noisiest fifth once in 3,000 times.
@@ -95,13 +101,13 @@ class Sums:
 
     @cached_property
     def _noise(self) -> Floats:
-        ordered = np.sort(_table_of(self._image))
+        ordered = np.sort(_table_of(self._serialized))
         width = ordered.shape[1]
         return ordered[:, [0, width // 5, width // 2, -1 - width // 5, -1]].T
 
 
-def _table_of(image: bytes) -> Floats:
-    return np.frombuffer(image, np.float64, len(image) // 8).reshape(_DEPTH, -1)
+def _table_of(serialized: bytes) -> Floats:
+    return np.frombuffer(serialized, np.float64, len(serialized) // 8).reshape(_DEPTH, -1)
 
 
 def _places(hashes: Hashes, size: int) -> Ints:
@@ -109,7 +115,7 @@ def _places(hashes: Hashes, size: int) -> Ints:
 
 
 def _shrink(listed: bytes, tables: Sequence[bytes], size: int) -> bytes:
-    room = 8 * _DEPTH * size
+    room = CountMinSketch._small_bytes(size)
     if not tables and len(listed) <= room:
         return listed
     entries = np.frombuffer(listed, _ENTRY)
@@ -120,4 +126,7 @@ def _shrink(listed: bytes, tables: Sequence[bytes], size: int) -> bytes:
         if 2 * _ENTRY.itemsize * len(hashes) <= room:
             return np.rec.fromarrays([hashes, weights], _ENTRY).tobytes()
     table = np.bincount(_places(hashes, size).ravel(), np.tile(weights, _DEPTH), _DEPTH * size)
-    return sum((_table_of(image).ravel() for image in tables), table.astype(np.float64)).tobytes() + _TABLE
+    return (
+        sum((_table_of(serialized).ravel() for serialized in tables), table.astype(np.float64)).tobytes()
+        + _TABLE
+    )

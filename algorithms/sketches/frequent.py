@@ -18,7 +18,6 @@ from sketchwood.algorithms.core.columns import (
     Runs,
     Spans,
     arrow_of,
-    bytes_of,
     item_of,
     name_of,
     numbers_of,
@@ -26,11 +25,15 @@ from sketchwood.algorithms.core.columns import (
     spans_of_names,
 )
 from sketchwood.algorithms.sketches.estimate import Estimate
+from sketchwood.algorithms.sketches.packed import Packed, edges_of
+from sketchwood.algorithms.sketches.runs import (
+    number_in_runs,
+    reduce_runs,
+)
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, check_lengths, open_with
 
-_HEADER = struct.Struct("<3d")
-_MANY = 1 << 20  # counters that are added up at once, at about 100 bytes each
-_SHORT = 256  # counters that are joined as they are, repeats and all, because adding up costs more
+_HEADER = np.dtype((np.void, 24))  # the number of counters, the floor and the total, as doubles
+_AT_ONCE = 4 << 20  # bytes of counters that are added up together, in about ten times the memory
 
 
 class FrequentItemsSketch(Sketch):
@@ -61,35 +64,38 @@ class FrequentItemsSketch(Sketch):
         spans = spans_of(self._items(values))
         present = (spans.ends > spans.begins) & ~np.isnan(amounts)
         spans, runs = spans.take(present), Runs.single(int(present.sum()))
-        self._add(self.build(spans, spans.hashes(), amounts[present], runs, self.size))
+        self._add_built(self.build(spans, spans.hashes(), amounts[present], runs, self.size))
         return self
 
     def update_spans(self, slices: Iterable[Spans]) -> Self:
-        images = (self.build(s, s.hashes(), None, Runs.single(len(s.begins)), self.size)[0] for s in slices)
-        return self._add_in_batches(images)
+        sketches = (self.build(s, s.hashes(), None, Runs.single(len(s.begins)), self.size)[0] for s in slices)
+        return self._add_in_batches(sketches)
 
     @staticmethod
-    def build(spans: Spans, hashes: Hashes, weights: Floats | None, runs: Runs, size: int) -> list[bytes]:
+    def build(spans: Spans, hashes: Hashes, weights: Floats | None, runs: Runs, size: int) -> Packed:
         """A missing item is counted like any other, since SQL has a group for it."""
-        counter_of_row, first_rows = _number(hashes, runs)
+        counter_of_row, first_rows, counters = number_in_runs(hashes, runs)
         sums = np.bincount(counter_of_row, weights, len(first_rows)).astype(np.float64, copy=False)
-        counters = Runs(np.searchsorted(first_rows, runs.edges))
         headers = np.zeros((len(runs), 3))
-        headers[:, 2] = np.bincount(counters.of_rows(), sums, len(runs))
+        headers[:, 2] = runs.lengths if weights is None else reduce_runs(np.add, sums, counters)
         return _write(_Table(spans.take(first_rows), sums, np.zeros(len(sums))), counters, headers, size)
 
     @staticmethod
-    def _combine(images: Sequence[bytes], size: int) -> bytes:
-        count, floor, total = _sum_headers(images)
-        if not floor and count <= min(size, _SHORT):
-            return _HEADER.pack(count, 0, total) + b"".join([image[_HEADER.size :] for image in images])
-        if count > _MANY and len(images) > 2:
-            images = [FrequentItemsSketch.combine(images[half::2], size) for half in (0, 1)]
-        table, floor, total = _add_up(images)
-        return _write(table, Runs.single(len(table.weights)), np.array([[0, floor, total]]), size)[0]
+    def _small_bytes(size: int) -> int:
+        return _AT_ONCE
+
+    @staticmethod
+    def _combine_small(packed: Packed, runs: Runs, size: int) -> Packed:
+        return _write(*_add_up(packed, runs), size)
+
+    @staticmethod
+    def _combine(sketches: Sequence[bytes], size: int) -> bytes:
+        if sum(map(len, sketches)) > 4 * _AT_ONCE and len(sketches) > 2:
+            sketches = [FrequentItemsSketch.combine(sketches[half::2], size) for half in (0, 1)]
+        return FrequentItemsSketch._combine_small(Packed.of(sketches), Runs.single(len(sketches)), size)[0]
 
     def counters(self) -> "Counters":
-        return Counters([self.image], self.kind)
+        return Counters(Packed.of([self.serialized]), self.kind)
 
     def estimate(self, item: Any) -> Estimate:
         return self.counters().estimate(item)
@@ -127,9 +133,8 @@ class FrequentItemsSketch(Sketch):
         weights = np.array([low for _, _, low, _ in rows], np.float64)
         names = spans_of_names([item.encode() for item, *_ in rows])
         table, size = _Table(names, weights, np.full(len(rows), float(floor))), cls.size_for(error)
-        return cls.of(
-            _write(table, Runs.single(len(rows)), np.array([[0.0, floor, total]]), size), size, "text"
-        )
+        written = _write(table, Runs.single(len(rows)), np.array([[0.0, floor, total]]), size)
+        return cls.of([written[0]], size, "text")
 
 
 class _Table(NamedTuple):
@@ -139,10 +144,11 @@ class _Table(NamedTuple):
 
 
 class Counters:
-    """Reads any number of images as one, dropping nothing. An item not listed weighs at most `floor`."""
+    """Reads any number of sketches as one, dropping nothing. An item not listed weighs at most `floor`."""
 
-    def __init__(self, images: Sequence[bytes], kind: Kind | None) -> None:
-        self.table, self.floor, self.total = _add_up([image for image in images if image])
+    def __init__(self, sketches: Packed, kind: Kind | None) -> None:
+        self.table, _, headers = _add_up(sketches, Runs.single(len(sketches)))
+        self.floor, self.total = float(headers[0, 1]), float(headers[0, 2])
         self._kind = kind
         self._known: dict[Any, Estimate | None] = {}
         self._named = np.zeros(len(self.table.weights), np.bool_)
@@ -214,35 +220,27 @@ def _kernels() -> Any:
     return import_module("sketchwood.algorithms.sketches.frequent_kernels")
 
 
-def _number(hashes: Hashes, runs: Runs) -> tuple[Ints, Ints]:
-    longest = len(hashes) if len(runs) == 1 else int(runs.lengths.max())
-    table = np.full(4 << (longest // 2).bit_length(), -1)
-    counter_of_row, first_rows = np.empty(len(hashes), np.int64), np.empty(len(hashes), np.int64)
-    return counter_of_row, first_rows[
-        : _kernels().number(hashes, runs.edges, table, counter_of_row, first_rows)
-    ]
-
-
-def _sum_headers(images: Sequence[bytes]) -> Iterable[float]:
-    return map(sum, zip((0.0, 0.0, 0.0), *map(_HEADER.unpack_from, images), strict=True))
-
-
-def _add_up(images: Sequence[bytes]) -> tuple[_Table, float, float]:
-    count, floor, total = _sum_headers(images)
-    rows = int(count)
-    spans = Spans(bytes_of(b"".join(images)), np.empty(rows, np.int64), np.empty(rows, np.int64))
+def _add_up(packed: Packed, runs: Runs) -> tuple[_Table, Runs, Floats]:
+    """The counters of each run of sketches, one for each item; their runs; and each run's summed headers."""
+    filled = packed.sizes() > 0
+    headers = packed.values_at(packed.edges[:-1][filled], _HEADER).view(np.float64).reshape(-1, 3)
+    headers = reduce_runs(np.add, headers, runs.where(filled))
+    runs = Runs(edges_of(headers[:, 0].astype(np.int64)))
+    rows = runs.edges[-1]
+    spans = Spans(packed.data, np.empty(rows, np.int64), np.empty(rows, np.int64))
     weights, surpluses = np.empty(rows), np.empty(rows)
     _kernels().read(*spans, weights, surpluses)
-    counter_of_row, first_rows = _number(spans.hashes(), Runs.single(rows))
+    counter_of_row, first_rows, counters = number_in_runs(spans.hashes(), runs)
     sums = np.bincount(counter_of_row, weights).astype(np.float64, copy=False)
     doubts = np.zeros(len(sums))
-    if floor:
-        doubts = np.bincount(counter_of_row, surpluses) + floor - sums
-        doubts[doubts < 1e-14 * (sums + floor)] = 0  # rounding, where the weights are fractions
-    return _Table(spans.take(first_rows), sums, doubts), floor, total
+    if headers[:, 1].any():
+        floors = headers[:, 1].repeat(counters.lengths)
+        doubts = np.bincount(counter_of_row, surpluses) + floors - sums
+        doubts[doubts < 1e-14 * (sums + floors)] = 0  # rounding, where the weights are fractions
+    return _Table(spans.take(first_rows), sums, doubts), counters, headers
 
 
-def _write(table: _Table, runs: Runs, headers: Floats, size: int) -> list[bytes]:
+def _write(table: _Table, runs: Runs, headers: Floats, size: int) -> Packed:
     """Keep each run's `size` counters with the highest upper bounds. The next one's becomes the floor."""
     items, weights, doubts = table
     if len(weights) > size and len(overfull := np.flatnonzero(runs.lengths > size)):
@@ -258,5 +256,4 @@ def _write(table: _Table, runs: Runs, headers: Floats, size: int) -> list[bytes]
     out = np.empty(int((items.ends - items.begins).sum()) + 26 * len(weights) + headers.nbytes, np.uint8)
     edges = runs.edges.copy()
     _kernels().write(tuple(items), weights, doubts, edges, headers, out)
-    written = out[: edges[-1]].tobytes()
-    return [written[start:end] for start, end in Runs(edges)]
+    return Packed(out[: edges[-1]].tobytes(), edges)

@@ -1,4 +1,4 @@
-"""Reads, adds up and writes the counters of frequent-items sketches.
+"""Reads and writes the counters of frequent-items sketches.
 
 A counter is stored as its item's length, the item, and its weight. A length or an exact, whole weight below
 255 takes one byte. Otherwise that byte is 255, and the length, or the weight and its doubt, follow in full.
@@ -7,7 +7,7 @@ A counter is stored as its item's length, the item, and its weight. A length or 
 import numpy as np
 from numpy import uint64
 
-from sketchwood.algorithms.core.columns import Floats, Hashes, Ints
+from sketchwood.algorithms.core.columns import Floats, Ints
 from sketchwood.algorithms.core.hashing import Bytes, word_at
 from sketchwood.algorithms.core.kernels import kernel
 
@@ -17,7 +17,7 @@ _LONG = 255
 
 @kernel
 def read(data: Bytes, begins: Ints, ends: Ints, weights: Floats, surpluses: Floats) -> None:
-    """Parse images that lie end to end. A surplus is an upper bound less its image's floor."""
+    """Parse sketches that lie end to end. A surplus is an upper bound less its sketch's floor."""
     at = counter = 0
     while at < len(data):
         count = int(uint64(word_at(data, at)).view(np.float64))
@@ -41,26 +41,6 @@ def read(data: Bytes, begins: Ints, ends: Ints, weights: Floats, surpluses: Floa
 
 
 @kernel
-def number(hashes: Hashes, edges: Ints, table: Ints, counter_of_row: Ints, first_rows: Ints) -> int:
-    """Give each run's equal hashes one counter. `table` starts at -1, with room for twice any run."""
-    counters = 0
-    for run in range(len(edges) - 1):
-        oldest = counters  # earlier runs' entries count as free
-        slots = 4
-        while slots < 2 * (edges[run + 1] - edges[run]):
-            slots *= 2
-        for row in range(edges[run], edges[run + 1]):
-            slot = np.int64(hashes[row]) & (slots - 1)
-            while table[slot] >= oldest and hashes[first_rows[table[slot]]] != hashes[row]:
-                slot = (slot + 1) & (slots - 1)
-            if table[slot] < oldest:
-                table[slot], first_rows[counters] = counters, row
-                counters += 1
-            counter_of_row[row] = table[slot]
-    return counters
-
-
-@kernel
 def _put(out: Bytes, at: int, word: uint64) -> int:
     for byte in range(8):
         out[at + byte] = word >> uint64(8 * byte)
@@ -71,7 +51,7 @@ def _put(out: Bytes, at: int, word: uint64) -> int:
 def write(
     spans: tuple[Bytes, Ints, Ints], weights: Floats, doubts: Floats, edges: Ints, headers: Floats, out: Bytes
 ) -> None:
-    """Write an image for each run of counters, and turn `edges` into the images' positions in `out`."""
+    """Serialize each run of counters, and turn `edges` into the runs' positions in `out`."""
     data, begins, ends = spans
     at = counter = 0
     for run in range(len(edges) - 1):

@@ -1,4 +1,4 @@
-"""Finds the few rows that can change an HLL sketch, so that the library need not see the others."""
+"""Hashes items for HLL sketches as the library does."""
 
 import numpy as np
 from numpy import uint64
@@ -9,7 +9,17 @@ from sketchwood.algorithms.core.kernels import kernel, leading_zeros
 
 
 @kernel
+def make_coupons(data: Bytes, begins: Ints, ends: Ints, coupons: Hashes) -> None:
+    """A coupon is an item's height, above 26 bits that choose its register."""
+    for row in range(len(coupons)):
+        first, second = murmur(data, begins[row], ends[row])
+        height = min(np.int64(leading_zeros(second)), 62) + 1
+        coupons[row] = uint64(height << 26) | (first & uint64((1 << 26) - 1))
+
+
+@kernel
 def sift(data: Bytes, begins: Ints, ends: Ints, registers: Bytes, latest: Hashes, wanted: Mask) -> None:
+    """Keep only the few rows that can change a sketch, so that the library need not see the others."""
     used = 0
     for row in range(len(wanted)):
         if wanted[row]:

@@ -22,7 +22,7 @@ def buckets_of(hashes: Hashes, sums: Floats) -> Floats:
     return np.stack([np.bincount(places, column, BUCKETS)[:BUCKETS] for column in sums.T], 1, dtype=float)
 
 
-class Column(NamedTuple):
+class KeyColumn(NamedTuple):
     """A number for each kept key, NaN where it has none, and if known its sums over all keys by bucket."""
 
     values: Floats
@@ -45,22 +45,22 @@ class KeySample:
         kept = self.hashes < theta
         return KeySample(theta, self.hashes[kept], self._sums[kept], buckets)
 
-    def column(self, index: int) -> Column:
-        return Column(self._sums[:, index], None if self._buckets is None else self._buckets[:, index])
+    def column(self, index: int) -> KeyColumn:
+        return KeyColumn(self._sums[:, index], None if self._buckets is None else self._buckets[:, index])
 
     def count(self, chosen: Mask) -> Estimate:
         unnamed = int(np.count_nonzero(chosen & ~self._named))
         keys = ThetaSketch.holding(self.hashes[chosen & self._named], self.theta, 0).estimate()
         return Estimate(*(count + unnamed for count in keys))
 
-    def total(self, column: Column, chosen: Mask) -> Estimate:
+    def total(self, column: KeyColumn, chosen: Mask) -> Estimate:
         values = np.nan_to_num(column.values)
         if self.exact:
             return Estimate.exactly(float(values[chosen].sum()))
-        total, slack = self._scaled(values, chosen), self._slack(Column(values, column.buckets), chosen)
+        total, slack = self._scaled(values, chosen), self._slack(KeyColumn(values, column.buckets), chosen)
         return _around(total, slack)
 
-    def rows(self, column: Column, chosen: Mask) -> Estimate:
+    def rows(self, column: KeyColumn, chosen: Mask) -> Estimate:
         """The total of a column of counts, which is at least what the kept keys show."""
         value, low, high = self.total(column, chosen)
         if column.buckets is not None:
@@ -68,7 +68,7 @@ class KeySample:
         low = math.floor(max(low, column.values[chosen].sum()))
         return Estimate.within(round(value), low, math.ceil(high))
 
-    def ratio(self, sums: Column, counts: Column, chosen: Mask) -> Estimate:
+    def ratio(self, sums: KeyColumn, counts: KeyColumn, chosen: Mask) -> Estimate:
         above, below = np.nan_to_num(sums.values), counts.values
         if not (count := self._scaled(below, chosen)):
             return Estimate.exactly(None) if self.exact else UNKNOWN
@@ -78,18 +78,18 @@ class KeySample:
         buckets = None
         if sums.buckets is not None and counts.buckets is not None:
             buckets = sums.buckets - ratio * counts.buckets
-        slack = self._slack(Column(above - ratio * below, buckets), chosen) / count
+        slack = self._slack(KeyColumn(above - ratio * below, buckets), chosen) / count
         # The count is an estimate too, and one that is too high would shrink what missed keys can add.
         slack *= 1 + _DEVIATIONS * math.sqrt((1 - self._chance) / np.count_nonzero(below[chosen]))
         return _around(ratio, slack)
 
-    def mean(self, column: Column, chosen: Mask) -> Estimate:
+    def mean(self, column: KeyColumn, chosen: Mask) -> Estimate:
         """The mean over keys, each of which counts once."""
         present = ~np.isnan(column.values)
         even = np.full(BUCKETS, np.count_nonzero(present) / self._chance / BUCKETS)
-        return self.ratio(column, Column(present.astype(np.float64), even), chosen)
+        return self.ratio(column, KeyColumn(present.astype(np.float64), even), chosen)
 
-    def quantile(self, column: Column, chosen: Mask, fraction: float) -> Estimate:
+    def quantile(self, column: KeyColumn, chosen: Mask, fraction: float) -> Estimate:
         values = np.sort(
             column.values[chosen & ~np.isnan(column.values) & (self._named | self.exact)]
         ).tolist()
@@ -108,7 +108,7 @@ class KeySample:
     def _scaled(self, values: Floats, chosen: Mask) -> float:
         return float(values[chosen & self._named].sum() / self._chance + values[chosen & ~self._named].sum())
 
-    def _slack(self, column: Column, chosen: Mask) -> float:
+    def _slack(self, column: KeyColumn, chosen: Mask) -> float:
         """Half the width of the bounds on a scaled sum."""
         values, chance = column.values[self._named], self._chance
         if not len(values):

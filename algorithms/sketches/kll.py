@@ -14,16 +14,17 @@ from datasketches import kll_doubles_sketch
 
 from sketchwood.algorithms.core.columns import Floats, Runs, arrow_of, numbers_of
 from sketchwood.algorithms.sketches.estimate import Estimate
+from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, open_with
 
-_LIBRARY = b"K"  # ends an image that the library wrote, and gives it an odd length
+_LIBRARY = b"K"  # ends a serialized sketch that the library wrote, and gives it an odd length
 _HEADER = struct.Struct("<8xQHBx")  # the count, the least k that was merged in, and the number of levels
 
 
 class KllSketch(Sketch):
     """Finds values by rank, to within `error` of the count. It is exact up to `size` values.
 
-    The image is those values themselves, and from then on the library's own sketch of doubles.
+    Serialized, it is those values themselves, and from then on the library's own sketch of doubles.
 
     >>> KllSketch().update_many([1, 5, 9]).quantile(0.5)
     Estimate(value=5.0, low=5.0, high=5.0)
@@ -41,34 +42,38 @@ class KllSketch(Sketch):
         return self.update_numbers(numbers_of(arrow_of(values)))
 
     def update_numbers(self, numbers: Floats) -> Self:
-        self._add(self.build(numbers, Runs.single(len(numbers)), self.size))
+        self._add_built(self.build(numbers, Runs.single(len(numbers)), self.size))
         return self
 
     @staticmethod
-    def build(numbers: Floats, runs: Runs, size: int) -> list[bytes]:
-        present = ~np.isnan(numbers)
-        data = numbers[present].view(np.uint8).data
-        return [
-            bytes(data[start:end]) if end - start <= 8 * size else _library(data[start:end], (), size)
-            for start, end in Runs(8 * runs.where(present).edges)
-        ]
+    def build(numbers: Floats, runs: Runs, size: int) -> Packed:
+        if not (present := ~np.isnan(numbers)).all():
+            numbers, runs = numbers[present], runs.where(present)
+        plain, large = Packed.of_runs(numbers, runs), (runs.lengths > size).nonzero()[0]
+        return plain.replacing(large, (_library(values, (), size) for values in plain.views(large)))
 
     @staticmethod
-    def _combine(images: Sequence[bytes], size: int) -> bytes:
-        plain = b"".join([image for image in images if not len(image) % 2])
-        compacted = [image for image in images if len(image) % 2]
+    def _small_bytes(size: int) -> int:
+        return 4 * size  # the library's sketch is larger, since it holds at least `size / 2` values
+
+    @staticmethod
+    def _combine(sketches: Sequence[bytes], size: int) -> bytes:
+        plain = b"".join([each for each in sketches if not len(each) % 2])
+        compacted = [each for each in sketches if len(each) % 2]
         return _library(plain, compacted, size) if compacted or len(plain) > 8 * size else plain
 
     def quantile(self, fraction: float) -> Estimate:
         """The least value that this fraction of the values is at or below. None if there are none."""
-        return Ranks([self.image]).quantile(fraction)
+        return Ranks([self.serialized]).quantile(fraction)
 
     def count_up_to(self, value: float) -> Estimate:
-        return Ranks([self.image]).count_between(-math.inf, value)
+        return Ranks([self.serialized]).count_between(-math.inf, value)
 
     def to_datasketches(self) -> bytes:
         """A KLL sketch of doubles."""
-        return (self.image if len(self.image) % 2 else _library(self.image, (), self.size))[:-1]
+        return (self.serialized if len(self.serialized) % 2 else _library(self.serialized, (), self.size))[
+            :-1
+        ]
 
     @classmethod
     def from_datasketches(cls, data: bytes) -> Self:
@@ -79,27 +84,27 @@ class KllSketch(Sketch):
 
 
 class Ranks:
-    """Reads any number of images as one.
+    """Reads any number of sketches as one.
 
-    The library's merge would toss coins and lose accuracy. Pooling the images' values does neither, so the
-    same question gets the same answer, and exact images give an exact one.
+    The library's merge would toss coins and lose accuracy. Pooling the sketches' values does neither, so the
+    same question gets the same answer, and exact sketches give an exact one.
     """
 
-    def __init__(self, images: Iterable[bytes]) -> None:
+    def __init__(self, sketches: Iterable[bytes]) -> None:
         by_level: dict[int, list[bytes | memoryview]] = defaultdict(list)
         ends: list[float] = []
         one_sided = two_sided = 0.0
-        for image in images:
-            if len(image) % 2:
-                count, size, levels = _HEADER.unpack_from(image)
-                ends += struct.unpack_from("<2d", image, _HEADER.size + 4 * levels)
-                for level, values in enumerate(_levels(image, levels)):
+        for serialized in sketches:
+            if len(serialized) % 2:
+                count, size, levels = _HEADER.unpack_from(serialized)
+                ends += struct.unpack_from("<2d", serialized, _HEADER.size + 4 * levels)
+                for level, values in enumerate(_levels(serialized, levels)):
                     by_level[level].append(values)
-                # Each image has tossed its own coins, so their errors add as variances.
+                # Each sketch has tossed its own coins, so their errors add as variances.
                 one_sided += (count * _rank_error(size)) ** 2
                 two_sided += (count * _rank_error(size, two_sided=True)) ** 2
             else:
-                by_level[0].append(image)
+                by_level[0].append(serialized)
         self._levels: list[tuple[int, Floats]] = []
         for level, pieces in by_level.items():
             if len(pooled := np.frombuffer(bytearray().join(pieces), np.float64)):
@@ -161,17 +166,17 @@ def _rank_error(size: int, two_sided: bool = False) -> float:
     return float(kll_doubles_sketch.get_normalized_rank_error(size, two_sided))
 
 
-def _levels(image: bytes, levels: int) -> Iterator[memoryview]:
-    starts = struct.unpack_from(f"<{levels}I", image, _HEADER.size)
-    values = memoryview(image)[_HEADER.size + 4 * levels + 16 : -1]
+def _levels(serialized: bytes, levels: int) -> Iterator[memoryview]:
+    starts = struct.unpack_from(f"<{levels}I", serialized, _HEADER.size)
+    values = memoryview(serialized)[_HEADER.size + 4 * levels + 16 : -1]
     edges = [8 * (start - starts[0]) for start in starts]
     return (values[start:end] for start, end in zip(edges, [*edges[1:], len(values)], strict=True))
 
 
 def _library(plain: bytes | memoryview, compacted: Sequence[bytes], size: int) -> bytes:
     sketch = kll_doubles_sketch(size)
-    for image in compacted:
-        sketch.merge(kll_doubles_sketch.deserialize(image[:-1]))
+    for serialized in compacted:
+        sketch.merge(kll_doubles_sketch.deserialize(serialized[:-1]))
     if len(plain):
         # The library sorts as it goes, and takes far less time over what NumPy has sorted already.
         sketch.update(np.sort(np.frombuffer(plain, np.float64)))

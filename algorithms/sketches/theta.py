@@ -10,19 +10,24 @@ import numpy as np
 
 from sketchwood.algorithms.core.columns import Hashes, Mask, Runs, Spans
 from sketchwood.algorithms.sketches.estimate import DEVIATIONS, Estimate, distinct_count
+from sketchwood.algorithms.sketches.packed import Packed, edges_of
+from sketchwood.algorithms.sketches.runs import (
+    bounds_of,
+    reduce_runs,
+    sort_runs,
+)
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, open_with
 
 ALL = 2**63 - 1  # theta while every hash is kept
 SEED_HASH = 0x93CC
 _ALL_BYTES = ALL.to_bytes(8, "little")
-_AT_ONCE = 1 << 18  # bytes of images that are sorted together before theta is lowered
-_FEW_IMAGES = 16  # up to here a merge sort, which finds their ordered runs, is the faster
+_AT_ONCE = 1 << 18  # bytes of sketches that are sorted together before theta is lowered
 
 
 class ThetaSketch(Sketch):
     """Keeps the `size` smallest hashes, so it is exact up to that many values.
 
-    The image is the hashes in order and then theta, which all of them are below.
+    Serialized, it is the hashes in order and then theta, which all of them are below.
 
     >>> ThetaSketch().update_many(["a", "b", "a"]).estimate()
     Estimate(value=2, low=2, high=2)
@@ -51,29 +56,30 @@ class ThetaSketch(Sketch):
         return self
 
     def _add_hashes(self, hashes: Hashes) -> None:
-        self._add(self.build(hashes, Runs.single(len(hashes)), self.size))
+        self._add_built(self.build(hashes, Runs.single(len(hashes)), self.size))
 
     @staticmethod
-    def build(hashes: Hashes, runs: Runs, size: int) -> list[bytes]:
-        hashes = hashes.copy()
-        for start, end in runs:
-            if end - start > 1:
-                hashes[start:end].sort()
-        kept = runs.firsts(hashes) & (hashes != 0)
-        data, full = hashes[kept].tobytes(), 8 * size
-        return [
-            data[start : start + full + 8] if end - start > full else data[start:end] + _ALL_BYTES
-            for start, end in Runs(8 * runs.where(kept).edges)
-        ]
+    def build(hashes: Hashes, runs: Runs, size: int) -> Packed:
+        return _smallest_in_runs(hashes.copy(), runs, np.full(len(runs), ALL, np.uint64), size)
 
     @staticmethod
-    def _combine(images: Sequence[bytes], size: int) -> bytes:
-        if sum(map(len, images)) <= _AT_ONCE:
-            return _smallest(images, size)
+    def _small_bytes(size: int) -> int:
+        return _AT_ONCE
+
+    @staticmethod
+    def _combine_small(packed: Packed, runs: Runs, size: int) -> Packed:
+        words, filled = packed.data.view(np.uint64).copy(), packed.sizes() > 0
+        thetas = reduce_runs(np.minimum, words[packed.edges[1:][filled] // 8 - 1], runs.where(filled), ALL)
+        return _smallest_in_runs(words, Runs(packed.edges[runs.edges] // 8), thetas, size)
+
+    @staticmethod
+    def _combine(sketches: Sequence[bytes], size: int) -> bytes:
+        if sum(map(len, sketches)) <= _AT_ONCE:
+            return _smallest(sketches, size)
         merged, waiting, held = _ALL_BYTES, [], 0
-        theta = np.uint64(min(map(theta_of, images)))
-        for image in sorted(images, key=len, reverse=True):
-            below = image[: 8 * int(np.frombuffer(image, np.uint64).searchsorted(theta))]
+        theta = np.uint64(min(map(theta_of, sketches)))
+        for serialized in sorted(sketches, key=len, reverse=True):
+            below = serialized[: 8 * int(np.frombuffer(serialized, np.uint64).searchsorted(theta))]
             waiting.append(below)
             held += len(below)
             if held > max(_AT_ONCE, 8 * size):
@@ -83,11 +89,11 @@ class ThetaSketch(Sketch):
 
     @property
     def theta(self) -> int:
-        return theta_of(self.image) if self.image else ALL
+        return theta_of(self.serialized) if self.serialized else ALL
 
     @property
     def hashes(self) -> Hashes:
-        return np.frombuffer(self.image, np.uint64)[:-1]
+        return np.frombuffer(self.serialized, np.uint64)[:-1]
 
     @classmethod
     def holding(cls, hashes: Hashes, theta: int, size: int, kind: Any = None) -> Self:
@@ -127,7 +133,7 @@ class ThetaSketch(Sketch):
             header = struct.pack("<BBBxxBHI4x", 2, 3, 3, ordered_and_compact, SEED_HASH, count)
         else:
             header = struct.pack("<BBBxxBH", 1, 3, 3, ordered_and_compact | empty, SEED_HASH)
-        return header + self.image[:-8]
+        return header + self.serialized[:-8]
 
     @classmethod
     def from_datasketches(cls, data: bytes, error: float = 0.03) -> Self:
@@ -135,15 +141,32 @@ class ThetaSketch(Sketch):
         return cls.holding(np.sort(np.fromiter(theirs, np.uint64)), theirs.theta64, cls.size_for(error))
 
 
-def theta_of(image: bytes) -> int:
-    return int.from_bytes(image[-8:], "little")
+def theta_of(serialized: bytes) -> int:
+    return int.from_bytes(serialized[-8:], "little")
 
 
-def _smallest(images: Sequence[bytes], size: int, theta: int | None = None) -> bytes:
-    last = (min(map(theta_of, images)) if theta is None else theta).to_bytes(8, "little")
-    hashes = np.frombuffer(bytearray().join([*images, last]), np.uint64)
-    limit = hashes[-1]
-    hashes.sort(kind="stable" if len(images) <= _FEW_IMAGES else None)
-    hashes = hashes[: hashes.searchsorted(limit) + 1]
-    below: Hashes = hashes[:-1][hashes[:-1] != hashes[1:]]
-    return below[: size + 1].tobytes() if len(below) > size else below.tobytes() + last
+def _smallest(sketches: Sequence[bytes], size: int, theta: int | None = None) -> bytes:
+    thetas = np.array([min(map(theta_of, sketches)) if theta is None else theta], np.uint64)
+    words = np.frombuffer(bytearray().join(sketches), np.uint64)
+    return _smallest_in_runs(words, Runs.single(len(words)), thetas, size)[0]
+
+
+def _smallest_in_runs(words: Hashes, runs: Runs, thetas: Hashes, size: int) -> Packed:
+    """Of each run, the `size` least words above 0 and below its theta. Changes `words` and `thetas`."""
+    sort_runs(words, runs)
+    kept = runs.firsts(words)
+    kept &= words < (ALL if thetas.min(initial=ALL) == ALL else thetas.repeat(runs.lengths))
+    kept &= words > 0
+    places = kept.nonzero()[0]
+    words, runs = words[places], Runs(places.searchsorted(runs.edges))
+    if len(words) > size and len(full := (runs.lengths > size).nonzero()[0]):
+        thetas[full], kept = words[runs.edges[full] + size], np.ones(len(words), np.bool_)
+        for start, end in bounds_of(runs, full):
+            kept[start + size : end] = False
+        words, runs = words[kept], Runs(edges_of(np.minimum(runs.lengths, size)))
+    edges = runs.edges + np.arange(len(runs.edges))
+    out, is_hash = np.empty(edges[-1], np.uint64), np.ones(edges[-1], np.bool_)
+    lasts = edges[1:] - 1
+    out[lasts], is_hash[lasts] = thetas, False
+    out[is_hash] = words
+    return Packed(out, 8 * edges)

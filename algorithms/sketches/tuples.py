@@ -10,10 +10,16 @@ import numpy as np
 from sketchwood.algorithms.core.columns import Floats, Hashes, Runs, arrow_of, numbers_of, spans_of
 from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.algorithms.sketches.key_sample import BUCKETS, KeySample, buckets_of
+from sketchwood.algorithms.sketches.packed import Packed, edges_of
+from sketchwood.algorithms.sketches.runs import (
+    bounds_of,
+    order_in_runs,
+)
 from sketchwood.algorithms.sketches.sketch import Sketch, check_lengths
 from sketchwood.algorithms.sketches.theta import ALL, SEED_HASH, ThetaSketch
 
 _HEADER = struct.Struct("<QIHH")  # theta, keys, columns, and the bytes in a count
+_HEADERS = np.dtype([("theta", "<u8"), ("keys", "<u4"), ("width", "<u2"), ("count_size", "<u2")])
 _FIRST_PARTS = 32
 
 
@@ -33,57 +39,73 @@ class TupleSketch(Sketch):
     def update_many(self, keys: Any, *columns: Any) -> Self:
         keys, numbers = arrow_of(keys), [numbers_of(arrow_of(column)) for column in columns]
         runs = check_lengths(keys, *numbers)
-        self._add(self.build(spans_of(self._items(keys)).hashes(), numbers, runs, self.size))
+        self._add_built(self.build(spans_of(self._items(keys)).hashes(), numbers, runs, self.size))
         return self
 
     @staticmethod
-    def build(hashes: Hashes, columns: Sequence[Floats], runs: Runs, size: int) -> list[bytes]:
+    def build(hashes: Hashes, columns: Sequence[Floats], runs: Runs, size: int) -> Packed:
         """Rows with no key are summed under hash 0, which is always kept, since SQL has a group for them."""
-        order = np.arange(len(hashes))
-        for start, end in runs:
-            if end - start > 1:
-                np.add(hashes[start:end].argsort(), start, out=order[start:end])
-        hashes = hashes[order]
-        first = runs.firsts(hashes)
-        key_of_row, keys = np.cumsum(first) - 1, hashes[first]
-        sums = np.empty((len(keys), 1 + 2 * len(columns)))
-        sums[:, 0] = np.bincount(key_of_row)
-        for index, column in enumerate(columns):
-            present = ~np.isnan(numbers := column[order])
-            sums[:, 1 + 2 * index] = np.bincount(key_of_row, present)
-            sums[:, 2 + 2 * index] = np.bincount(key_of_row, np.where(present, numbers, 0))
-        return [
-            _Entries(ALL, keys[start:end], sums[start:end], None).trimmed(size).to_image()
-            if end > start
-            else b""
-            for start, end in runs.where(first)
-        ]
+        addends = [np.ones(len(hashes))]
+        for column in columns:
+            present = ~np.isnan(column)
+            addends += (present, np.where(present, column, 0))
+        keys, sums, runs = _sum_by_key(hashes, addends, runs)
+        is_full = runs.lengths > size
+        full, listed = is_full.nonzero()[0], ~is_full.repeat(runs.lengths)
+        trimmed = (_Entries(ALL, keys[a:b], sums[a:b], None).trimmed(size) for a, b in bounds_of(runs, full))
+        whole = _write(ALL, keys[listed], sums.compress(listed, axis=0), runs.where(listed))
+        return whole.replacing(full, map(_Entries.to_bytes, trimmed))
 
     @staticmethod
-    def _combine(images: Sequence[bytes], size: int) -> bytes:
-        headers = [_HEADER.unpack_from(image) for image in images]
+    def _small_bytes(size: int) -> int:
+        return 9 * size  # a key takes at least 9 bytes, so none has been dropped or need be
+
+    @staticmethod
+    def _combine_small(packed: Packed, runs: Runs, size: int) -> Packed:
+        if not (filled := packed.sizes() > 0).any():
+            return packed.joined(runs)
+        begins = packed.edges[:-1][filled]
+        headers = packed.values_at(begins, _HEADERS)
+        keys = Runs(edges_of(headers["keys"]))
+        entry_of_key = keys.of_rows()
+        ranks, count_sizes = np.arange(keys.edges[-1]) - keys.edges[entry_of_key], headers["count_size"]
+        at, columns = begins + _HEADER.size, []
+        for dtype in (np.dtype("<u8"), *_dtypes(int(headers["width"][0]), 1)):
+            widths = count_sizes.astype(np.int64) if dtype.itemsize == 1 else np.full(len(at), 8)
+            key_widths = widths[entry_of_key]
+            # The word that ends where a value does, which its header keeps from starting before the data.
+            words = packed.values_at(at[entry_of_key] + key_widths * (ranks + 1) - 8, np.uint64)
+            words >>= (64 - 8 * key_widths).view(np.uint64)
+            columns.append(words.view(np.float64) if dtype.kind == "f" else words)
+            at = at + widths * keys.lengths
+        return _write(ALL, *_sum_by_key(columns[0], columns[1:], Runs(keys.edges[runs.where(filled).edges])))
+
+    @staticmethod
+    def _combine(sketches: Sequence[bytes], size: int) -> bytes:
+        headers = [_HEADER.unpack_from(serialized) for serialized in sketches]
         if len({width for _, _, width, _ in headers}) > 1:
             raise ValueError("these Tuple sketches differ in their number of columns")
         # The largest few give a theta that most hashes of the others are above.
-        largest = sorted(range(len(images)), key=lambda at: (headers[at][0], -headers[at][1]))[:_FIRST_PARTS]
-        theta = ThetaSketch.of([_keys_of(images[at]) for at in largest], size).theta
-        parts = [_Entries.from_image(image, theta) for image in images]
+        largest = sorted(range(len(sketches)), key=lambda at: (headers[at][0], -headers[at][1]))[
+            :_FIRST_PARTS
+        ]
+        theta = ThetaSketch.of([_keys_of(sketches[at]) for at in largest], size).theta
+        parts = [_Entries.from_bytes(serialized, theta) for serialized in sketches]
         cuts = [int(part.hashes.searchsorted(np.uint64(theta))) for part in parts]
         hashes = np.concatenate([part.hashes[:cut] for part, cut in zip(parts, cuts, strict=True)])
         sums = np.concatenate([part.sums[:cut] for part, cut in zip(parts, cuts, strict=True)])
-        order = hashes.argsort()
-        first = np.flatnonzero(Runs.single(len(hashes)).firsts(hashes := hashes[order]))
-        merged = _Entries(theta, hashes[first], np.add.reduceat(sums.take(order, axis=0), first), None)
-        return merged._replace(buckets=_buckets(parts) if theta < ALL else None).trimmed(size).to_image()
+        hashes, sums, _ = _sum_by_key(hashes, list(sums.T), Runs.single(len(hashes)))
+        merged = _Entries(theta, hashes, sums, None)
+        return merged._replace(buckets=_buckets(parts) if theta < ALL else None).trimmed(size).to_bytes()
 
     def keys(self) -> ThetaSketch:
-        return ThetaSketch.of([self.image and _keys_of(self.image)], self.size, self.kind)
+        return ThetaSketch.of([self.serialized and _keys_of(self.serialized)], self.size, self.kind)
 
     def sample(self, columns: int) -> KeySample:
         """Columns of the sample: 0 is each key's rows, then come each given column's count and sum."""
-        if not self.image:
+        if not self.serialized:
             return KeySample(ALL, np.empty(0, np.uint64), np.empty((0, 1 + 2 * columns)), None)
-        return KeySample(*_Entries.from_image(self.image))
+        return KeySample(*_Entries.from_bytes(self.serialized))
 
     def sum(self, column: int = 0, among: ThetaSketch | None = None) -> Estimate:
         """A column's sum over the rows whose key is in `among`, or over all rows."""
@@ -93,7 +115,7 @@ class TupleSketch(Sketch):
 
     def to_datasketches(self) -> bytes:
         """A compact array-of-doubles sketch. Each key has its rows and then each column's sum."""
-        theta, hashes, sums, _ = _Entries.from_image(self.image or _HEADER.pack(ALL, 0, 1, 1))
+        theta, hashes, sums, _ = _Entries.from_bytes(self.serialized or _HEADER.pack(ALL, 0, 1, 1))
         sums = sums[hashes > 0][:, ::2]
         flags = 0b1000 if len(sums) else 0b100 * (theta == ALL)  # has entries, or is empty
         header = struct.pack("<6BHQ", 1, 1, 9, 3, flags, sums.shape[1], SEED_HASH, theta)
@@ -109,28 +131,22 @@ class _Entries(NamedTuple):
     buckets: Any  # every key's sums, by the low bits of its hash. None while every key is kept
 
     @classmethod
-    def from_image(cls, image: bytes, below: int = ALL) -> "_Entries":
+    def from_bytes(cls, serialized: bytes, below: int = ALL) -> "_Entries":
         """Keys from `below` up are left out, if the buckets account for them."""
-        theta, keys, width, count_size = _HEADER.unpack_from(image)
-        hashes, buckets = np.frombuffer(image, np.uint64, keys, _HEADER.size), None
+        theta, keys, width, count_size = _HEADER.unpack_from(serialized)
+        hashes, buckets = np.frombuffer(serialized, np.uint64, keys, _HEADER.size), None
         if theta < ALL:
             hashes = hashes[: hashes.searchsorted(np.uint64(below))]
-            buckets = np.frombuffer(image, np.float64, offset=len(image) - 8 * BUCKETS * width)
+            buckets = np.frombuffer(serialized, np.float64, offset=len(serialized) - 8 * BUCKETS * width)
         sums, at = np.empty((len(hashes), width)), _HEADER.size + 8 * keys
         for column, dtype in enumerate(_dtypes(width, count_size)):
-            sums[:, column] = np.frombuffer(image, dtype, len(hashes), at)
+            sums[:, column] = np.frombuffer(serialized, dtype, len(hashes), at)
             at += dtype.itemsize * keys
         return cls(theta, hashes, sums, None if buckets is None else buckets.reshape(BUCKETS, width))
 
-    def to_image(self) -> bytes:
-        """The header, the hashes, each column, and the buckets. Counts take no more bytes than they need."""
-        keys, width = self.sums.shape
-        count_size = np.min_scalar_type(int(self.sums[:, 0].max(initial=0))).itemsize
-        columns = map(np.ndarray.astype, self.sums.T, _dtypes(width, count_size))
-        arrays = [self.hashes, *columns, *([] if self.buckets is None else [self.buckets])]
-        return _HEADER.pack(self.theta, keys, width, count_size) + b"".join(
-            array.tobytes() for array in arrays
-        )
+    def to_bytes(self) -> bytes:
+        keys = _write(self.theta, self.hashes, self.sums, Runs.single(len(self.hashes)))[0]
+        return keys if self.buckets is None else keys + bytes(self.buckets.tobytes())
 
     def all_buckets(self) -> Any:
         return buckets_of(self.hashes, self.sums) if self.buckets is None else self.buckets
@@ -141,16 +157,36 @@ class _Entries(NamedTuple):
         return _Entries(int(self.hashes[cut]), self.hashes[:cut], self.sums[:cut], self.all_buckets())
 
 
+def _sum_by_key(hashes: Hashes, columns: Sequence[Any], runs: Runs) -> tuple[Hashes, Floats, Runs]:
+    """Each run's distinct hashes in order, with the sums of their rows, and the runs of those."""
+    order = order_in_runs(hashes, runs)
+    first = runs.firsts(hashes := hashes[order])
+    key_of_row, keys = np.cumsum(first) - 1, hashes[first]
+    sums = np.stack([np.bincount(key_of_row, column[order]) for column in columns], 1, dtype=float)
+    return keys, sums, runs.where(first)
+
+
+def _write(theta: int, hashes: Hashes, sums: Floats, runs: Runs) -> Packed:
+    """For each run a header, the hashes, and each column. Counts take the bytes that the largest needs."""
+    width, count_size = sums.shape[1], np.min_scalar_type(int(sums[:, 0].max(initial=0))).itemsize
+    headers = np.empty(len(runs), _HEADERS)
+    headers[:], headers["keys"] = (theta, 0, width, count_size), runs.lengths
+    columns = map(np.ndarray.astype, sums.T, _dtypes(width, count_size))
+    return Packed.side_by_side(
+        Packed.of_runs(headers), *(Packed.of_runs(a, runs) for a in (hashes, *columns))
+    )
+
+
 @cache
 def _dtypes(width: int, count_size: int) -> list[np.dtype[Any]]:
     count = np.dtype(f"<u{count_size}")
     return [count, *[count, np.dtype("<f8")] * (width // 2)]
 
 
-def _keys_of(image: bytes) -> bytes:
-    """The image of the Theta sketch inside."""
-    theta, keys, _, _ = _HEADER.unpack_from(image)
-    hashes = image[_HEADER.size : _HEADER.size + 8 * keys].removeprefix(bytes(8))
+def _keys_of(serialized: bytes) -> bytes:
+    """The serialized Theta sketch inside."""
+    theta, keys, _, _ = _HEADER.unpack_from(serialized)
+    hashes = serialized[_HEADER.size : _HEADER.size + 8 * keys].removeprefix(bytes(8))
     return hashes + int(theta).to_bytes(8, "little")
 
 

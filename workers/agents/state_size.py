@@ -9,8 +9,7 @@ from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
 from sketchwood.schemas.duration import Duration
 from sketchwood.workers.models import kind_of
-from sketchwood.workers.rollups import CellType
-from sketchwood.workers.rollups.grouping import cells_of_rows
+from sketchwood.workers.rollups import PageType
 
 _DAY = Duration.parse("1d")
 
@@ -41,22 +40,16 @@ def _model_size(definition: ModelDefinition, partitions: Sequence[Batch]) -> Sta
 
 def _rollup_size(definition: RollupDefinition, partitions: Sequence[Batch]) -> StateSize:
     every, keep = definition.rollup.every, definition.rollup.keep
-    whole = Batch.join(partitions)
-    merged = _cell_sizes(definition, whole)
-    # The aggregator keeps each partition's cell too, beside the merged one.
-    size = sum(merged) + 2 * sum(sum(_cell_sizes(definition, batch)) for batch in partitions)
+    pages = PageType(definition)
+    parts = [pages.merge(pages.build(batch), definition.rollup.max_groups) for batch in partitions]
+    merged = pages.merge(pages.concat(parts), definition.rollup.max_groups)
+    # Each partition keeps its own cells, and the aggregator keeps the merged ones.
+    size = sum(len(pages.encode(page)) for page in (*parts, merged))
     if not every:
         return StateSize(len(merged), size)
-    first, last = np.quantile(whole.times // every, [0.01, 0.99], method="nearest")  # without stray times
+    times = np.concatenate([batch.times for batch in partitions])
+    first, last = np.quantile(times // every, [0.01, 0.99], method="nearest")  # without stray times
     a_bucket = size / (last - first + 1)
     return StateSize(
         len(merged), size, round(a_bucket * _DAY / every), keep and round(a_bucket * (keep / every + 1))
     )
-
-
-def _cell_sizes(definition: RollupDefinition, batch: Batch) -> list[int]:
-    keys, cell_of_row = cells_of_rows(definition.rollup, batch)
-    cell_type = CellType(definition)
-    cells = [cell_type.empty() for _ in keys]
-    cell_type.update(cells, batch, cell_of_row)
-    return [len(key) + len(cell.to_bytes()) for key, cell in zip(keys, cells, strict=True)]

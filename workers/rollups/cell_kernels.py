@@ -1,4 +1,4 @@
-"""Numbers cells with a hash table, and sorts rows by counting."""
+"""ExactColumn cells with a hash table, and sorts rows by counting."""
 
 import numpy as np
 from numpy import uint64

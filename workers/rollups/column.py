@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.core.columns import Ints, Runs
+from sketchwood.algorithms.core.columns import Ints
 from sketchwood.algorithms.sketches.packed import Packed
 
 _STORED_SIZE = 4  # bytes of a typical number, once it is stored narrow
 
 
-class Numbers:
+class ExactColumn:
     """An exact summary's column: a few arrays, each with a number for every cell."""
 
     __slots__ = ("arrays",)
@@ -41,13 +41,4 @@ class Numbers:
         return type(self)(*[array[indices] for array in self.arrays])
 
 
-Column = Numbers | Packed
-
-
-def reduce_runs(operation: np.ufunc, values: NDArray[Any], runs: Runs, empty: float) -> NDArray[Any]:
-    """One result for each run of the values, and `empty` for a run that has none."""
-    if runs.lengths.all():
-        return values if len(values) == len(runs) else operation.reduceat(values, runs.edges[:-1])
-    results, filled = np.full(len(runs), empty, values.dtype), runs.lengths > 0
-    results[filled] = operation.reduceat(values, runs.edges[:-1][filled])
-    return results
+SummaryColumn = ExactColumn | Packed

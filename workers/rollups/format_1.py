@@ -11,7 +11,7 @@ from sketchwood.algorithms.core.columns import Hashes, Ints, Kind, spans_of
 from sketchwood.algorithms.core.errors import FormatError, check_format
 from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.schemas.rollup import Group
-from sketchwood.workers.rollups.column import Column, Numbers
+from sketchwood.workers.rollups.column import ExactColumn, SummaryColumn
 from sketchwood.workers.rollups.groups import ARROW_TYPES, SHARED, hash_groups
 from sketchwood.workers.rollups.summaries.present import Present
 from sketchwood.workers.rollups.summary import ExactSummary, Summary
@@ -32,7 +32,7 @@ def groups_of_format_1(groups: Sequence[Group], kinds: Sequence[Kind]) -> tuple[
 
 def columns_of_format_1(
     stored: Sequence[bytes], summaries: Sequence[Summary]
-) -> tuple[Ints, Ints, dict[int, Column]]:
+) -> tuple[Ints, Ints, dict[int, SummaryColumn]]:
     """The positions of the cells that have rows, their rows, and their columns."""
     cells = list(map(_open, stored))
     rows = np.array([count for count, _ in cells], np.int64)
@@ -52,15 +52,15 @@ def _open(data: bytes) -> tuple[int, list[Any]]:
     return rows, parts
 
 
-def _column(summary: Summary, parts: list[Any]) -> Column:
+def _column(summary: Summary, parts: list[Any]) -> SummaryColumn:
     if not isinstance(summary, ExactSummary):
         return Packed.of(parts)
     if isinstance(summary, Present):
-        return Numbers(np.array(parts, np.int64))
+        return ExactColumn(np.array(parts, np.int64))
     # A part lists its numbers, or is None for no values. The sum of a number field has a high half of 0.
     empties = [empty for _, empty in summary.reductions]
     places = (0, 1, 3) if summary.types == ["number"] else range(len(empties))
-    return Numbers(
+    return ExactColumn(
         *(
             np.array([part[place] if part else empty for part in parts], type(empty))
             for place, empty in zip(places, empties, strict=True)

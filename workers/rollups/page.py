@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from sketchwood.algorithms.core.columns import Hashes, Ints
 from sketchwood.algorithms.core.errors import FormatError
+from sketchwood.algorithms.sketches.runs import reduce_runs
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.rollup import Group
 from sketchwood.workers.rollups.cells import number_cells, past_the_limit, runs_of_cells, sorted_by_key
-from sketchwood.workers.rollups.column import reduce_runs
 from sketchwood.workers.rollups.format_1 import columns_of_format_1, groups_of_format_1
 from sketchwood.workers.rollups.groups import (
     ARROW_TYPES,
@@ -41,7 +41,7 @@ class Page:
     hashes: Hashes  # which identify the groups; 0 for the cell that the groups past `max_groups` share
     groups: list[pa.Array]  # a column for each `by` field
     rows: Ints
-    columns: dict[int, Any]  # `Numbers` or `Packed`, by the summary's position in `PageType.summaries`
+    columns: dict[int, Any]  # `ExactColumn` or `Packed`, by the summary's position in `PageType.summaries`
     origins: Ints | None = None  # a tag for each cell, opaque to the page
 
     def __len__(self) -> int:
@@ -166,7 +166,7 @@ class PageType:
             page.starts[firsts],
             hashes[firsts],
             [group.take(names) for group in page.groups],
-            reduce_runs(np.add, page.rows[order], runs, 0),
+            reduce_runs(np.add, page.rows[order], runs),
             {at: self.summaries[at].merge_runs(column, order, runs) for at, column in page.columns.items()},
         )
 

@@ -24,7 +24,8 @@ _PREFIX = struct.Struct("<BI")
 _SHORT = 24  # numbers that msgpack stores sooner than NumPy finds their range
 _SCALES = 10.0 ** np.arange(7)
 _PROBES = 16
-_UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
+_THREE_BYTES = np.dtype([("low", "<u2"), ("high", "u1")])
+_UNSIGNED = {1: np.uint8, 2: np.uint16, 3: np.uint32, 4: np.uint32, 8: np.uint64}
 
 
 class _Extent(
@@ -75,9 +76,12 @@ def _narrow(array: NDArray[Any], at: int) -> tuple[NDArray[Any], _Extent]:
         return np.ascontiguousarray(array), _Extent(at, 8, 0, scale)
     if not span:
         return array[:0], _Extent(at, 0, least, scale)
-    narrow = np.empty(len(array), np.min_scalar_type(span))
-    np.subtract(array, least, out=narrow, casting="unsafe")
-    return narrow, _Extent(at, narrow.itemsize, least, scale)
+    width = (span.bit_length() + 7) // 8
+    narrow = np.subtract(array, least, out=np.empty(len(array), _UNSIGNED[width]), casting="unsafe")
+    if width == 3:
+        words, narrow = narrow, np.empty(len(array), _THREE_BYTES)
+        narrow["low"], narrow["high"] = words, words >> 16
+    return narrow, _Extent(at, width, least, scale)
 
 
 def _as_decimals(numbers: NDArray[np.float64]) -> tuple[Ints, int]:
@@ -117,7 +121,10 @@ class Section:
             data = self._read(at + entry.width * start, at + entry.width * end)
             if len(data) != entry.width * (end - start):
                 raise FormatError("a stored page is damaged: it ends too soon")
-            values = np.frombuffer(data, _UNSIGNED[entry.width])
+            if entry.width == 3:
+                values = np.ndarray(end - start, np.uint32, b"".join([data, b"\0"]), strides=3) & 0xFFFFFF
+            else:
+                values = np.frombuffer(data, _UNSIGNED[entry.width])
         else:
             values = np.zeros(end - start, np.uint8)
         if dtype is np.uint8:

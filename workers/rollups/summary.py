@@ -9,11 +9,17 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.columns import Ints, Runs
 from sketchwood.algorithms.sketches.packed import Packed
+from sketchwood.algorithms.sketches.runs import (
+    reduce_runs,
+)
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.rollup import Rollup
-from sketchwood.workers.rollups.column import Numbers, reduce_runs
+from sketchwood.workers.rollups.column import ExactColumn
 from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.stored_arrays import Section
+
+_MANY = 64  # cells whose headers are worth storing as columns
+_WHOLE, _SPLIT = np.array([0]), np.array([1])
 
 
 class Summary(ABC):
@@ -54,34 +60,40 @@ class Summary(ABC):
 
 
 class ExactSummary(Summary):
-    """A summary whose column is `Numbers`."""
+    """A summary whose column is `ExactColumn`."""
 
     # For each array: how entries merge, and the value for no rows, whose type is the array's.
     reductions: Sequence[tuple[np.ufunc, Any]]
 
-    def empty(self) -> Numbers:
-        return Numbers(*(np.empty(0, type(empty)) for _, empty in self.reductions))
+    def empty(self) -> ExactColumn:
+        return ExactColumn(*(np.empty(0, type(empty)) for _, empty in self.reductions))
 
-    def reduce(self, arrays: Iterable[NDArray[Any]], runs: Runs) -> Numbers:
+    def reduce(self, arrays: Iterable[NDArray[Any]], runs: Runs) -> ExactColumn:
         pairs = zip(self.reductions, arrays, strict=True)
-        return Numbers(*[reduce_runs(operation, array, runs, empty) for (operation, empty), array in pairs])
+        return ExactColumn(
+            *[reduce_runs(operation, array, runs, empty) for (operation, empty), array in pairs]
+        )
 
-    def merge_runs(self, column: Numbers, order: Ints, runs: Runs) -> Numbers:
+    def merge_runs(self, column: ExactColumn, order: Ints, runs: Runs) -> ExactColumn:
         return self.reduce((array[order] for array in column.arrays), runs)
 
-    def merged(self, column: Numbers, indices: Ints) -> list[Any]:
+    def merged(self, column: ExactColumn, indices: Ints) -> list[Any]:
         """Each array's one number for all these entries."""
         return [array.item() for array in self.merge_runs(column, indices, Runs.single(len(indices))).arrays]
 
-    def to_arrays(self, column: Numbers) -> Sequence[NDArray[Any]]:
+    def to_arrays(self, column: ExactColumn) -> Sequence[NDArray[Any]]:
         return column.arrays
 
-    def from_arrays(self, section: Section, start: int, end: int) -> Numbers:
-        return Numbers(*[section.array(type(empty), start, end) for _, empty in self.reductions])
+    def from_arrays(self, section: Section, start: int, end: int) -> ExactColumn:
+        return ExactColumn(*[section.array(type(empty), start, end) for _, empty in self.reductions])
 
 
 class SketchSummary(Summary):
     """A summary whose column is `Packed`: a serialized sketch for each cell."""
+
+    # The eight-byte words that begin, or else end, each serialized sketch. Small cells store them as columns.
+    header: ClassVar[tuple[type, ...]] = ()
+    trailer: ClassVar[tuple[type, ...]] = ()
 
     def __init__(self, definition: RollupDefinition, *fields: str) -> None:
         super().__init__(definition, *fields)
@@ -98,16 +110,28 @@ class SketchSummary(Summary):
         return merged
 
     def sketch(self, column: Packed, indices: Ints) -> Any:
-        return self.family.of(column.entries(indices), self.size, self.types[0])
+        return self.family.of(self.family.fewer(column, indices, self.size), self.size, self.types[0])
 
     def read(self, column: Packed, indices: Ints) -> Any:
         return self.sketch(column, indices)
 
     def to_arrays(self, column: Packed) -> Sequence[NDArray[Any]]:
-        return column.sizes(), column.data
+        sizes, head, tail = column.sizes(), 8 * len(self.header), 8 * len(self.trailer)
+        worthwhile = head + tail and len(column) >= _MANY and 16 * (head + tail) * len(column) > column.nbytes
+        if not (worthwhile and sizes.all()):
+            return _WHOLE, sizes, column.data
+        begins, ends = column.edges[:-1], column.edges[1:] - tail
+        words = [column.values_at(begins + 8 * at, dtype) for at, dtype in enumerate(self.header)]
+        words += [column.values_at(ends + 8 * at, dtype) for at, dtype in enumerate(self.trailer)]
+        return _SPLIT, sizes - head - tail, column.within(begins + head, ends).data, *words
 
     def from_arrays(self, section: Section, start: int, end: int) -> Packed:
-        return section.packed(start, end)
+        is_split, bodies = section.array(np.int64, 0, 1)[0], section.packed(start, end)
+        if not is_split:
+            return bodies
+        words = [section.array(dtype, start, end).view(np.int64) for dtype in (*self.header, *self.trailer)]
+        frame = Packed.of_runs(np.stack(words, 1))
+        return Packed.side_by_side(frame, bodies) if self.header else Packed.side_by_side(bodies, frame)
 
 
 def singly(*fields: str) -> Iterable[tuple[str, ...]]:

@@ -31,8 +31,10 @@ def test_hashes_are_the_librarys(values):
 def test_the_same_hashes_are_kept_however_the_values_are_split(count, pieces):
     theirs = fed(datasketches.update_theta_sketch(13), range(count))
     theirs.trim()
-    images = [ThetaSketch().update_many(piece).image for piece in np.array_split(np.arange(count), pieces)]
-    ours = ThetaSketch.of([*images, images[0]], 8192)
+    serialized = [
+        ThetaSketch().update_many(piece).serialized for piece in np.array_split(np.arange(count), pieces)
+    ]
+    ours = ThetaSketch.of([*serialized, serialized[0]], 8192)
     assert (ours.hashes.tolist(), ours.theta) == (sorted(theirs), theirs.theta64)
     assert ours.estimate().exact == (count <= 8192)
 
@@ -57,11 +59,16 @@ def test_values_that_would_hash_differently_are_refused(values):
         ThetaSketch().update_many([1]).update_many(values)
 
 
-@pytest.mark.parametrize("count", [1, 70, 700, 5000, 100_000])
+@pytest.mark.parametrize("count", [1, 9, 10, 29, 70, 380, 700, 5000, 100_000])
 def test_hll_is_the_same_as_if_the_library_had_seen_every_row(count):
     values = [f"u{value}" for value in np.random.default_rng(count).integers(count, size=2 * count)]
     theirs = fed(datasketches.hll_sketch(13, datasketches.HLL_4), values)
-    assert HllSketch().update_many(values).to_datasketches() == theirs.serialize_compact()
+    ours, theirs = HllSketch().update_many(values).to_datasketches(), theirs.serialize_compact()
+    if ours[0] == 3:  # the header of a set, whose coupons have no order
+        ours, theirs = (
+            data[:12] + np.sort(np.frombuffer(data[12:], "u4")).tobytes() for data in (ours, theirs)
+        )
+    assert ours == theirs
 
 
 @pytest.mark.parametrize("family", [ThetaSketch, HllSketch])

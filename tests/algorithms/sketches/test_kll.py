@@ -22,10 +22,10 @@ def test_few_values_give_exact_inclusive_quantiles(values, percent):
 def test_default_quantiles_are_within_three_thousandths_of_rank(pieces, order):
     values = order(np.random.default_rng(pieces).lognormal(0, 2, 500_000))
     sketches, ordered = [KllSketch().update_many(p) for p in np.array_split(values, pieces)], np.sort(values)
-    images = [sketch.image for sketch in sketches]
+    serialized = [sketch.serialized for sketch in sketches]
     fractions = np.arange(101) / 100
     truths = np.quantile(values, fractions, method="inverted_cdf")
-    for ranks in (Ranks(images), Ranks([KllSketch.combine(images, sketches[0].size)])):
+    for ranks in (Ranks(serialized), Ranks([KllSketch.combine(serialized, sketches[0].size)])):
         found = np.array([ranks.quantile(fraction) for fraction in fractions])
         assert np.mean(np.abs(ordered.searchsorted(found[:, 0]) / len(values) - fractions) <= 0.003) >= 0.95
         assert np.mean((found[:, 1] <= truths) & (truths <= found[:, 2])) >= 0.95
@@ -33,7 +33,7 @@ def test_default_quantiles_are_within_three_thousandths_of_rank(pieces, order):
         assert ranks.count_between(-np.inf, np.inf) == (len(values),) * 3
 
 
-def test_pooling_one_image_reads_as_the_library_does():
+def test_pooling_one_sketch_reads_as_the_library_does():
     from datasketches import kll_doubles_sketch
 
     ours = KllSketch().update_many(np.random.default_rng(0).integers(5000, size=100_000))

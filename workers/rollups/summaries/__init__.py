@@ -6,7 +6,7 @@ from sketchwood.workers.rollups.summaries.net import Net
 from sketchwood.workers.rollups.summaries.per_key import PerKey
 from sketchwood.workers.rollups.summaries.present import Present
 from sketchwood.workers.rollups.summaries.quantiles import Quantiles
-from sketchwood.workers.rollups.summaries.sample import Sample
+from sketchwood.workers.rollups.summaries.sample import RowSample
 from sketchwood.workers.rollups.summaries.sequence import Numbering
 from sketchwood.workers.rollups.summaries.theta import Theta
 from sketchwood.workers.rollups.summaries.times import Times
@@ -27,6 +27,6 @@ SUMMARIES: tuple[type[Summary], ...] = (
     Gains,
     Losses,
     Net,
-    Sample,
+    RowSample,
     Numbering,
 )

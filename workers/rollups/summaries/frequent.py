@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sketchwood.algorithms.core.columns import Ints
+import numpy as np
+
+from sketchwood.algorithms.core.columns import Ints, Runs
 from sketchwood.algorithms.sketches.frequent import Counters, FrequentItemsSketch
 from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.schemas.rollup import Rollup
@@ -15,6 +17,7 @@ _POOLED_BYTES = 32 << 20  # reading cells without merging them drops nothing, bu
 
 class Frequent(SketchSummary):
     setting = "frequent"
+    header = (np.float64, np.float64, np.float64)
 
     @staticmethod
     def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
@@ -25,11 +28,9 @@ class Frequent(SketchSummary):
 
     def summarize(self, rows: CellRows) -> Packed:
         item = self.fields[0]
-        return Packed.of(
-            FrequentItemsSketch.build(rows.spans(item), rows.hashes(item), None, rows.runs, self.size)
-        )
+        return FrequentItemsSketch.build(rows.spans(item), rows.hashes(item), None, rows.runs, self.size)
 
     def read(self, column: Packed, indices: Ints) -> Counters:
-        parts = column.entries(indices)
-        too_many = sum(map(len, parts)) > _POOLED_BYTES
-        return Counters([self.family.combine(parts, self.size)] if too_many else parts, self.types[0])
+        if column.sizes(indices).sum() > _POOLED_BYTES:
+            return Counters(self.merge_runs(column, indices, Runs.single(len(indices))), self.types[0])
+        return Counters(column.take(indices), self.types[0])

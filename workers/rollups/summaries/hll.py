@@ -21,4 +21,4 @@ class Hll(SketchSummary):
         return HllSketch, HllSketch.size_for(self.rollup.distinct_error.fraction)
 
     def summarize(self, rows: CellRows) -> Packed:
-        return Packed.of(HllSketch.build(rows.column(self.fields[0]).take(rows.order), rows.runs, self.size))
+        return HllSketch.build(rows.column(self.fields[0]).take(rows.order), rows.runs, self.size)

@@ -25,7 +25,7 @@ class Net(SketchSummary):
 
     def summarize(self, rows: CellRows) -> Packed:
         item, weight = self.fields
-        return Packed.of(CountMinSketch.build(rows.hashes(item), rows.numbers(weight), rows.runs, self.size))
+        return CountMinSketch.build(rows.hashes(item), rows.numbers(weight), rows.runs, self.size)
 
     def read(self, column: Packed, indices: Ints) -> Sums:
-        return Sums(self.sketch(column, indices).image, self.types[0])
+        return Sums(self.sketch(column, indices).serialized, self.types[0])

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.algorithms.sketches.theta import ThetaSketch
 from sketchwood.algorithms.sketches.tuples import TupleSketch
@@ -15,6 +17,7 @@ class PerKey(SketchSummary):
     """Its fields are the key and then the columns to sum."""
 
     setting = "per"
+    header = (np.int64, np.int64)
 
     @staticmethod
     def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
@@ -25,6 +28,4 @@ class PerKey(SketchSummary):
 
     def summarize(self, rows: CellRows) -> Packed:
         key, *fields = self.fields
-        return Packed.of(
-            TupleSketch.build(rows.hashes(key), list(map(rows.numbers, fields)), rows.runs, self.size)
-        )
+        return TupleSketch.build(rows.hashes(key), list(map(rows.numbers, fields)), rows.runs, self.size)

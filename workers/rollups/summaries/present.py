@@ -6,7 +6,7 @@ import numpy as np
 
 from sketchwood.algorithms.core.columns import Ints
 from sketchwood.schemas.rollup import Rollup
-from sketchwood.workers.rollups.column import Numbers
+from sketchwood.workers.rollups.column import ExactColumn
 from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.summary import ExactSummary, singly
 
@@ -21,10 +21,10 @@ class Present(ExactSummary):
     def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
         return singly(*{use.field for use in rollup.uses()} - set(rollup.by))
 
-    def summarize(self, rows: CellRows) -> Numbers:
+    def summarize(self, rows: CellRows) -> ExactColumn:
         if not rows.column(self.fields[0]).null_count:
-            return Numbers(rows.runs.lengths)
+            return ExactColumn(rows.runs.lengths)
         return self.reduce([rows.present(self.fields[0]).astype(np.int64)], rows.runs)
 
-    def read(self, column: Numbers, indices: Ints) -> int:
+    def read(self, column: ExactColumn, indices: Ints) -> int:
         return int(column.arrays[0][indices].sum())

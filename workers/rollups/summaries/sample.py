@@ -14,7 +14,7 @@ from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.summary import SketchSummary
 
 
-class Sample(SketchSummary):
+class RowSample(SketchSummary):
     """A row is its event time and then the fields."""
 
     setting = "sample"
@@ -33,8 +33,8 @@ class Sample(SketchSummary):
         for field in self.fields:
             priorities = mix(priorities + rows.hashes(field))
 
-        def fetch(chosen: Ints) -> list[Any]:
+        def fetch(chosen: Ints) -> Iterable[Any]:
             columns = (rows.column(field).take(rows.order[chosen]).to_pylist() for field in self.fields)
-            return list(zip(times[chosen].tolist(), *columns, strict=True))
+            return zip(times[chosen].tolist(), *columns, strict=True)
 
-        return Packed.of(SampleSketch.build(priorities, fetch, rows.runs, self.size))
+        return SampleSketch.build(priorities, fetch, rows.runs, self.size)

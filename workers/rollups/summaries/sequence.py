@@ -22,6 +22,6 @@ class Numbering(SketchSummary):
 
     def summarize(self, rows: CellRows) -> Packed:
         present = rows.present(self.fields[0])
-        return Packed.of(
-            SequenceSketch.build(rows.integers(self.fields[0])[present], rows.runs.where(present), self.size)
+        return SequenceSketch.build(
+            rows.integers(self.fields[0])[present], rows.runs.where(present), self.size
         )

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.algorithms.sketches.theta import ThetaSketch
 from sketchwood.schemas.rollup import Rollup
@@ -12,6 +14,7 @@ from sketchwood.workers.rollups.summary import SketchSummary, singly
 
 class Theta(SketchSummary):
     setting = "distinct"
+    trailer = (np.int64,)
 
     @staticmethod
     def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
@@ -21,4 +24,4 @@ class Theta(SketchSummary):
         return ThetaSketch, ThetaSketch.size_for(self.rollup.distinct_error.fraction)
 
     def summarize(self, rows: CellRows) -> Packed:
-        return Packed.of(ThetaSketch.build(rows.hashes(self.fields[0]), rows.runs, self.size))
+        return ThetaSketch.build(rows.hashes(self.fields[0]), rows.runs, self.size)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sketchwood.algorithms.core.columns import Ints
 from sketchwood.schemas.rollup import Rollup
-from sketchwood.workers.rollups.column import Numbers
+from sketchwood.workers.rollups.column import ExactColumn
 from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.summary import ExactSummary
 
@@ -21,9 +21,9 @@ class Times(ExactSummary):
     def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
         return [()]
 
-    def summarize(self, rows: CellRows) -> Numbers:
+    def summarize(self, rows: CellRows) -> ExactColumn:
         times = rows.batch.times[rows.order]
         return self.reduce((times, times), rows.runs)
 
-    def read(self, column: Numbers, indices: Ints) -> tuple[int | None, ...]:
+    def read(self, column: ExactColumn, indices: Ints) -> tuple[int | None, ...]:
         return tuple(self.merged(column, indices)) if len(indices) else (None, None)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.core.columns import Ints, Runs
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.rollup import Rollup
-from sketchwood.workers.rollups.column import Numbers
+from sketchwood.workers.rollups.column import ExactColumn
 from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.summaries.times import Times
 from sketchwood.workers.rollups.summary import ExactSummary, singly
@@ -44,7 +44,7 @@ class Totals(ExactSummary):
         weights = (field for table in tables for fields in table.values() for field in fields)
         return singly(*rollup.totals, *rollup.quantiles, *rollup.sequence, *weights)
 
-    def summarize(self, rows: CellRows) -> Numbers:
+    def summarize(self, rows: CellRows) -> ExactColumn:
         field, runs = self.fields[0], rows.runs
         values = rows.integers(field) if self._integers else rows.numbers(field)
         if rows.column(field).null_count:
@@ -53,15 +53,15 @@ class Totals(ExactSummary):
         addends = (values >> 32, values & _LOW_BITS) if self._integers else (values,)
         return self.reduce((values, values, *addends), runs)
 
-    def reduce(self, arrays: Iterable[NDArray[Any]], runs: Runs) -> Numbers:
+    def reduce(self, arrays: Iterable[NDArray[Any]], runs: Runs) -> ExactColumn:
         with np.errstate(over="ignore", invalid="ignore"):
             column = super().reduce(arrays, runs)
         if not self._integers:
             return column
         least, most, high, low = column.arrays
-        return Numbers(least, most, high + (low >> 32), low & _LOW_BITS)
+        return ExactColumn(least, most, high + (low >> 32), low & _LOW_BITS)
 
-    def read(self, column: Numbers, indices: Ints) -> Total:
+    def read(self, column: ExactColumn, indices: Ints) -> Total:
         least, most, *sums = self.merged(column, indices)
         if least > most:
             return Total(None, None, None)

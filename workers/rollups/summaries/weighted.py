@@ -28,8 +28,8 @@ class Gains(Frequent):
         weights = rows.numbers(weight)
         kept = weights >= 0 if self.sign > 0 else weights < 0
         spans, hashes = rows.spans(item).take(kept), rows.hashes(item)[kept]
-        return Packed.of(
-            FrequentItemsSketch.build(spans, hashes, np.abs(weights[kept]), rows.runs.where(kept), self.size)
+        return FrequentItemsSketch.build(
+            spans, hashes, np.abs(weights[kept]), rows.runs.where(kept), self.size
         )
 
 
