@@ -27,6 +27,11 @@ class Tally(msgspec.Struct, omit_defaults=True):
     compacted: int = 0  # offsets below that which compaction had removed
     expired: int = 0  # rows that were in time, and whose bucket expired before they had been sent
 
+    @property
+    def learner_rows(self) -> int:
+        """Grows with every change of a learner's state, the expiry of what waits for a label included."""
+        return self.accepted + (self.join.expired_rows + self.join.unmatched_labels if self.join else 0)
+
 
 class SideSeen(msgspec.Struct):
     """How far one join partition has been sent the rows, or the labels. By input partition."""
@@ -51,13 +56,21 @@ class JoinTally(msgspec.Struct):
     crowded_out: int = 0  # of the expired and unmatched: those that left early, because too many waited
 
 
+class Covered(msgspec.Struct, array_like=True):
+    """How much of a partition the global model has. Between snapshots its learner has more."""
+
+    offset: int
+    sent_at: int
+    sides: list[dict[int, int]] = []  # with late labels: the rows' offsets, and the labels'
+
+
 class Progress(msgspec.Struct, tag=2, array_like=True):
     """A partition's checkpoint has reached `offset`, and has been sent."""
 
     partition: int
     topic_id: str
     history: bytes  # differs once the partition has lost its state, and has begun again
-    number: int  # of a rollup's last delta. For a model, the rows behind its last snapshot
+    number: int  # of a rollup's last delta. For a model, the rows behind its stored learner
     offset: int
     horizon: int | None
     partitions: int
@@ -67,6 +80,7 @@ class Progress(msgspec.Struct, tag=2, array_like=True):
     backfilling: bool = False  # it has a backlog, from before the worker took it up or from a burst
     interval_s: float = 2.0  # until the next report is due
     takeover_s: float = 14.0  # how much longer it may take if another worker has to send it
+    covered: Covered | None = None  # of a model. The aggregator fills it in
 
 
 class Delta(msgspec.Struct, tag=4, array_like=True):
@@ -85,6 +99,7 @@ class Snapshot(msgspec.Struct, tag=5, array_like=True):
     topic_id: str
     rows: int
     data: bytes
+    is_urgent: bool = False  # it follows a drift event, or is the last before a stop
 
 
 class Rebuild(msgspec.Struct, tag=6, array_like=True):

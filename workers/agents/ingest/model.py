@@ -1,6 +1,8 @@
 """One partition's learner."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import msgspec
 import numpy as np
@@ -9,21 +11,18 @@ from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.snapshots import Snapshot
-from sketchwood.workers.agents.ingest.task import IngestTask, Source
+from sketchwood.workers.agents.ingest.task import Arrival, IngestTask, Source
+from sketchwood.workers.agents.model_pace import SnapshotPace, StorePace
 from sketchwood.workers.models import kind_of
 from sketchwood.workers.state.journal import Journal, Output
-
-# A learner with its window is megabytes however few rows came, so it is stored less often than it is
-# sent. After a crash it learns the rows since then again, and comes to the same state.
-_STORE_AFTER = 30 * SECOND
-_STORE_AFTER_ROWS = 1_000_000
 
 LEARNER = 0  # the label of its page
 
 
 class ModelTask(IngestTask):
+    """Reports at every checkpoint. It sends snapshots less often, and stores its learner less often still."""
+
     def __init__(
         self, definition: ModelDefinition, source: Source, journal: Journal, slot: int, writer: bytes
     ) -> None:
@@ -32,44 +31,75 @@ class ModelTask(IngestTask):
         self._drift_topic = definition.drift_topic
         kind, stored = kind_of(definition), self.store.labelled(LEARNER)
         self.learner = kind.restore(self.store.read(stored[0])) if stored else kind.start()
-        self._rows_stored = self._rows
-        self._rows_sent = 0
-        self._stored_at: int | None = None
-        self._storing = False
+        self.state.number = self._rows_at_checkpoint = self._rows
+        self._stores, self._snapshots = StorePace(self._rows), SnapshotPace()
+        self._replay_s = 0.0
+        self._lost_when_stored = self.state.tally.lost
+        self._has_unstored_copies = self._has_drifted = False
+        self._is_storing = self._is_sending = self._is_final = False
+
+    def receive(self, arrival: Arrival, now: int) -> None:
+        copies = (copy for offset, copy in arrival.copies.items() if offset >= self.offset)
+        self._has_unstored_copies |= any(map(self.missed, copies))
+        super().receive(arrival, now)
 
     async def write_pages(self, now: int, final: bool) -> None:
-        unstored = self._rows - self._rows_stored
-        overdue = self._stored_at is None or now - self._stored_at >= _STORE_AFTER
-        self._storing = final or overdue or not 0 < unstored < _STORE_AFTER_ROWS
-        if self._storing and unstored:
-            self._store()
-            self._rows_stored, self._stored_at = self._rows, now
+        rows, is_paused = self._rows, self._rows == self._rows_at_checkpoint
+        has_unstored = rows > self._stores.rows
+        self._is_storing = final or not has_unstored or self._is_store_due(now)
+        if self._is_storing:
+            self._replay_s, self._has_unstored_copies = 0, False
+            self.state.number, self._lost_when_stored = rows, self.state.tally.lost
+            if has_unstored:
+                self._stores.note(rows, self._store(), now)
+        # `resend` has only the stored learner, so a snapshot of a later one is repeated, in case it was lost.
+        self._is_sending = (has_unstored and (self._is_storing or self._snapshots.is_overdue(now))) or (
+            self._snapshots.claim(rows, now, has_drifted=self._has_drifted, is_paused=is_paused)
+        )
+        self._rows_at_checkpoint, self._is_final = rows, final
 
     def write_manifest(self) -> None:
-        if self._storing:
+        if self._is_storing:
             super().write_manifest()
 
     async def send(self, now: int) -> None:
-        if self._rows > self._rows_sent:
-            self._send(
-                0, Snapshot(self.source.partition, self.state.topic_id, self._rows, self.learner.snapshot())
-            )
-            self._rows_sent = self.state.number = self._rows
+        if self._is_sending:
+            data, is_urgent = self.learner.snapshot(), self._has_drifted or self._is_final
+            self._send(0, Snapshot(self.source.partition, self.state.topic_id, self._rows, data, is_urgent))
+            self._snapshots.note(self._rows, len(data), now)
+            self._has_drifted = False
         await super().send(now)
 
     @property
     def _rows(self) -> int:
-        return self.state.tally.accepted
+        return self.state.tally.learner_rows
 
-    def _store(self) -> None:
+    def _is_store_due(self, now: int) -> bool:
+        """At once after what a replay would not repeat: a resent dead letter, or skipping lost input."""
+        return (
+            self._has_unstored_copies
+            or self.state.tally.lost > self._lost_when_stored
+            or self._stores.is_due(self._rows, now, replay_s=self._replay_s, is_input_fleeting=False)
+        )
+
+    def _store(self) -> int:
+        """Returns the learner's size."""
         for page in self.store.labelled(LEARNER):
             self.store.remove(page)
-        self.store.write((LEARNER, self._rows), self.learner.to_bytes())
+        return self.store.write((LEARNER, self._rows), self.learner.to_bytes()).size
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        """Around work that a restart would do again."""
+        started = time.thread_time()
+        yield
+        self._replay_s += time.thread_time() - started
 
     def _add(self, batch: Batch, now: int) -> None:
-        if (decisions := self.learner.learn(batch)) is not None:
-            ids = None if self._model.id is None else batch.columns[self._model.id]
-            self._publish(decisions, self.source.partition, batch.offsets, ids)
+        with self._timed():
+            if (decisions := self.learner.learn(batch)) is not None:
+                ids = None if self._model.id is None else batch.columns[self._model.id]
+                self._publish(decisions, self.source.partition, batch.offsets, ids)
         self._publish_drift()
 
     def _publish(
@@ -90,6 +120,7 @@ class ModelTask(IngestTask):
 
     def _publish_drift(self) -> None:
         if events := self.learner.drift_events:
+            self._has_drifted = True
             where = {"model": self._model.name, "partition": self.source.partition}
             self.journal.publish(self._drift_topic, [_output(self._model.name, where | e) for e in events])
 

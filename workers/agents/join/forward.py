@@ -22,9 +22,9 @@ class ForwardTask(IngestTask):
 
     async def write_pages(self, now: int, final: bool) -> None:
         source = self.source
-        # The join's clock is its records' append times, so one sender keeps it going through silence.
-        is_metronome = source.partition == 0 and not self._side.is_labels
-        if self._announced == (self.offset, source.partitions) and not is_metronome:
+        # The join's clock is its records' append times, so one sender also writes while there is no input.
+        keeps_time = source.partition == 0 and not self._side.is_labels
+        if self._announced == (self.offset, source.partitions) and not keeps_time:
             return
         self._announced = self.offset, source.partitions
         for target in range(source.join_partitions):
@@ -32,10 +32,10 @@ class ForwardTask(IngestTask):
             self._forward(target, self._record(self.offset, partitions=source.partitions, tally=tally))
 
     async def send(self, now: int) -> None:
-        """The join reports for it."""
+        """Sends no report: the join task's reports include this task's offsets and tally."""
 
     def missed(self, copy: Copy) -> bool:
-        """Whichever tenure it was: the join has gone past the original, and drops it if it comes again."""
+        """Under any writer id, because the join has passed the original and drops it if it comes again."""
         return self.misses.are_named_in(copy)
 
     def _add(self, batch: Batch, now: int) -> None:

@@ -27,7 +27,7 @@ _decode = msgspec.msgpack.Decoder(list[Value]).decode
 
 
 class JoinTask(ModelTask):
-    """Predicts, waits, expires and learns in the join topic's order, so a replay does just the same."""
+    """Predicts, waits, expires and learns in the join topic's order, so a replay gives the same result."""
 
     def __init__(
         self, definition: ModelDefinition, source: Source, journal: Journal, slot: int, writer: bytes
@@ -55,26 +55,21 @@ class JoinTask(ModelTask):
         side = counts.labels if record.is_labels else counts.rows
         if new := _unseen(record, side):
             self.state.tally.accepted += len(new.offsets)
-            (self._take_labels if new.is_labels else self._take_rows)(new)
+            with self._timed():
+                (self._take_labels if new.is_labels else self._take_rows)(new)
             self._expire()
         counts.arrivals = self._room.next_number
         counts.waiting_rows, counts.waiting_labels = self._room.rows, self._room.labels
         self.offset = offset + 1
 
-    @property
-    def _rows(self) -> int:
-        """Grows with every change of state, expiry included."""
-        counts = self.state.tally.join or JoinTally()
-        return self.state.tally.accepted + counts.expired_rows + counts.unmatched_labels
-
-    def _store(self) -> None:
-        super()._store()
+    def _store(self) -> int:
         changed = dict(self._room.take_changed_pages())
         for page in self.store.labelled(WAITING):
             if page.label[1] in changed or page.label[1] < self._room.first_page:
                 self.store.remove(page)
         for number, data in changed.items():
             self.store.write((WAITING, number), data)
+        return super()._store()
 
     def _take_rows(self, record: Forwarded) -> None:
         """A row whose label came first is learned before the next row is predicted."""
