@@ -1,19 +1,25 @@
 """A `[models.NAME]` table."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
 from sketchwood.schemas.duration import Duration
+from sketchwood.schemas.model_kinds import KINDS
 from sketchwood.schemas.settings import NOT_KEYS, FieldUse, Settings
+
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal[*KINDS]
 
 
 class LateLabels(Settings, frozen=True, kw_only=True):
     """The `labels` key: the stream that has the model's `label`, and how long either waits for the other."""
 
     stream: str
-    id: str | None = None  # its name there, if not the model's `id`
+    id: str | None = None  # the id field in that stream, if it differs from the model's `id`
     wait: Duration = Duration.parse("1h")
     max_waiting: Annotated[int, msgspec.Meta(ge=1)] = 1_000_000
 
@@ -21,7 +27,7 @@ class LateLabels(Settings, frozen=True, kw_only=True):
 class Model(Settings, frozen=True, kw_only=True):
     name: str
     stream: str
-    kind: Literal["cvfdt", "vfdt", "linear", "kmeans", "pca", "ski_rental", "portfolio"]
+    kind: KindName
     features: tuple[str, ...] = ()
     label: str | None = None
     key: str | None = None
@@ -31,7 +37,7 @@ class Model(Settings, frozen=True, kw_only=True):
     parameters: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies it. The table's other keys.
 
     def __post_init__(self) -> None:
-        if self.labels and self.kind not in ("cvfdt", "vfdt", "linear"):
+        if self.labels and not KINDS[self.kind].has_label:
             raise ValueError(f"a {self.kind} model learns from no labels. Take `labels` out")
         if self.labels and not (self.id and self.label):
             raise ValueError("`labels` needs `label`, and `id`: the field that joins a label to its row")

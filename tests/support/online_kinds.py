@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from sketchwood.schemas.model_kinds import KINDS
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.models import kind_of
+from sketchwood.workers.models import kind_class, kind_of
 from tests.support.engine import batch_of
 
 FIELD_TYPES = {"string": "text", "double": "number", "int64": "integer", "bool": "boolean"}
@@ -15,10 +16,12 @@ SETTINGS = {
     "ski_rental": 'kind = "ski_rental"\nfeatures = ["a"]\nkey = "who"\nprice = 50\nrandomized = true',
     "portfolio": 'kind = "portfolio"\nfeatures = ["a", "b", "c"]\nkey = "who"',
 }
+# What the contract tests run on: each kind's first example, or the settings above.
+EVERY_KIND = {name: f'kind = "{name}"\n{kind_class(name).examples[0]}' for name in KINDS} | SETTINGS
 
 
 def mixed_rows(size, wild=False):
-    """Rows that suit all of SETTINGS. `home` is a partition that keeps each `who` together."""
+    """Rows that suit all of EVERY_KIND. `home` is a partition that keeps each `who` together."""
     random = np.random.default_rng(0)
     numbers, who = np.exp(0.05 * random.normal(size=(3, size))), random.integers(0, 12, size)
     up = numbers[0] - numbers[1] + 0.01 * (who - 6) > 0

@@ -10,8 +10,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from sketchwood.schemas.model_kinds import KINDS
 from sketchwood.workers.cli.main import build_app
 from sketchwood.workers.client import Client
+from sketchwood.workers.models import kind_class
+from sketchwood.workers.models.kind import Kind
 
 _ROWS = 12_000
 _PIPELINE = """
@@ -19,7 +22,7 @@ name = "warm-up"
 
 [streams.rows]
 time = "ts"
-fields = { a = "number", b = "number", n = "integer", word = "text", who = "text", up = "boolean" }
+fields = { a="number", b="number", c="number", n="integer", word="text", who="text", up="boolean" }
 
 [[streams.rows.rollups]]
 by = ["up"]
@@ -35,17 +38,6 @@ sequence = ["n"]
 [[streams.rows.rollups]]
 hll = ["word", "n"]
 per = { word = ["a"] }
-
-[models]
-cvfdt = { stream = "rows", kind = "cvfdt", features = ["a", "b", "who"], label = "up" }
-vfdt = { stream = "rows", kind = "vfdt", features = ["a", "b", "who"], label = "up" }
-linear = { stream = "rows", kind = "linear", features = ["a", "b", "who"], label = "up" }
-kmeans = { stream = "rows", kind = "kmeans", features = ["a", "b"], k = 3 }
-pca = { stream = "rows", kind = "pca", features = ["a", "b", "n"], k = 1 }
-ski_rental = { stream = "rows", kind = "ski_rental", features = ["a"], key = "who", price = 50 }
-universal = { stream = "rows", kind = "portfolio", features = ["a", "b"] }
-sampled = { stream = "rows", kind = "portfolio", features = ["a", "b"], samples = 10 }
-newton = { stream = "rows", kind = "portfolio", features = ["a", "b"], strategy = "newton" }
 """
 _QUERIES = (
     "SELECT count(DISTINCT word), median(a) FROM rows WHERE up",
@@ -60,7 +52,7 @@ def warm_up() -> None:
     random = np.random.default_rng(0)
     with TemporaryDirectory() as folder:
         pipeline, state, file = (Path(folder, name) for name in ("pipeline.toml", "state", "rows.jsonl"))
-        pipeline.write_text(_PIPELINE)
+        pipeline.write_text(_PIPELINE + "".join(_model_tables()))
         for turn in range(2):  # the second restores the first's state, and meets a drift
             rows = _rows(random, turn)
             file.write_bytes(msgspec.json.Encoder().encode_lines(rows))
@@ -71,8 +63,16 @@ def warm_up() -> None:
             client.query(sql)
         for name, model in client.pipeline.models.items():
             client.describe(name)
-            if model.kind not in ("ski_rental", "portfolio"):
-                client.model(name).predict_many(rows[:10], reason=model.kind in ("cvfdt", "vfdt"))
+            if (kind := kind_class(model.kind)).predict is not Kind.predict:
+                client.model(name).predict_many(rows[:10], reason=kind.gives_reasons)
+
+
+def _model_tables() -> list[str]:
+    return [
+        f'[models.{kind}-{number}]\nstream = "rows"\nkind = "{kind}"\n{example}\n'
+        for kind in KINDS
+        for number, example in enumerate(kind_class(kind).examples)
+    ]
 
 
 def _command(*arguments: object) -> None:
@@ -81,12 +81,13 @@ def _command(*arguments: object) -> None:
 
 
 def _rows(random: np.random.Generator, turn: int) -> list[dict[str, Any]]:
-    a, b = np.exp(random.normal(0, 0.01, (2, _ROWS)))
+    a, b, c = np.exp(random.normal(0, 0.01, (3, _ROWS)))
     n = np.arange(turn * _ROWS, (turn + 1) * _ROWS)
     columns = {
         "ts": 1_700_000_000_000 + 10 * n,
         "a": a,
         "b": pa.array(b, mask=n % 100 == 99),
+        "c": c,
         "n": n,
         "word": np.char.add("w", random.zipf(1.05, _ROWS).astype(str)),
         "who": np.char.add("k", random.integers(0, 8, _ROWS).astype(str)),

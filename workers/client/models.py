@@ -14,7 +14,6 @@ from sketchwood.workers.input.records.raw import Raw, python_values
 from sketchwood.workers.input.records.rows import Problems, RowReader
 from sketchwood.workers.input.records.shape import Shape
 from sketchwood.workers.models import kind_of
-from sketchwood.workers.models.classifier import ClassifierKind
 
 Prediction = dict[str, Any]
 
@@ -25,11 +24,11 @@ class NoModelError(SketchwoodError):
 
 class Scored(NamedTuple):
     version: int
-    predictions: list[Prediction]  # one a row. That of a row that cannot be read has an `error`
+    predictions: list[Prediction]  # one for each row, with an `error` key if the row cannot be read
     absent: list[str]  # features with no value in any of the rows
 
     def only(self) -> Prediction:
-        """For a caller who gave one row, and so gets an exception in place of its `error`."""
+        """The prediction of a single row. Raises if the row cannot be read."""
         (prediction,) = self.predictions
         if "error" in prediction:
             raise SketchwoodError(prediction["error"])
@@ -90,7 +89,7 @@ class GlobalModel:
         return self._predict(self._stored, columns, reason)
 
     def _predict(self, stored: StoredModel, columns: pa.RecordBatch, reason: bool) -> list[Prediction]:
-        if reason and not isinstance(self._kind, ClassifierKind):
+        if reason and not self._kind.gives_reasons:
             raise SketchwoodError(
                 f"{self.definition}: a {self.definition.model.kind} model gives no reasons."
             )
@@ -100,10 +99,10 @@ class GlobalModel:
         if not len(columns):
             return []
         decisions = self._kind.predict(stored.data, columns)
-        if pa.null() in decisions.schema.types:  # no classes: its rows have all lacked a label
+        if pa.null() in decisions.schema.types:  # there are no classes, because no row has had a label
             raise NoModelError(nothing_yet)
         predictions: list[Prediction] = decisions.to_pylist()
-        if reason and isinstance(self._kind, ClassifierKind):
+        if reason:
             for prediction, why in zip(predictions, self._kind.explain(stored.data, columns), strict=True):
                 prediction["reason"] = why
         return predictions

@@ -1,23 +1,20 @@
-"""The kinds of model that a pipeline file can name."""
+"""A folder for each kind of model in `schemas.model_kinds`, and the modules that the kinds share."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.workers.models.kind import Kind
+from sketchwood.schemas.model_kinds import KINDS
 
-# Imported on first use, because most of them load Numba.
-_KINDS = {
-    "cvfdt": ("trees", "CvfdtKind"),
-    "vfdt": ("trees", "VfdtKind"),
-    "linear": ("linear", "LinearKind"),
-    "kmeans": ("kmeans", "KMeansKind"),
-    "pca": ("pca", "PcaKind"),
-    "ski_rental": ("ski_rental", "SkiRentalKind"),
-    "portfolio": ("portfolio", "PortfolioKind"),
-}
+if TYPE_CHECKING:  # it loads Arrow, which a view does not need
+    from sketchwood.workers.models.kind import Kind
 
 
-def kind_of(definition: ModelDefinition) -> Kind:
-    module, name = _KINDS[definition.model.kind]
-    kind: type[Kind] = getattr(import_module(f"{__name__}.{module}"), name)
-    return kind(definition)
+def kind_class(name: str) -> "type[Kind]":
+    module = import_module(f"{__name__}.{KINDS[name].folder}.model")
+    kind: type[Kind] = getattr(module, KINDS[name].class_name)
+    return kind
+
+
+def kind_of(definition: ModelDefinition) -> "Kind":
+    return kind_class(definition.model.kind)(definition)

@@ -33,6 +33,7 @@ class ClassifierKind(Kind):
     """A subclass names its algorithm, and says how partitions' models become one."""
 
     algorithm: ClassVar[type[Classifier]]
+    examples = ('features = ["a", "b", "who"]\nlabel = "up"',)
 
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
@@ -55,7 +56,7 @@ class ClassifierKind(Kind):
 
     @abstractmethod
     def freeze(self, model: Any) -> bytes:
-        """A partition's model, as far as it is needed to predict."""
+        """Serializes the part of a partition's model that is needed to predict."""
 
     @abstractmethod
     def merge(self, frozen: list[bytes]) -> bytes: ...
@@ -71,9 +72,6 @@ class ClassifierKind(Kind):
     def drift_events(self, model: Any) -> list[dict[str, Any]]:
         """A partition's newest events, oldest first. Each has its `number`, from 1, and its `row`."""
         return []
-
-    def reasons(self, thawed: Any, columns: pa.RecordBatch) -> list[dict[str, Any]]:
-        raise SketchwoodError(f"{self.definition}: a {self.definition.model.kind} model gives no reasons.")
 
     def start(self) -> "ClassifierLearner":
         return ClassifierLearner(self, build(self.algorithm, self.definition), Scoreboard())
@@ -116,10 +114,6 @@ class ClassifierKind(Kind):
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
         return self.predict_with(self._thawed(model), columns)
 
-    def explain(self, model: bytes, columns: pa.RecordBatch) -> list[dict[str, Any]]:
-        """For each row, why the global model predicts what it does, as plain data."""
-        return self.reasons(self._thawed(model), columns.select(self.features))
-
     def predict_with(self, model: Classifier, columns: pa.RecordBatch) -> pa.RecordBatch:
         return self.decisions(
             model.classes, model.run(columns.select(self.features), strict=False).probabilities
@@ -135,7 +129,7 @@ class ClassifierKind(Kind):
         prediction = pa.array(classes, self.label_type).take(pa.array(codes, mask=unknown))
         return pa.record_batch({"prediction": prediction, "probabilities": by_class})
 
-    def _thawed(self, model: bytes) -> Classifier:
+    def _thawed(self, model: bytes) -> Any:
         newest = _newest_thawed(self.definition.id)
         found = newest.get(model)
         if found is None:
@@ -146,21 +140,14 @@ class ClassifierKind(Kind):
 
 
 class ClassifierLearner(Learner):
-    """After each batch that it learns, `drift_events` holds those that the batch caused."""
-
     def __init__(self, kind: ClassifierKind, model: Classifier, board: Scoreboard) -> None:
         self.kind, self.model, self.board = kind, model, board
-        self.drift_events: list[dict[str, Any]] = []
 
     def learn(self, batch: Batch) -> pa.RecordBatch | None:
         probabilities, labels = self._train(batch)
         self.board.score(likeliest(probabilities), labels)
-        settings = self.kind.definition.model
-        return (
-            self.kind.decisions(self.model.classes, probabilities)
-            if settings.output or settings.labels
-            else None
-        )
+        is_wanted = self.kind.definition.model.output or self.kind.definition.model.labels
+        return self.kind.decisions(self.model.classes, probabilities) if is_wanted else None
 
     def predict(self, columns: pa.RecordBatch) -> pa.RecordBatch:
         """The first half of `learn`, for rows whose labels come later. It changes nothing."""
@@ -200,5 +187,5 @@ class ClassifierLearner(Learner):
 
 @lru_cache(maxsize=64)
 def _newest_thawed(definition_id: bytes) -> dict[bytes, Classifier]:
-    """Outlives the Kind, because thawing takes far longer than a prediction."""
+    """A cache of the newest global model, shared by a definition's Kinds because loading one is slow."""
     return {}

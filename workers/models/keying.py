@@ -37,7 +37,7 @@ class Keying:
         self._counts: dict[str, int] = state["counts"] if state else dict.fromkeys(_COUNTS, 0)
 
     def follow(self, batch: Batch) -> tuple[Integers, dict[str, pa.Array]]:
-        """Each row's slot, and the columns that say in a decision whose it is and whether to trust it."""
+        """Each row's key slot, and the `key` and `out_of_order` columns of the decisions."""
         columns = {} if self._field is None else {"key": batch.columns[self._field]}
         if columns:
             slots = self._slots(columns["key"])

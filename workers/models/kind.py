@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -14,7 +14,7 @@ from sketchwood.schemas.errors import SketchwoodError
 class Learner(ABC):
     """One partition's model. Its state depends on its rows' order alone, not on how they are batched."""
 
-    drift_events: Sequence[dict[str, Any]] = ()  # those that the last batch caused
+    drift_events: Sequence[dict[str, Any]] = ()  # the drift events that the last batch caused
 
     @abstractmethod
     def learn(self, batch: Batch) -> pa.RecordBatch | None:
@@ -25,7 +25,7 @@ class Learner(ABC):
 
     @abstractmethod
     def to_bytes(self) -> bytes:
-        """All that it takes to go on after a restart."""
+        """The whole state, for `Kind.restore`."""
 
     @abstractmethod
     def snapshot(self) -> bytes:
@@ -34,6 +34,11 @@ class Learner(ABC):
 
 class Kind(ABC):
     """Made once for a definition; the constructor raises `SketchwoodError` if the settings are wrong."""
+
+    # Lines of a [models.NAME] table, for `sketchwood compile` and the contract tests. Together they reach
+    # every kernel. The fields are the numbers a, b and c (near 1), the text who, and the boolean up.
+    examples: ClassVar[tuple[str, ...]]
+    gives_reasons: ClassVar[bool] = False  # whether it implements `explain`
 
     def __init__(self, definition: ModelDefinition) -> None:
         self.definition = definition
@@ -55,3 +60,7 @@ class Kind(ABC):
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
         """A global model's decision on each row."""
         raise SketchwoodError(f"{self.definition}: a {self.definition.model.kind} model does not score rows.")
+
+    def explain(self, model: bytes, columns: pa.RecordBatch) -> list[dict[str, Any]]:
+        """For each row, why the global model predicts what it does, as plain data."""
+        raise NotImplementedError

@@ -1,4 +1,4 @@
-"""What the kinds share whose features are all numbers and that have no label."""
+"""Feature handling for the kinds that take only numbers and have no label."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar

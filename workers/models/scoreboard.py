@@ -14,13 +14,13 @@ from sketchwood.algorithms.core.tables import Label
 RECENT_ROWS = 1000
 HISTORY_POINTS = 256
 
-# Places in `Scoreboard.counters`, and rows of `Scoreboard.by_class`
+# Indexes into `Scoreboard.counters`, and rows of `Scoreboard.by_class`
 _SEEN, _CORRECT, _MAJORITY_CORRECT, _REPEAT_CORRECT, _MAJORITY, _LAST, _ROWS_A_POINT = range(7)
 _ACTUAL, _PREDICTED, _HITS = range(3)
 
 
 class Scoreboard(Storable):
-    """Has a fixed size: when the history is full, each of its points comes to stand for twice the rows."""
+    """Has a fixed size: when the history is full, its points are merged in pairs."""
 
     def __init__(self) -> None:
         self.counters = np.array([0, 0, 0, 0, -1, -1, 50], np.int64)

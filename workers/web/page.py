@@ -1,15 +1,18 @@
 """The live page: its files, and what it needs to know of the pipeline."""
 
 import asyncio
-from importlib.metadata import distribution
 from pathlib import Path
+from textwrap import indent
 
 from aiohttp import web
 
+from sketchwood.schemas.model_kinds import KINDS
 from sketchwood.workers.web.routing import backend, reply
 
 _STATIC = Path(__file__).with_name("static")
+_MODELS = Path(__file__).parents[1] / "models"
 _FILES = {path.name: path for path in _STATIC.iterdir()}
+_FILES |= {f"{kind}.card.js": _MODELS / entry.folder / "card.js" for kind, entry in KINDS.items()}
 
 routes = web.RouteTableDef()
 
@@ -20,15 +23,15 @@ async def page(_: web.Request) -> web.FileResponse:
 
 
 @routes.get("/openapi.yaml")
-async def openapi(_: web.Request) -> web.FileResponse:
-    return web.FileResponse(_STATIC / "openapi.yaml", headers={"Content-Type": "text/yaml; charset=utf-8"})
+async def openapi(_: web.Request) -> web.Response:
+    kinds = "".join(path.read_text() for path in sorted(_MODELS.glob("*/prediction.yaml")))
+    text = (_STATIC / "openapi.yaml").read_text() + indent(kinds, 8 * " ")
+    return web.Response(text=text, content_type="text/yaml")
 
 
 @routes.get("/static/{file}")
 async def static_file(request: web.Request) -> web.FileResponse:
     name = request.match_info["file"]
-    if name == "plotly.min.js":
-        return web.FileResponse(str(distribution("plotly").locate_file(f"plotly/package_data/{name}")))
     if name not in _FILES:
         raise web.HTTPNotFound
     return web.FileResponse(_FILES[name])

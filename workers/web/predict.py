@@ -25,7 +25,7 @@ class ServedModel:
     def __init__(self, definition: ModelDefinition, direct: Direct) -> None:
         self._definition, self._direct = definition, direct
         self._model: GlobalModel | None = None
-        self._has_scored: int | None = None  # a version that is thawed, with its kernels compiled
+        self._has_scored: int | None = None  # the version that is loaded, with its kernels compiled
 
     async def answer(self, body: bytes, reason: bool) -> web.Response:
         with self._direct.open_view() as view:

@@ -9,8 +9,8 @@ from rich.console import Console
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.cli.model_views import plot_model, show_model
 from sketchwood.workers.models import kind_of
+from sketchwood.workers.models.views import plot_model, show_model
 
 HOSTILE = "[/red]\x1b[2J$\\no{$"
 

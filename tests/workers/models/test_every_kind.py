@@ -1,4 +1,4 @@
-"""What every kind of model promises in a pipeline. A new kind needs a line in CASES."""
+"""What every kind of model promises in a pipeline."""
 
 import json
 import struct
@@ -7,18 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from sketchwood.workers.models import _KINDS
+from sketchwood.schemas.model_kinds import KINDS
+from sketchwood.workers.models import kind_class
 from tests.support.engine import batch_of
 from tests.support.online import kmeans_cost
 from tests.support.online_kinds import global_model, kind_for
 from tests.support.wild import plane, spoiled
 
-CLASSIFIER = 'features = ["a", "b", "c", "note"]\nlabel = "up"'
+CLASSIFIER = 'features = ["a", "b", "c", "who"]\nlabel = "up"'
 NUMBERS = 'features = ["a", "b", "c"]'
-CASES = {
-    "cvfdt": CLASSIFIER,
-    "vfdt": CLASSIFIER,
-    "linear": CLASSIFIER,
+MEASURED = {  # `loss` can judge these
     "linear perceptron": f'{CLASSIFIER}\nloss = "perceptron"',
     "kmeans": f"{NUMBERS}\nk = 20",
     "kmeans paper": f'{NUMBERS}\nk = 20\nvariant = "paper"\nmax_centers = 200',
@@ -27,21 +25,19 @@ CASES = {
     "portfolio": f"{NUMBERS}\nprices = true",
     "portfolio newton": f'{NUMBERS}\nprices = true\nstrategy = "newton"',
 }
+MEASURED |= {name: CLASSIFIER for name, entry in KINDS.items() if entry.has_label}
+CASES = {name: kind_class(name).examples[0] for name in KINDS} | MEASURED
 
 
 def table(rows, labels, notes=None):
     columns = dict(zip("abc", (pa.array(column, from_pandas=True) for column in rows.T), strict=True))
     return pa.record_batch(
-        columns | {"note": pa.array(notes or [None] * len(rows), pa.string()), "up": labels}
+        columns | {"who": pa.array(notes or [None] * len(rows), pa.string()), "up": labels}
     )
 
 
 def kind_named(case):
     return kind_for(table(*plane(1)), f'kind = "{case.split()[0]}"\n{CASES[case]}')
-
-
-def test_every_kind_has_a_case():
-    assert {case.split()[0] for case in CASES} == set(_KINDS)
 
 
 def loss(case, kind, model, rows, labels):
@@ -59,7 +55,7 @@ def loss(case, kind, model, rows, labels):
     return np.mean([np.abs(np.array(own["weights"]) - 1 / 3).max() for own in described["portfolios"]]) / 10
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", MEASURED)
 def test_wild_values_in_one_partition_do_not_harm_the_global_model(case):
     kind, (rows, labels), held_out = kind_named(case), plane(18_000), plane(3000, seed=1)
     if case.startswith("portfolio"):

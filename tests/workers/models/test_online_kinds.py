@@ -1,4 +1,4 @@
-"""The linear, k-means, PCA, ski rental and portfolio kinds, driven as the engine drives them."""
+"""Every kind of model, and then those that are not trees, driven as the engine drives them."""
 
 import json
 from itertools import pairwise
@@ -12,6 +12,7 @@ from sketchwood.schemas.errors import SketchwoodError
 from tests.support.engine import batch_of
 from tests.support.online import blobs, kmeans_cost
 from tests.support.online_kinds import (
+    EVERY_KIND,
     SETTINGS,
     columns_of,
     from_partitions,
@@ -20,7 +21,7 @@ from tests.support.online_kinds import (
     mixed_rows,
 )
 
-every_kind = pytest.mark.parametrize("name", SETTINGS)
+every_kind = pytest.mark.parametrize("name", EVERY_KIND)
 keyed_kinds = pytest.mark.parametrize("name", ["ski_rental", "portfolio"])
 
 
@@ -38,7 +39,7 @@ def decisions(settings, columns, times=None):
 @pytest.mark.parametrize("wild", [False, True])
 def test_batching_and_restarts_change_neither_state_nor_decisions(name, wild):
     columns = mixed_rows(3000, wild)
-    kind = kind_for(columns, f'{SETTINGS[name]}\noutput = "out"')
+    kind = kind_for(columns, f'{EVERY_KIND[name]}\noutput = "out"')
     batch, whole, pieces = batch_of(columns, np.arange(3000)), kind.start(), kind.start()
     expected, found = whole.learn(batch).to_pylist(), []
     for start, end in pairwise(sorted([0, 0, 1, 3000, *np.random.default_rng(0).integers(100, 3000, 15)])):
@@ -53,7 +54,7 @@ def test_batching_and_restarts_change_neither_state_nor_decisions(name, wild):
 @every_kind
 def test_a_partition_with_no_rows_changes_nothing(name):
     columns = mixed_rows(100)
-    kind = kind_for(columns, SETTINGS[name])
+    kind = kind_for(columns, EVERY_KIND[name])
     learner = kind.start()
     idle = learner.snapshot()
     learner.learn(batch_of(columns, np.arange(100)))

@@ -24,7 +24,7 @@ def model(
     """Show a global model and how well it does."""
     import msgspec
 
-    from sketchwood.workers.cli.model_views import plot_model
+    from sketchwood.workers.models.views import plot_model
 
     description = connect(pipeline, state, url, broker).describe(name)
     if json:
@@ -40,7 +40,7 @@ def model(
 def _show(description: dict[str, Any]) -> None:
     from rich.console import Console
 
-    from sketchwood.workers.cli.model_views import show_model
+    from sketchwood.workers.models.views import show_model
 
     if description["version"]:
         show_model(description, Console())

@@ -1,7 +1,7 @@
 // Shows a query's answer: a chart where its shape suits one, the rows, and what they cover.
 
-import { drawBars, drawLines, range } from "./charts.js";
-import { div, duration, element, isNumber, message, number, plural, show, table, tile, time } from "./dom.js";
+import { drawBars, drawLines } from "./charts.js";
+import { div, duration, element, isNumber, message, number, plural, range, show, table, text, tile, time } from "./dom.js";
 
 const MOST_ROWS = 500;
 const MOST_BARS = 40;
@@ -11,7 +11,9 @@ const isCollection = (value) => value !== null && typeof value === "object";
 const label = (value) => (value === null ? "NULL" : String(value));
 
 export function showAnswer(container, answer, tookMs) {
-  answer.rows = answer.rows.map((row) => row.map((value, at) => (value && answer.types[at] === "time" ? time(value) : value)));
+  const readable = (value, column) => (value && answer.types[column] === "time" ? time(value) : value);
+  answer.rows = answer.rows.map((row) => row.map(readable));
+  answer.bounds = answer.bounds.map((row) => row.map((own, at) => (Array.isArray(own) ? own.map((side) => readable(side, at)) : own)));
   const [messages, chart, rows, covers] = partsOf(container);
   const unheard = answer.covers.missing.length ? [`Not heard from: ${answer.covers.missing.join(", ")}.`] : [];
   show(messages, [...answer.warnings, ...unheard].map((text) => message(text)));
@@ -36,11 +38,11 @@ const partsOf = (container) => [".messages", ".chart", ".rows", ".covers"].map((
 const tiles = ({ columns, rows: [row], bounds: [bounds] }) =>
   div("tiles", columns.map((name, at) => tile(name, number(row[at]), { note: bounds[at] ? range(bounds[at]) : "exact" })));
 
-function rowsOf({ columns, rows, bounds }) {
+function rowsOf({ columns, types, rows, bounds }) {
   const cell = (value, own, column) => {
     // A leading exact integer is most likely an id or a year, which read badly with separators.
     if (column === 0 && columns.length > 1 && !own && isNumber(value)) return String(value);
-    return { content: content(value, own), className: isNumber(value) ? "number" : "" };
+    return { content: content(value, own), className: isNumber(value) || (own && ["number", "integer"].includes(types[column])) ? "number" : "" };
   };
   const shown = rows.slice(0, MOST_ROWS);
   return table(columns, shown.map((row, at) => row.map((value, column) => cell(value, bounds[at][column], column))));
@@ -51,8 +53,7 @@ function content(value, bounds) {
     if (Array.isArray(value)) return value.map((each, at) => div("", content(each, bounds?.[at])));
     return bins(value, bounds).map((bin) => div("", `${bin.x}: `, content(bin.y, bin.bounds)));
   }
-  const text = value === null ? element("span", { className: "null" }, "NULL") : isNumber(value) ? number(value) : label(value);
-  return [text, bounds && element("span", { className: "bounds" }, range(bounds))];
+  return [element("span", { className: value === null ? "null" : "" }, text(value)), bounds && element("span", { className: "bounds" }, range(bounds))];
 }
 
 /** A histogram's keys are its bins' upper ends. JavaScript would put those that look like integers first. */
@@ -84,8 +85,13 @@ function chartOf({ columns, types, rows, bounds, covers }) {
   const where = (...wanted) => all.filter((column) => wanted.includes(types[column]));
   const [histogram] = where("map");
   const measures = where("number", "integer").filter((column) => column > 0);
-  const keys = where("text", "number", "integer", "boolean", "time", "date").filter((column) => !measures.includes(column));
   const nameOf = (row, used) => used.map((column) => label(row[column])).join(", ");
+  // A later column is an aggregate, such as min(ts), if it has bounds or the keys before it already identify the rows.
+  const keys = [];
+  for (const column of where("text", "number", "integer", "boolean", "time", "date")) {
+    const isAggregate = bounds.some((row) => row[column]) || new Set(rows.map((row) => nameOf(row, keys))).size === rows.length;
+    if (column === 0 || !(isAggregate || measures.includes(column))) keys.push(column);
+  }
 
   if (histogram !== undefined && rows.length && rows.length <= MOST_SERIES) {
     const series = rows.map((row, at) => ({
@@ -97,11 +103,12 @@ function chartOf({ columns, types, rows, bounds, covers }) {
   const isOfData = Object.keys(covers.offsets).length > 0; // DESCRIBE is not
   if (!isOfData || rows.length < 2 || !measures.length || !keys.length || keys.length > 3) return null;
 
-  const [clock] = where("time", "date");
+  const clock = where("time", "date").find((column) => keys.includes(column));
   const along = clock === undefined ? keys : [clock];
   const apart = keys.filter((column) => !along.includes(column));
   const points = new Map();
   rows.slice(0, clock === undefined ? MOST_BARS : undefined).forEach((row, at) => {
+    if (row[clock] === null) return;
     for (const measure of measures) {
       const name = [nameOf(row, apart), (measures.length > 1 || !apart.length) && columns[measure]].filter(Boolean).join(": ");
       if (!points.has(name)) points.set(name, []);

@@ -1,4 +1,4 @@
-// Values from the stream reach the page through `element` alone, which makes text nodes and never markup.
+// Values from the stream reach the page only through `append`, which makes text nodes and never markup.
 
 export function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -8,6 +8,7 @@ export function element(tag, properties, ...children) {
 
 export const div = (className, ...children) => element("div", { className }, ...children);
 export const quiet = (text) => element("span", { className: "quiet" }, text);
+export const titled = (title, content) => div("", element("h3", {}, title), content);
 export const message = (text, kind = "") => div(`message ${kind}`, text);
 
 export const tile = (label, value, { note, warn } = {}) =>
@@ -39,10 +40,18 @@ export const time = (iso) => iso.replace("T", " ").replace(/(Z|\+00:00)$/, "");
 export const percent = (share, digits = 1) => (share == null ? "–" : `${(share * 100).toFixed(digits)}%`);
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const numeric = (value, warn) => ({ content: number(value), className: warn ? "number warn" : "number" });
+export const share = (value) => ({ content: percent(value), className: "number" });
 
 export function number(value) {
   const digits = value > -1 && value < 1 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 2 };
-  return value.toLocaleString("en-US", digits);
+  return value?.toLocaleString("en-US", digits) ?? "–";
+}
+
+export const text = (value) => (isNumber(value) ? number(value) : String(value ?? "NULL"));
+
+export function range([low, high]) {
+  if (low === null) return high === null ? "no bounds known" : `at most ${text(high)}`;
+  return high === null ? `at least ${text(low)}` : `${text(low)} to ${text(high)}`;
 }
 
 export function duration(seconds) {

@@ -57,7 +57,7 @@ paths:
       parameters:
         - name: reason
           in: query
-          description: Add each prediction's reason. For trees, and at most 1,000 rows.
+          description: Add each prediction's reason. For the kinds that give one, and at most 1,000 rows.
           schema: {type: boolean, default: false}
       requestBody:
         required: true
@@ -245,25 +245,6 @@ components:
       type: object
       description: Read as a JSON record of the model's stream is. An absent feature is missing.
 
-    Prediction:
-      type: object
-      properties:
-        prediction:
-          description: A class, or the number of the nearest k-means centre. Null beside `error`.
-          type: [string, number, boolean, "null"]
-        probabilities: {type: object, additionalProperties: {type: number}}
-        distance: {type: number, description: "k-means: to that centre"}
-        coordinates: {type: array, items: {type: number}, description: "PCA: along the global components"}
-        anomaly: {type: number, description: "PCA: the length of what they leave unexplained"}
-        reason:
-          type: object
-          properties:
-            path: {$ref: "#/components/schemas/Texts", description: The conditions that lead to the leaf}
-            leaf: {type: object}
-            tree: {type: integer, description: The tree that gave the prediction the most support}
-            weight: {type: number, description: That tree's share of the vote}
-        error: {type: string, description: Why this row of an array could not be read}
-
     Pipeline:
       type: object
       required: [name, streams, models, examples]
@@ -355,3 +336,11 @@ components:
               age_s: {type: number}
         missing: {$ref: "#/components/schemas/Integers", description: Partitions not heard from}
         errors: {$ref: "#/components/schemas/Texts", description: Why queries of this stream are refused}
+
+    Prediction:
+      type: object
+      allOf:  # the worker appends each kind's prediction.yaml, so this list must end the file
+        - properties:
+            prediction: {type: [string, number, boolean, "null"], description: "A class or a cluster's number. Null beside `error`."}
+            probabilities: {type: object, additionalProperties: {type: number}}
+            error: {type: string, description: Why this row of an array could not be read}

@@ -1,5 +1,3 @@
-"""`kind = "linear"`: the global model is the weighted average of the partitions'."""
-
 from typing import Any
 
 from sketchwood.algorithms.online.linear import OnlineLinearClassifier

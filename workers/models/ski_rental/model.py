@@ -1,5 +1,3 @@
-"""`kind = "ski_rental"`: rent or buy for each key. Partitions share no keys, so their costs add up."""
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -71,6 +69,8 @@ class SkiRentalLearner(Learner):
 
 
 class SkiRentalKind(Kind):
+    examples = ('features = ["a"]\nkey = "who"\nprice = 50',)
+
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
         self._features = NumericFeatures(definition, keyed=True, most=1, low=0)

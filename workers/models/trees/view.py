@@ -6,14 +6,14 @@ from typing import Any
 from rich.console import Console
 from rich.tree import Tree
 
-from sketchwood.workers.cli.model_views import classifier
-from sketchwood.workers.cli.model_views.parts import literal, percent, print_table, saved_figure
+from sketchwood.workers.models import classifier_view
+from sketchwood.workers.models.view_parts import literal, percent, print_table, saved_figure
 
 _SHOWN_EVENTS = 5
 
 
 def show(description: dict[str, Any], console: Console) -> None:
-    classifier.show(description, console)
+    classifier_view.show(description, console)
     if not description["seen"]:
         return
     title, root = _busiest_tree(description)
@@ -31,7 +31,7 @@ def plot(description: dict[str, Any], path: Path) -> None:
     with saved_figure(path, 13, 11) as figure:
         grid = figure.add_gridspec(2, height_ratios=(1, 2))
         above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
-        classifier.draw_accuracy(description, above.subplots())
+        classifier_view.draw_accuracy(description, above.subplots())
         if description["seen"]:
             title, root = _busiest_tree(description)
             below.suptitle(title)

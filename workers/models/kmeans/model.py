@@ -1,5 +1,3 @@
-"""`kind = "kmeans"`: each partition clusters its rows, and the clusters' means are clustered again."""
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -62,6 +60,8 @@ class KMeansLearner(Learner):
 
 
 class KMeansKind(Kind):
+    examples = ('features = ["a", "b"]\nk = 3',)
+
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
         self._features = ScaledFeatures(definition)
@@ -131,7 +131,7 @@ class KMeansKind(Kind):
         return pa.record_batch({"prediction": centers, "distance": np.sqrt(costs)})
 
     def _snapshot(self, data: bytes) -> dict[str, Any]:
-        """The first release sent a mean for each cluster, and no more than follows from those."""
+        """Fills in the keys that a snapshot of the first release lacks."""
         part: dict[str, Any] = unpack(*_SNAPSHOT, data)
         count, seen = len(part["sizes"]), int(part["sizes"].sum())
         return {

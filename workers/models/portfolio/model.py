@@ -1,5 +1,3 @@
-"""`kind = "portfolio"`: a portfolio for each key. Nothing merges: the global model lists them all."""
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -168,6 +166,8 @@ class PortfolioLearner(Learner):
 
 
 class PortfolioKind(Kind):
+    examples = tuple(f'features = ["a", "b"]\n{more}' for more in ("", "samples = 10", 'strategy = "newton"'))
+
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
         # A price of 0 could not be divided by, while a price relative of 0 is a total loss.
@@ -214,7 +214,7 @@ class PortfolioKind(Kind):
             )
 
         def mean(name: str) -> Any:
-            """Over the keys, as if each had started with an equal part."""
+            """The mean over the keys, as if each had started with an equal share of the wealth."""
             return (np.array([p[name] for p in portfolios]) / len(portfolios)).sum(axis=0).tolist()
 
         return {

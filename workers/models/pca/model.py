@@ -1,5 +1,3 @@
-"""`kind = "pca"`: each partition projects its rows, and their sketches merge into global components."""
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +37,7 @@ class PcaLearner(Learner):
         projection = self.model.learn_project_many(rows)
         if not self.has_output:
             return None
-        # Without padding, which would show where the batch ended.
+        # Rows are not padded to one length, because the padding would depend on the batching.
         coordinates = list_column(projection.coordinates, projection.lengths)
         return pa.record_batch(
             {"coordinates": coordinates, "residual": projection.residuals, "anomaly": projection.anomalies}
@@ -50,7 +48,7 @@ class PcaLearner(Learner):
 
     def snapshot(self) -> bytes:
         model = self.model
-        # The sketch of a few rows is those rows, turned.
+        # The sketch of a few rows is a rotation of them, and would reveal their values.
         has_enough = model.learned >= FEWEST_ROWS
         rows, error = model.sketch if has_enough else Sketch(model.directions[:0], 0.0)
         sketch = Sketch(np.where(model.reader.has_enough, rows, 0), error)
@@ -68,6 +66,8 @@ class PcaLearner(Learner):
 
 
 class PcaKind(Kind):
+    examples = ('features = ["a", "b", "c"]\nk = 1',)
+
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
         self._features = ScaledFeatures(definition)

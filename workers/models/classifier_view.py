@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from sketchwood.workers.cli.model_views.parts import percent, print_table
+from sketchwood.workers.models.view_parts import percent, print_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from sketchwood.workers.cli.model_views.parts import (
+from sketchwood.workers.models.view_parts import (
     caption,
     drawing,
     key_name,
@@ -41,7 +41,7 @@ def plot(description: dict[str, Any], path: Path) -> None:
         for own in drawn:
             curve = own["curve"]
             periods = [*range(0, own["seen"] + 1, curve["every"]), own["seen"]]
-            # Within what the axis can still find ticks for.
+            # Matplotlib finds no ticks for a log axis beyond this range.
             logs = np.clip([0, *curve["log_wealth"], own["log_wealth"]], -200, 200)
             lines += axes.semilogy(periods, np.exp(logs))
             axes.plot(

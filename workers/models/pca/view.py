@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from sketchwood.workers.cli.model_views.parts import (
+from sketchwood.workers.models.view_parts import (
     caption,
     drawing,
     largest,

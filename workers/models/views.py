@@ -1,4 +1,4 @@
-"""Shows a model's description to people. Each kind has a module with `show` and `plot`."""
+"""Shows a model's description to people. Each kind's view.py has `show` and `plot`."""
 
 from importlib import import_module
 from pathlib import Path
@@ -8,16 +8,8 @@ from typing import Any
 from rich.console import Console
 
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.model_kinds import KINDS
 
-_VIEWS = {
-    "cvfdt": "trees",
-    "vfdt": "trees",
-    "linear": "linear",
-    "kmeans": "kmeans",
-    "pca": "pca",
-    "ski_rental": "ski_rental",
-    "portfolio": "portfolio",
-}
 _PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -36,4 +28,4 @@ def plot_model(description: dict[str, Any], path: Path | str) -> None:
 
 
 def _view(description: dict[str, Any]) -> ModuleType:
-    return import_module(f"{__name__}.{_VIEWS[description['kind']]}")
+    return import_module(f"{__package__}.{KINDS[description['kind']].folder}.view")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from sketchwood.workers.cli.model_views import classifier
-from sketchwood.workers.cli.model_views.parts import (
+from sketchwood.workers.models import classifier_view
+from sketchwood.workers.models.view_parts import (
     SHOWN,
     caption,
     drawing,
@@ -18,7 +18,7 @@ from sketchwood.workers.cli.model_views.parts import (
 
 
 def show(description: dict[str, Any], console: Console) -> None:
-    classifier.show(description, console)
+    classifier_view.show(description, console)
     rows = [
         (own["class"], listing(_heaviest(own, 5), "+.3g"))
         for own in description["weights"]
@@ -30,7 +30,7 @@ def show(description: dict[str, Any], console: Console) -> None:
 
 def plot(description: dict[str, Any], path: Path) -> None:
     with drawing(path, panels=2) as (accuracy, weights):
-        classifier.draw_accuracy(description, accuracy)
+        classifier_view.draw_accuracy(description, accuracy)
         classes = description["weights"][:6]
         heaviest = [name for own in classes for name, _ in _heaviest(own, SHOWN // len(classes))]
         names = list(dict.fromkeys(heaviest))

@@ -1,5 +1,3 @@
-"""The kinds `cvfdt` and `vfdt`. Their global model is an ensemble of the partitions' trees."""
-
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +12,8 @@ _SHOWN_LEAVES = 12
 
 
 class TreeKind(ClassifierKind):
+    gives_reasons = True
+
     def freeze(self, model: StreamTree) -> bytes:
         return model.snapshot()
 
@@ -36,9 +36,9 @@ class TreeKind(ClassifierKind):
     def drift_events(self, model: StreamTree) -> list[dict[str, Any]]:
         return list(model.drift_events)
 
-    def reasons(self, thawed: TreeEnsemble, columns: pa.RecordBatch) -> list[dict[str, Any]]:
+    def explain(self, model: bytes, columns: pa.RecordBatch) -> list[dict[str, Any]]:
         decision = ("prediction", "probabilities")
-        explanations = map(thawed.explain, columns.to_pylist())
+        explanations = map(self._thawed(model).explain, columns.select(self.features).to_pylist())
         return [{key: value for key, value in each.items() if key not in decision} for each in explanations]
 
 

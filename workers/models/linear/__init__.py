@@ -1,0 +1,1 @@
+"""`kind = "linear"`: the global model is the weighted average of the partitions'."""

@@ -1,0 +1,53 @@
+import { colour } from "./charts.js";
+import { learningCurve, scores } from "./classifier.js";
+import { div, element, number, percent, plural, quiet, show, titled } from "./dom.js";
+
+export const summary = (model) => ({ tiles: scores(model) });
+
+export function figures(container) {
+  const [events, tree, choice] = [element("ul", { className: "events" }), div("tree"), element("select", { ariaLabel: "Partition" })];
+  const drift = titled("Drift events", events);
+  const drawCurve = learningCurve(container, drift);
+  container.append(titled(["The tree of", choice], tree));
+
+  return (model) => {
+    const told = model.drift_events.map((event) => ({ ...event, text: sentence(event) }));
+    drift.hidden = model.kind !== "cvfdt";
+    drawCurve(model, told);
+    const item = (event) => element("li", {}, event.text, quiet(particulars(event)));
+    show(events, told.length ? told.toReversed().map(item) : quiet("None so far."));
+    show(choice, model.partitions.map(({ partition }) => element("option", {}, `partition ${partition}`)));
+    choice.onchange = () => show(tree, treeOf(model.trees[choice.selectedIndex].root, model.classes.map((each) => each.class)));
+    choice.onchange();
+  };
+}
+
+/** Nested lists, which page.css joins with lines. */
+function treeOf(root, classes) {
+  const order = classes.map(String).sort().reverse();
+
+  function branch(node) {
+    const when = div("when", node.when ?? "all rows");
+    if (node.children) {
+      return element("li", {}, div("node", when), element("ul", {}, node.children.map(branch)));
+    }
+    const verdict = node.rows ? [element("b", {}, String(node.majority)), ` ${percent(node.share, 0)}`] : "no rows";
+    const more = node.hidden_nodes ? `, +${number(node.hidden_nodes)} nodes` : "";
+    const leaf = div("node leaf", when, div("", verdict), quiet(plural(node.rows, "row") + more));
+    leaf.style.setProperty("--class", colour(order.indexOf(String(node.majority))));
+    return element("li", {}, leaf);
+  }
+
+  return element("ul", {}, branch(root));
+}
+
+function sentence({ event, from, to, path }) {
+  if (event === "window") return `Errors rose, so the window shrank from ${plural(from, "row")} to ${number(to)}`;
+  const where = path.length ? `Where ${path.join(" and ")}` : "At the root";
+  return `${where}: ${to.test ?? "a leaf"} replaced ${from.test ?? "a leaf"}`;
+}
+
+function particulars({ event, from, to, partition, row }) {
+  const gain = event === "window" ? "" : ` · accuracy there ${percent(from.accuracy, 0)} to ${percent(to.accuracy, 0)}`;
+  return `partition ${partition}, at its row ${number(row)}${gain}`;
+}
