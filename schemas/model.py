@@ -1,18 +1,13 @@
 """A `[models.NAME]` table."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.model_kinds import KINDS
 from sketchwood.schemas.settings import NOT_KEYS, FieldUse, Settings
-
-if TYPE_CHECKING:
-    KindName = str
-else:
-    KindName = Literal[*KINDS]
 
 
 class LateLabels(Settings, frozen=True, kw_only=True):
@@ -27,7 +22,7 @@ class LateLabels(Settings, frozen=True, kw_only=True):
 class Model(Settings, frozen=True, kw_only=True):
     name: str
     stream: str
-    kind: KindName
+    kind: Literal[*KINDS]  # type: ignore[valid-type]
     features: tuple[str, ...] = ()
     label: str | None = None
     key: str | None = None

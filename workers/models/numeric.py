@@ -1,21 +1,25 @@
 """Feature handling for the kinds that take only numbers and have no label."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from sketchwood.algorithms.core.checks import LARGEST
+from sketchwood.algorithms.core.storage import Storable, pack, unpack
 from sketchwood.algorithms.core.tables import read_table
 from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, VectorReader
 from sketchwood.algorithms.privacy import FEWEST_ROWS
+from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError, unknown
+from sketchwood.workers.models.kind import Kind, Learner
 from sketchwood.workers.models.parameters import build
 
-T = TypeVar("T")
+M = TypeVar("M", bound=Storable)
 
 
 class NumericFeatures:
@@ -81,9 +85,6 @@ class ScaledFeatures(NumericFeatures):
                 raise SketchwoodError(f"{definition}.scale.{name}: must be above 0, not {divisor}.")
         self.scale: Floats = np.array([divisors.get(name, 1.0) for name in self.names])
 
-    def build(self, algorithm: Callable[..., T]) -> T:
-        return build(algorithm, self._definition, read_elsewhere=("scale",))
-
     def read_to_score(self, columns: pa.RecordBatch, reader: Mapping[str, Any]) -> Floats:
         """The rows, with missing values filled in by a global model's `pooled_reader`."""
         if not reader["names"]:
@@ -99,9 +100,44 @@ class ScaledFeatures(NumericFeatures):
         return rows
 
 
-def left_out_warnings(rows: int) -> list[str]:
-    text = f"{rows:,} rows were not learned: they had a wild value, or were among first rows that had one."
-    return [text] * bool(rows)
+@dataclass
+class ScaledLearner(Learner, Generic[M]):
+    kind: "ScaledKind[M]"
+    model: M
+    out_of_range: int = 0
+
+    def read(self, batch: Batch) -> Floats:
+        rows, out_of_range = self.kind.features.read(batch.columns)
+        self.out_of_range += out_of_range
+        return rows
+
+    def to_bytes(self) -> bytes:
+        return pack(*self.kind.stored_as, {"model": self.model.to_bytes(), "out_of_range": self.out_of_range})
+
+
+class ScaledKind(Kind, Generic[M]):
+    """A kind whose learner is one algorithm on `ScaledFeatures`."""
+
+    algorithm: type[M]
+    learner: type[ScaledLearner[M]]
+    stored_as: ClassVar[tuple[str, int]]  # the name and version of the learner's bytes
+
+    def __init__(self, definition: ModelDefinition) -> None:
+        super().__init__(definition)
+        self.features = ScaledFeatures(definition)
+        self._blank = self.start().model
+
+    def start(self) -> ScaledLearner[M]:
+        return self.learner(self, build(self.algorithm, self.definition, read_elsewhere=("scale",)))
+
+    def restore(self, state: bytes) -> Learner:
+        stored = unpack(*self.stored_as, state)
+        return self.learner(self, self.algorithm.from_bytes(stored["model"]), stored["out_of_range"])
+
+    def warnings(self, state: Mapping[str, Any]) -> list[str]:
+        rows = state.get("left_out", 0)
+        text = "rows were not learned: they had a wild value, or were among first rows that had one."
+        return self.features.warnings(state["out_of_range"]) + [f"{rows:,} {text}"] * bool(rows)
 
 
 def pooled_reader(readers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """The text, tables and figures that the views are made of."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich import box
@@ -65,16 +63,7 @@ def caption(value: object) -> str:
     return literal(value).plain[:30].replace("$", r"\$")
 
 
-@contextmanager
-def saved_figure(path: Path, width: float, height: float) -> Iterator[Any]:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(width, height), layout="constrained")
-    yield figure
-    figure.savefig(path, dpi=130)
-
-
-@contextmanager
-def drawing(path: Path, panels: int = 1) -> Iterator[Any]:
-    with saved_figure(path, 6 + 4 * panels, 5) as figure:
-        yield figure.subplots(1, panels)
+def panels(figure: Any, count: int = 1) -> Any:
+    """Axes side by side on a Matplotlib figure."""
+    figure.set_size_inches(6 + 4 * count, 5)
+    return figure.subplots(1, count)

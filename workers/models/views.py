@@ -17,12 +17,15 @@ def show_model(description: dict[str, Any], console: Console) -> None:
     _view(description).show(description, console)
 
 
-def plot_model(description: dict[str, Any], path: Path | str) -> None:
-    path = Path(path)
+def plot_model(description: dict[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure
+
     if path.suffix.lower() not in _PICTURES:
         raise SketchwoodError(f"{path}: a plot's name must end in one of {', '.join(_PICTURES)}.")
+    figure = Figure(layout="constrained")
+    _view(description).plot(description, figure)
     try:
-        _view(description).plot(description, path)
+        figure.savefig(path, dpi=130)
     except OSError as error:
         raise SketchwoodError(f"{path}: {error.strerror}") from error
 

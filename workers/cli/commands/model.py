@@ -23,29 +23,26 @@ def model(
 ) -> None:
     """Show a global model and how well it does."""
     import msgspec
+    from rich.console import Console
 
-    from sketchwood.workers.models.views import plot_model
+    from sketchwood.workers.models.views import plot_model, show_model
 
     description = connect(pipeline, state, url, broker).describe(name)
     if json:
         print(msgspec.json.encode(description).decode())
     else:
-        _show(description)
+        if description["version"]:
+            show_model(description, Console())
+        else:
+            print(f"{name} has seen no rows yet.")
+        _show_notes(description)
     if plot is not None:
         if not description["version"]:
             raise SketchwoodError(f"there is nothing to plot: {name} has seen no rows yet.")
         plot_model(description, plot)
 
 
-def _show(description: dict[str, Any]) -> None:
-    from rich.console import Console
-
-    from sketchwood.workers.models.views import show_model
-
-    if description["version"]:
-        show_model(description, Console())
-    else:
-        print(f"{description['name']} has seen no rows yet.")
+def _show_notes(description: dict[str, Any]) -> None:
     if counts := description.get("late_labels"):
         print("Late labels:", ", ".join(f"{n:,} {what.replace('_', ' ')}" for what, n in counts.items()))
     warnings = description["warnings"]

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,27 +12,16 @@ from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.models.kind import Kind, Learner
-from sketchwood.workers.models.numeric import ScaledFeatures, left_out_warnings, pooled_reader
+from sketchwood.workers.models.numeric import ScaledKind, ScaledLearner, pooled_reader
 
 _MOST_K = 500  # the aggregator clusters again at every snapshot
-_LEARNER, _SNAPSHOT, _GLOBAL = ("kmeans learner", 1), ("kmeans snapshot", 1), ("kmeans model", 1)
+_SNAPSHOT, _GLOBAL = ("kmeans snapshot", 1), ("kmeans model", 1)
 
 
-@dataclass
-class KMeansLearner(Learner):
-    features: ScaledFeatures
-    model: OnlineKMeans
-    out_of_range: int = 0
-
+class KMeansLearner(ScaledLearner[OnlineKMeans]):
     def learn(self, batch: Batch) -> pa.RecordBatch:
-        rows, out_of_range = self.features.read(batch.columns)
-        self.out_of_range += out_of_range
-        clusters, distances = self.model.learn_measure_many(rows)
+        clusters, distances = self.model.learn_measure_many(self.read(batch))
         return pa.record_batch({"cluster": clusters, "distance": distances})
-
-    def to_bytes(self) -> bytes:
-        return pack(*_LEARNER, {"model": self.model.to_bytes(), "out_of_range": self.out_of_range})
 
     def snapshot(self) -> bytes:
         """Means of clusters, because the centres are raw rows. A small cluster is pooled with others."""
@@ -59,27 +47,19 @@ class KMeansLearner(Learner):
         return pack(*_SNAPSHOT, state)
 
 
-class KMeansKind(Kind):
+class KMeansKind(ScaledKind[OnlineKMeans]):
+    algorithm, learner, stored_as = OnlineKMeans, KMeansLearner, ("kmeans learner", 1)
     examples = ('features = ["a", "b"]\nk = 3',)
 
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
-        self._features = ScaledFeatures(definition)
-        self._blank = self._features.build(OnlineKMeans)
         if self._blank.k > _MOST_K:
             raise SketchwoodError(f"{definition}.k: at most {_MOST_K} in a pipeline, not {self._blank.k}.")
-
-    def start(self) -> Learner:
-        return KMeansLearner(self._features, self._features.build(OnlineKMeans))
-
-    def restore(self, state: bytes) -> Learner:
-        stored = unpack(*_LEARNER, state)
-        return KMeansLearner(self._features, OnlineKMeans.from_bytes(stored["model"]), stored["out_of_range"])
 
     def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
         every = {partition: self._snapshot(snapshots[partition]) for partition in sorted(snapshots)}
         parts = {partition: part for partition, part in every.items() if len(part["sizes"])}
-        centers, sizes = np.empty((0, len(self._features.names))), np.empty(0, np.int64)
+        centers, sizes = np.empty((0, len(self.features.names))), np.empty(0, np.int64)
         if parts:
             means, weights = (
                 np.concatenate([part[name] for part in parts.values()]) for name in ("means", "sizes")
@@ -112,21 +92,20 @@ class KMeansKind(Kind):
         return {
             "seen": state.get("seen", int(state["sizes"].sum())),
             "k": self._blank.k,
-            "features": self._features.names,
-            "centers": (state["centers"] * self._features.scale).tolist(),
+            "features": self.features.names,
+            "centers": (state["centers"] * self.features.scale).tolist(),
             "sizes": state["sizes"].tolist(),
             "cost": state["cost"],
             "partitions": {
                 str(partition): {"global_centers": owners.tolist(), "full": partition in full}
                 for partition, owners in state["owners"].items()
             },
-            "warnings": self._features.warnings(state["out_of_range"])
-            + left_out_warnings(state.get("left_out", 0)),
+            "warnings": self.warnings(state),
         }
 
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
         state = unpack(*_GLOBAL, model)
-        rows = self._features.read_to_score(columns, state["reader"])
+        rows = self.features.read_to_score(columns, state["reader"])
         centers, costs = nearest_centers(state["centers"], rows)
         return pa.record_batch({"prediction": centers, "distance": np.sqrt(costs)})
 

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,39 +11,21 @@ from sketchwood.algorithms.online.pca import OnlinePCA
 from sketchwood.algorithms.online.pca_kernels import project
 from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.schemas.batch import Batch
-from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.workers.models.kind import Kind, Learner
-from sketchwood.workers.models.numeric import (
-    ScaledFeatures,
-    left_out_warnings,
-    list_column,
-    pooled_reader,
-)
+from sketchwood.workers.models.numeric import ScaledKind, ScaledLearner, list_column, pooled_reader
 
-_LEARNER, _SNAPSHOT, _GLOBAL = ("pca learner", 1), ("pca snapshot", 1), ("pca model", 1)
+_SNAPSHOT, _GLOBAL = ("pca snapshot", 1), ("pca model", 1)
 
 
-@dataclass
-class PcaLearner(Learner):
-    features: ScaledFeatures
-    has_output: bool
-    model: OnlinePCA
-    out_of_range: int = 0
-
+class PcaLearner(ScaledLearner[OnlinePCA]):
     def learn(self, batch: Batch) -> pa.RecordBatch | None:
-        rows, out_of_range = self.features.read(batch.columns)
-        self.out_of_range += out_of_range
-        projection = self.model.learn_project_many(rows)
-        if not self.has_output:
+        projection = self.model.learn_project_many(self.read(batch))
+        if self.kind.definition.model.output is None:
             return None
         # Rows are not padded to one length, because the padding would depend on the batching.
         coordinates = list_column(projection.coordinates, projection.lengths)
         return pa.record_batch(
             {"coordinates": coordinates, "residual": projection.residuals, "anomaly": projection.anomalies}
         )
-
-    def to_bytes(self) -> bytes:
-        return pack(*_LEARNER, {"model": self.model.to_bytes(), "out_of_range": self.out_of_range})
 
     def snapshot(self) -> bytes:
         model = self.model
@@ -65,26 +46,13 @@ class PcaLearner(Learner):
         return pack(*_SNAPSHOT, state)
 
 
-class PcaKind(Kind):
+class PcaKind(ScaledKind[OnlinePCA]):
+    algorithm, learner, stored_as = OnlinePCA, PcaLearner, ("pca learner", 1)
     examples = ('features = ["a", "b", "c"]\nk = 1',)
-
-    def __init__(self, definition: ModelDefinition) -> None:
-        super().__init__(definition)
-        self._features = ScaledFeatures(definition)
-        self._blank = self._features.build(OnlinePCA)
-        self._has_output = definition.model.output is not None
-
-    def start(self) -> Learner:
-        return PcaLearner(self._features, self._has_output, self._features.build(OnlinePCA))
-
-    def restore(self, state: bytes) -> Learner:
-        stored = unpack(*_LEARNER, state)
-        model = OnlinePCA.from_bytes(stored["model"])
-        return PcaLearner(self._features, self._has_output, model, stored["out_of_range"])
 
     def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
         parts = {partition: unpack(*_SNAPSHOT, snapshots[partition]) for partition in sorted(snapshots)}
-        sketches = [Sketch(np.empty((0, len(self._features.names))), 0.0)]
+        sketches = [Sketch(np.empty((0, len(self.features.names))), 0.0)]
         used = _without_wild(
             [part for part in parts.values() if part["energy"] or part["reader"]["counts"].any()]
         )
@@ -111,18 +79,17 @@ class PcaKind(Kind):
         )
         return {
             "seen": sum(progress["seen"] for progress in state["partitions"].values()),
-            "features": self._features.names,
+            "features": self.features.names,
             "components": state["components"].tolist(),
             "explained": low.tolist(),
             "explained_bounds": np.column_stack([low, high]).tolist(),
             "partitions": {str(partition): progress for partition, progress in state["partitions"].items()},
-            "warnings": self._features.warnings(state["out_of_range"])
-            + left_out_warnings(state.get("left_out", 0)),
+            "warnings": self.warnings(state),
         }
 
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
         state = unpack(*_GLOBAL, model)
-        rows = self._features.read_to_score(columns, state["reader"])
+        rows = self.features.read_to_score(columns, state["reader"])
         coordinates, squares = project(rows, state["components"])
         return pa.record_batch({"coordinates": list_column(coordinates), "anomaly": np.sqrt(squares)})
 

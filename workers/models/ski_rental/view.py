@@ -1,19 +1,11 @@
 """What renting and buying cost, against the best in hindsight."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rich.console import Console
 
-from sketchwood.workers.models.view_parts import (
-    caption,
-    drawing,
-    key_name,
-    number,
-    print_table,
-    print_title,
-)
+from sketchwood.workers.models.view_parts import caption, key_name, number, panels, print_table, print_title
 
 _COSTS = {"cost": "paid", "best_cost": "best in hindsight", "always_rent_cost": "never buying"}
 
@@ -31,16 +23,14 @@ def show(description: dict[str, Any], console: Console) -> None:
     print_table(console, ["busiest keys", "", *_COSTS.values()], rows)
 
 
-def plot(description: dict[str, Any], path: Path) -> None:
+def plot(description: dict[str, Any], figure: Any) -> None:
     busiest = description["busiest"]
-    with drawing(path, panels=2) as (totals, keys):
-        bars = totals.bar(
-            list(_COSTS.values()), [description[cost] for cost in _COSTS], color=["C0", "C1", "C2"]
-        )
-        totals.bar_label(bars, fmt=number)
-        totals.set_title(f"All keys: {description['ratio']:.3f} times the best")
-        for place, cost in enumerate(_COSTS):
-            keys.barh(np.arange(len(busiest)) + (place - 1) * 0.28, [own[cost] for own in busiest], 0.28)
-        keys.set_yticks(range(len(busiest)), [caption(key_name(own["key"])) for own in busiest])
-        keys.invert_yaxis()
-        keys.set_title("The busiest keys")
+    totals, keys = panels(figure, 2)
+    bars = totals.bar(list(_COSTS.values()), [description[cost] for cost in _COSTS], color=["C0", "C1", "C2"])
+    totals.bar_label(bars, fmt=number)
+    totals.set_title(f"All keys: {description['ratio']:.3f} times the best")
+    for place, cost in enumerate(_COSTS):
+        keys.barh(np.arange(len(busiest)) + (place - 1) * 0.28, [own[cost] for own in busiest], 0.28)
+    keys.set_yticks(range(len(busiest)), [caption(key_name(own["key"])) for own in busiest])
+    keys.invert_yaxis()
+    keys.set_title("The busiest keys")

@@ -1,13 +1,12 @@
 """A classifier's scores, and also the drift events and the busiest partition's tree."""
 
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.tree import Tree
 
 from sketchwood.workers.models import classifier_view
-from sketchwood.workers.models.view_parts import literal, percent, print_table, saved_figure
+from sketchwood.workers.models.view_parts import literal, percent, print_table
 
 _SHOWN_EVENTS = 5
 
@@ -25,17 +24,17 @@ def show(description: dict[str, Any], console: Console) -> None:
         print_table(console, ["partition", "row", "latest drift events"], rows)
 
 
-def plot(description: dict[str, Any], path: Path) -> None:
+def plot(description: dict[str, Any], figure: Any) -> None:
     from sketchwood.algorithms.trees.picture import draw_tree
 
-    with saved_figure(path, 13, 11) as figure:
-        grid = figure.add_gridspec(2, height_ratios=(1, 2))
-        above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
-        classifier_view.draw_accuracy(description, above.subplots())
-        if description["seen"]:
-            title, root = _busiest_tree(description)
-            below.suptitle(title)
-            draw_tree(root, below.subplots())
+    figure.set_size_inches(13, 11)
+    grid = figure.add_gridspec(2, height_ratios=(1, 2))
+    above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+    classifier_view.draw_accuracy(description, above.subplots())
+    if description["seen"]:
+        title, root = _busiest_tree(description)
+        below.suptitle(title)
+        draw_tree(root, below.subplots())
 
 
 def _busiest_tree(description: dict[str, Any]) -> tuple[str, dict[str, Any]]:
