@@ -19,9 +19,9 @@ _WORD = ir.IntType(64)
 _WORDS_AN_ARRAY = 4  # its address, and up to three dimensions
 
 
-def array(dtype: DTypeLike, dimensions: int = 1) -> Any:
-    """Declares a field of a bundle."""
-    return field(metadata={"dtype": np.dtype(dtype), "dimensions": dimensions})
+def array(dtype: DTypeLike, *shape: int | str) -> Any:
+    """Declares a field of a bundle. A dimension is a number, or the name of a size."""
+    return field(metadata={"dtype": np.dtype(dtype), "shape": shape})
 
 
 class Bundle:
@@ -34,7 +34,7 @@ class Bundle:
             type(self)._numba_type_ = _BundleType(type(self))
         words: list[int] = []
         for declared, given in zip(fields(self), self.arrays(), strict=True):  # type: ignore[arg-type]
-            expected = declared.metadata["dtype"], declared.metadata["dimensions"]
+            expected = declared.metadata["dtype"], len(declared.metadata["shape"])
             if (given.dtype, given.ndim) != expected or not given.flags.c_contiguous:
                 raise TypeError(f"{declared.name} must be a C-contiguous array of {expected}")
             words += (given.ctypes.data, *given.shape, 0, 0)[:_WORDS_AN_ARRAY]
@@ -48,7 +48,7 @@ class Bundle:
 class _BundleType(types.Type):
     def __init__(self, bundle: Any) -> None:
         self.members = {
-            each.name: types.Array(from_dtype(each.metadata["dtype"]), each.metadata["dimensions"], "C")
+            each.name: types.Array(from_dtype(each.metadata["dtype"]), len(each.metadata["shape"]), "C")
             for each in fields(bundle)
         }
         super().__init__(bundle.__name__)

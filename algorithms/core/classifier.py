@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.core.features import Features, NewFeature, Rows
+from sketchwood.algorithms.core.features import Examples, Features, Labels, NewFeature
 from sketchwood.algorithms.core.storage import Storable
-from sketchwood.algorithms.core.tables import Label, Table, read_labels, read_table
+from sketchwood.algorithms.core.tables import Dataset, Label, read_labels, read_table
 
 MAX_CLASSES = 256
 MAX_LABEL_LENGTH = 256
@@ -24,7 +24,7 @@ _ONE_LABEL = {code: np.array([code], np.int32) for code in range(UNLABELLED, MAX
 
 class Outcome(NamedTuple):
     probabilities: NDArray[np.float64]  # (rows, classes). All zero for a row that came before any class
-    labels: NDArray[np.int32]  # indexes into `classes`. UNLABELLED where the row was not learned
+    labels: Labels
 
 
 class Classifier(Storable):
@@ -43,7 +43,7 @@ class Classifier(Storable):
         self._lock = RLock()  # threads may predict at once, and that uses scratch arrays
 
     @abstractmethod
-    def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64]) -> None:
+    def _step(self, rows: Examples, labels: Labels, probabilities: NDArray[np.float64]) -> None:
         """Fill in each row's probabilities, then learn the row unless it is UNLABELLED.
 
         There is at least one class. An UNLABELLED row must change nothing.
@@ -92,9 +92,8 @@ class Classifier(Storable):
         for start, (probabilities, labels) in self._steps(table, y):
             codes[start : start + len(labels)] = likeliest(probabilities)
         is_uniform = len({type(label) for label in self.classes}) == 1 and UNLABELLED not in codes
-        return np.take(
-            np.array(self.classes) if is_uniform else np.array([*self.classes, None], object), codes
-        )
+        classes = np.array(self.classes) if is_uniform else np.array([*self.classes, None], object)
+        return np.take(classes, codes)
 
     def run(self, X: Any, y: Any = None, *, strict: bool = True) -> Outcome:
         """`test_then_train` with probabilities.
@@ -118,14 +117,14 @@ class Classifier(Storable):
         scores: list[float] = probabilities.tolist()[0]
         return scores
 
-    def _run_step(self, rows: Rows, labels: NDArray[np.int32]) -> NDArray[np.float64]:
+    def _run_step(self, rows: Examples, labels: Labels) -> NDArray[np.float64]:
         probabilities = np.empty((len(labels), len(self.classes)))
         if self.classes:
             with self._lock:
                 self._step(rows, labels, probabilities)
         return probabilities
 
-    def _read(self, X: Any, strict: bool = True) -> Table:
+    def _read(self, X: Any, strict: bool = True) -> Dataset:
         table = read_table(X)
         self.features.check_table(table)
         if (infinite := np.isinf(table.numbers)).any():
@@ -135,14 +134,14 @@ class Classifier(Storable):
             return replace(table, numbers=np.where(infinite, np.nan, table.numbers))
         return table
 
-    def _steps(self, table: Table, y: Any, strict: bool = True) -> Iterator[tuple[int, Outcome]]:
+    def _steps(self, table: Dataset, y: Any, strict: bool = True) -> Iterator[tuple[int, Outcome]]:
         labels, new_classes = self._code_labels(y, len(table), strict)
         new_features = self.features.new_in_table(table, labels != UNLABELLED)
         changes = {*new_classes, *(feature.row for feature in new_features)}
         cuts = {*range(0, len(table), _ROWS_A_STEP), len(table), *changes, *(row + 1 for row in changes)}
         for start, end in pairwise(sorted(cuts)):
             rows, codes = self.features.rows_of_table(table, start, end), labels[start:end]
-            if start in changes:  # the row's own prediction must not know what the row brings
+            if start in changes:  # predict the row before adding its new features or class
                 probabilities = self._run_step(rows, _ONE_LABEL[UNLABELLED])
                 self._extend([new for new in new_features if new.row == start], new_classes.get(start))
                 self._run_step(self.features.rows_of_table(table, start, end), codes)

@@ -27,7 +27,7 @@ class Spans(NamedTuple):
 
     def hashes(self) -> Hashes:
         """The hashes that a Theta sketch of the library would keep, and 0 for a missing item."""
-        from sketchwood.algorithms.core.hashing import hash_spans
+        from sketchwood.algorithms.core.hashing import hash_spans  # here, because Numba is slow to import
 
         hashes = np.empty(len(self.begins), np.uint64)
         hash_spans(*self, hashes)

@@ -13,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.kernels import kernel
-from sketchwood.algorithms.core.tables import Name, Table, check_name
+from sketchwood.algorithms.core.tables import Dataset, Name, check_name
 
 MAX_FEATURES = 4096
+Labels = NDArray[np.int32]  # indexes into a classifier's classes. Negative for a row that is not learned
 
 _NO_TEXT = np.zeros(0, np.uint8)
 
 
-class Rows(NamedTuple):
+class Examples(NamedTuple):
     """Columns are in the order of `Features`. The arrays are C-contiguous, and kernels only read them."""
 
     numbers: NDArray[np.float64]  # (rows, numeric features). Finite, or NaN for missing
@@ -29,7 +30,7 @@ class Rows(NamedTuple):
 
 
 class NewFeature(NamedTuple):
-    row: int  # the first with a value
+    row: int  # the first row in which it has a value
     name: Name
     is_text: bool
 
@@ -57,9 +58,9 @@ class Features:
         self._prepare()
 
     def _prepare(self, text_size: int = 0) -> None:
-        """Making arrays for each single row would take longer than learning it."""
+        """Allocate arrays for one row, because allocating for each row costs more than learning it."""
         text, spans = np.empty(text_size, np.uint8), np.zeros((1, len(self.text), 2), np.int64)
-        self._one, self._text = Rows(np.empty((1, len(self.numeric))), text, spans), text.data
+        self._one, self._text = Examples(np.empty((1, len(self.numeric))), text, spans), text.data
         self._put_numbers = partial(Struct(f"{len(self.numeric)}d").pack_into, self._one.numbers.data, 0)
         self._put_spans = partial(Struct(f"{2 * len(self.text)}q").pack_into, self._one.spans.data, 0)
         self._get_numbers = itemgetter(*self.numeric) if len(self.numeric) > 1 else self._get_each
@@ -67,7 +68,7 @@ class Features:
     def _get_each(self, row: Mapping[Any, Any]) -> list[Any]:
         return [row.get(name) for name in self.numeric]
 
-    def check_table(self, table: Table) -> None:
+    def check_table(self, table: Dataset) -> None:
         for name in (*self.numeric, *self.text):
             is_text = name in table.texts
             if is_text != (name in self.text) and table.present(name).any():
@@ -84,7 +85,7 @@ class Features:
                 f"the model has learned from {width} columns, and this array has {len(table.names)}"
             )
 
-    def new_in_table(self, table: Table, learned: NDArray[np.bool_]) -> list[NewFeature]:
+    def new_in_table(self, table: Dataset, learned: NDArray[np.bool_]) -> list[NewFeature]:
         known = {*self.numeric, *self.text}
         new = [
             NewFeature(row, name, name in table.texts)
@@ -93,7 +94,7 @@ class Features:
         ]
         return self._within_limit(new)
 
-    def rows_of_table(self, table: Table, start: int, end: int) -> Rows:
+    def rows_of_table(self, table: Dataset, start: int, end: int) -> Examples:
         spans = np.zeros((end - start, len(self.text), 2), np.int64)
         pieces, size = [_NO_TEXT], 0
         for index, name in enumerate(self.text):
@@ -104,9 +105,9 @@ class Features:
                 spans[:, index, 0] = offsets[:-1] + (size - offsets[0])
                 spans[:, index, 1] = offsets[1:] + (size - offsets[0])
                 size += len(pieces[-1])
-        return Rows(table.numbers_of(self.numeric, start, end), np.concatenate(pieces), spans)
+        return Examples(table.numbers_of(self.numeric, start, end), np.concatenate(pieces), spans)
 
-    def read_dict(self, row: Mapping[Any, Any]) -> tuple[Rows, list[NewFeature]]:
+    def read_dict(self, row: Mapping[Any, Any]) -> tuple[Examples, list[NewFeature]]:
         """One row of the known features, good until the next call, and the features that it would add."""
         try:  # only a plain dict is sure not to invent a value for an absent key
             numbers = self._get_numbers(row) if type(row) is dict else self._get_each(row)

@@ -1,4 +1,4 @@
-"""Tells a feature's wild values from its ordinary ones, in constant memory.
+"""Detects a feature's extreme outliers, called wild values, in constant memory.
 
 A fence stands REACH times the range of the ordinary values away from them, so a heavy tail pushes it out.
 Values beyond it are wild until they have kept coming for LASTING rows. A wild value that came before there
@@ -18,11 +18,11 @@ Fences = NDArray[Any]
 REACH = 100.0
 LASTING = 1024  # rows
 _FIRST_REVIEW, _REVIEW_EVERY = 16, 128  # rows. The time between reviews doubles from one to the other
-_EVIDENCE = 10  # values that make a range worth trusting
-# Values that outweigh any past, if their range is narrower by REACH, and by its square. A feature that drifts
-# slowly looks narrow for a while too.
+_EVIDENCE = 10  # values needed before a range is used
+# After this many values in a range REACH times narrower (or REACH² times), the range narrows whatever its
+# history. The counts are high because a slowly drifting feature also looks narrow for a while.
 _ENOUGH, _ENOUGH_IF_FAR = 65_536, 4096
-_COMMON = 1 / 8  # a value with this share of the rows is data, and not a code for "unknown"
+_COMMON = 1 / 8  # a value with this share of the rows is data, and not a sentinel for "unknown"
 _NO_WIDTH = 1e-30
 
 FENCE = np.dtype(
@@ -34,13 +34,13 @@ FENCE = np.dtype(
             *("low", "high"),  # of the ordinary values
             "margin",  # the least distance from there to the fence. Infinite while there is no fence
             "evidence",  # how many values support the range, leaving out repeats of its commoner end
-            "past",  # the same with those repeats, but for the times when nothing else came
+            "past",  # the same with those repeats, except in periods that had only repeats
             *("quiet_low", "quiet_high", "quiet"),  # the latest values, while their range is far narrower
             "wild",  # since the last review
             # While wild values keep coming: for how many rows, how many, among how many, and the least wild.
             *("streak", "streak_wild", "streak_values", "nearest"),
             "is_varied",  # other wild values lie around `nearest`
-            "has_moved",  # the last review dropped the old range, so what was learned of its scale is void
+            "has_moved",  # the last review dropped the old range, so the feature must be rescaled
         )
     ]
 )
@@ -86,7 +86,7 @@ def is_wild(fence: Any, value: float) -> bool:
 
 @inlined
 def admit(fence: Any, value: float) -> bool:
-    """Take note of a value, and say whether it is ordinary."""
+    """Record a value, and return whether it is ordinary."""
     if (fence.inner_low <= value) & (value <= fence.inner_high):
         fence.inner += 1
         return True
@@ -190,7 +190,7 @@ def _narrow(fence: Any, least_width: float) -> bool:
     for end, count in ends:
         if count > _COMMON * values:
             low, high = min(low, end), max(high, end)
-    for end, count in ends:  # an end that recurs is ordinary too, unless it is as far out as a code would be
+    for end, count in ends:  # an end that recurs is ordinary too, unless it is as far out as a sentinel
         if count and not _is_beyond(end, low, high, least_width, REACH * REACH):
             low, high = min(low, end), max(high, end)
     low, high = min(low, fence.quiet_low), max(high, fence.quiet_high)
@@ -199,9 +199,8 @@ def _narrow(fence: Any, least_width: float) -> bool:
     for end, _ in ends:
         is_quiet |= _is_beyond(end, low, high, least_width, REACH)
         is_far |= _is_beyond(end, low, high, least_width, REACH * REACH)
-    narrows = is_quiet and fence.quiet > min(
-        max(fence.past, _EVIDENCE), _ENOUGH_IF_FAR if is_far else _ENOUGH
-    )
+    needed = min(max(fence.past, _EVIDENCE), _ENOUGH_IF_FAR if is_far else _ENOUGH)
+    narrows = is_quiet and fence.quiet > needed
     if narrows:
         fence.low, fence.high, fence.evidence, fence.past = low, high, 0, 0
     if narrows or not is_quiet:
@@ -213,7 +212,7 @@ def _narrow(fence: Any, least_width: float) -> bool:
 
 @helper
 def _follow_wild(fence: Any, rows: int, same_units: bool) -> None:
-    """Take in wild values that have lasted, unless they are one code, far out, that a few rows carry."""
+    """Extend the range to wild values that persist, unless they are one rare, distant sentinel value."""
     fence.streak += rows if fence.wild else -rows / 4
     fence.streak_wild += fence.wild
     fence.streak_values += rows if same_units else fence.wild + fence.inner + fence.at_low + fence.at_high

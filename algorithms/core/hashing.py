@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numpy import uint64
+from numpy import int64, uint64
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.core.columns import Hashes, Ints
-from sketchwood.algorithms.core.kernels import expanded, instruction, kernel
+from sketchwood.algorithms.core.kernels import expanded, inlined, instruction, kernel
 
 Bytes = NDArray[np.uint8]
 
@@ -31,12 +30,12 @@ def word_at(_: Any, data: Any, at: Any) -> Any:
     return types.uint64(data, types.int64), generate
 
 
-@kernel
+@inlined
 def _rotate(word: uint64, bits: int) -> uint64:
     return (word << uint64(bits)) | (word >> uint64(64 - bits))
 
 
-@kernel
+@inlined
 def _avalanche(word: uint64) -> uint64:
     word = (word ^ (word >> uint64(33))) * uint64(0xFF51AFD7ED558CCD)
     word = (word ^ (word >> uint64(33))) * uint64(0xC4CEB9FE1A85EC53)
@@ -64,7 +63,7 @@ def murmur(data: Bytes, begin: int, end: int) -> tuple[uint64, uint64]:
     return _finish(first, second, low, high, end - begin)
 
 
-@kernel
+@inlined
 def _finish(first: uint64, second: uint64, low: uint64, high: uint64, length: int) -> tuple[uint64, uint64]:
     first ^= (_rotate(low * _C1, 31) * _C2) ^ uint64(length)
     second ^= (_rotate(high * _C2, 33) * _C1) ^ uint64(length)
@@ -75,7 +74,7 @@ def _finish(first: uint64, second: uint64, low: uint64, high: uint64, length: in
 
 
 @kernel
-def hash_spans(data: Bytes, begins: Ints, ends: Ints, hashes: Hashes) -> None:
+def hash_spans(data: Bytes, begins: NDArray[int64], ends: NDArray[int64], hashes: NDArray[uint64]) -> None:
     for row in range(len(hashes)):
         first, _ = murmur(data, begins[row], ends[row])
         hashes[row] = first >> uint64(1) if ends[row] > begins[row] else uint64(0)

@@ -1,38 +1,33 @@
-"""Stored bytes: msgpack with a kind and a format version. Nothing is ever unpickled."""
+"""Plain values and NumPy arrays as stored bytes. Nothing is ever unpickled."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import msgpack
+import msgspec
 import numpy as np
 
-from sketchwood.algorithms.core.errors import FormatError, check_format
+from sketchwood.algorithms.core.envelope import unwrap, wrap
 
 _ARRAY = "\0array"
 
 
 def pack(kind: str, version: int, state: Any) -> bytes:
-    """Encode plain values and NumPy arrays. Equal states give equal bytes."""
-    packed: bytes = msgpack.packb([kind, version, state], default=_encode_numpy)
-    return packed
+    """Equal states give equal bytes."""
+    return wrap(kind, version, msgspec.Raw(msgpack.packb(state, default=_encode_numpy)))
 
 
-def unpack(kind: str, version: int, data: bytes) -> Any:
-    try:
-        found_kind, found_version, state = msgpack.unpackb(
-            data, object_hook=_decode_array, strict_map_key=False
-        )
-    except (ValueError, TypeError) as error:
-        raise FormatError(f"these bytes are not a stored {kind}: {error}") from error
-    check_format(kind, version, found_kind, found_version)
-    return state
+def unpack(kind: str, version: int, data: bytes, oldest: int | None = None) -> Any:
+    decode = partial(msgpack.unpackb, object_hook=_decode_array, strict_map_key=False)
+    return unwrap(kind, version, data, decode, oldest)
 
 
 class Storable(ABC):
     """Gives a class `to_bytes`, `from_bytes` and pickling from its state as plain values and arrays."""
 
-    format_version: ClassVar[int] = 1
+    format_version: ClassVar[int] = 1  # `_from_state` reads the earlier formats too
 
     @abstractmethod
     def _state(self) -> Any: ...
@@ -46,7 +41,7 @@ class Storable(ABC):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        return cls._from_state(unpack(cls.__name__, cls.format_version, data))
+        return cls._from_state(unpack(cls.__name__, cls.format_version, data, oldest=1))
 
     def __reduce__(self) -> tuple[Callable[[bytes], Self], tuple[bytes]]:
         return type(self).from_bytes, (self.to_bytes(),)

@@ -14,7 +14,7 @@ Label = str | int | float | bool
 
 
 @dataclass(frozen=True)
-class Table:
+class Dataset:
     """Columns by type. A 2-D array's columns are named 0, 1, 2 and so on."""
 
     names: list[Name]  # of all columns, in the order given
@@ -59,13 +59,13 @@ class Table:
         return np.zeros(len(self), bool)
 
 
-def read_table(data: Any) -> Table:
+def read_table(data: Any) -> Dataset:
     if isinstance(data, np.ndarray):
         if data.ndim != 2:
             raise ValueError(f"expected a 2-D array with a row for each example, not {data.ndim}-D")
         if data.dtype.kind in "biuf":
             names: list[Name] = list(range(data.shape[1]))
-            return Table(names, names, np.require(data, np.float64, ["C", "A", "W"]), {}, np.ndarray)
+            return Dataset(names, names, np.require(data, np.float64, ["C", "A", "W"]), {}, np.ndarray)
     size, columns = _columns_of(data)
     arrays = {check_name(name): _to_arrow(f"feature {name!r}", column) for name, column in columns}
     if len(arrays) < len(columns):
@@ -79,7 +79,7 @@ def read_table(data: Any) -> Table:
         for name, array in arrays.items()
         if not _is_numeric(array.type) and array.null_count < size
     }
-    return Table(list(arrays), numeric, numbers, texts, type(data))
+    return Dataset(list(arrays), numeric, numbers, texts, type(data))
 
 
 def read_labels(labels: Any, rows: int) -> tuple[list[Any], NDArray[np.int32]]:

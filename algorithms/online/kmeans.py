@@ -27,6 +27,8 @@ class OnlineKMeans(Storable):
     [0, 1, 0]
     """
 
+    format_version = 2  # added fences and retired centres
+
     def __init__(
         self,
         k: int = 8,
@@ -49,13 +51,12 @@ class OnlineKMeans(Storable):
             limit = min(100 * k, MOST_CENTERS)
         else:
             raise ValueError(f'variant must be "practical" or "paper", not {variant!r}')
-        self.max_centers = check_whole(
-            "max_centers", limit if max_centers is None else max_centers, self._schedule.seeds, MOST_CENTERS
-        )
+        limit = limit if max_centers is None else max_centers
+        self.max_centers = check_whole("max_centers", limit, self._schedule.seeds, MOST_CENTERS)
         self.reader = VectorReader()
         self.screen = Screen(self.reader)
         self._clusters = self._no_clusters(width=0)
-        self._retired = np.zeros((0, 0))  # centres from before it started again. They keep their ids
+        self._retired = np.zeros((0, 0))  # centres from before a restart. They keep their ids
 
     @property
     def seen(self) -> int:
@@ -88,7 +89,7 @@ class OnlineKMeans(Storable):
     def learn_measure_many(self, X: Any) -> tuple[Integers, Floats]:
         """Each row's cluster and its distance to that centre, which is 0 if the row opened it."""
         pieces = []
-        for rows, is_wild, starts_again in self.screen.stretches(X, self.seen):
+        for rows, is_wild, starts_again in self.screen.segments(X, self.seen):
             if not self.seen:
                 self._clusters, self._retired = self._no_clusters(rows.shape[1]), rows[:0].copy()
             pieces.append(self._nearest(rows) if is_wild else self._learn(rows))

@@ -35,7 +35,7 @@ class Schedule(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """Scratch space for a few rows, turned so that one feature of all of them is one vector operation."""
+    """Scratch space for a few rows, transposed so that one feature of all of them is one vector operation."""
 
     features: Floats  # padded with zeros to a multiple of four
     centers: Floats  # four at a time, padded alike

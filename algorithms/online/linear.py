@@ -9,13 +9,20 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.checks import check_positive, check_whole
 from sketchwood.algorithms.core.classifier import Classifier
-from sketchwood.algorithms.core.features import Rows
+from sketchwood.algorithms.core.features import Examples, Labels
 from sketchwood.algorithms.core.fences import LASTING, new_fences, restore_fences, stored_fences
 from sketchwood.algorithms.core.storage import pack
 from sketchwood.algorithms.core.tables import Label, Name
 from sketchwood.algorithms.online import linear_kernels as kernels
 from sketchwood.algorithms.online.keys import hash_key
-from sketchwood.algorithms.online.linear_kernels import COUNT, GRADIENTS, SQUARES, WEIGHT, Rule, Weights
+from sketchwood.algorithms.online.linear_kernels import (
+    COUNT,
+    GRADIENTS,
+    SQUARES,
+    WEIGHT,
+    LinearModel,
+    UpdateRule,
+)
 from sketchwood.algorithms.online.moments import (
     naive_bayes,
     pool_moments,
@@ -44,6 +51,8 @@ class OnlineLinearClassifier(Classifier):
     'spam'
     """
 
+    format_version = 2  # added fences
+
     def __init__(
         self,
         loss: Literal["logistic", "perceptron"] = "logistic",
@@ -60,10 +69,9 @@ class OnlineLinearClassifier(Classifier):
         self.memory = check_whole("memory", memory, 1)
         self.bits = check_whole("bits", bits, 4, 22)
         self.seen = 0
-        self._rule = Rule(loss == "logistic", self.learning_rate, 1 - 1 / self.memory)
-        self._weights = Weights(
-            np.zeros((3, 0)), np.zeros((2, 0, 1)), np.zeros((0, 2)), _salts([]), _salts([]), new_fences(0)
-        )
+        self._rule = UpdateRule(loss == "logistic", self.learning_rate, 1 - 1 / self.memory)
+        arrays = np.zeros((3, 0)), np.zeros((2, 0, 1)), np.zeros((0, 2))
+        self._weights = LinearModel(*arrays, _salts([]), _salts([]), new_fences(0), np.empty(0), _salts([]))
         self._grow()
 
     @property
@@ -121,7 +129,7 @@ class OnlineLinearClassifier(Classifier):
         return mean
 
     def to_compact_bytes(self) -> bytes:
-        """For `from_bytes`, to predict with: smaller, and with nothing that gives a row away."""
+        """For `from_bytes`, to predict with: smaller, and with nothing that reveals a single row."""
         state, moments, dense = self._state(), self._weights.moments.copy(), self._weights.dense.copy()
         state.pop("fences", None)
         scarce = np.flatnonzero(moments[COUNT] < FEWEST_ROWS)
@@ -134,10 +142,8 @@ class OnlineLinearClassifier(Classifier):
         compact = {"moments": moments, "dense": dense, "hashed": state["hashed"].astype("<f4")}
         return pack(type(self).__name__, self.format_version, state | compact)
 
-    def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: Floats) -> None:
-        self.seen = kernels.step(
-            self._weights, self._rule, self.seen, rows, labels, probabilities, *self._scratch
-        )
+    def _step(self, rows: Examples, labels: Labels, probabilities: Floats) -> None:
+        self.seen = kernels.step(self._weights, self._rule, self.seen, rows, labels, probabilities)
 
     def _grow(self) -> None:
         old, width, texts = self._weights, len(self.features.numeric), len(self.features.text)
@@ -148,8 +154,9 @@ class OnlineLinearClassifier(Classifier):
         # Tagged, or a class that shares a feature's name would cancel its salt.
         class_salts = _salts(f"class {label!r}" for label in self.classes)
         fences = np.append(old.fences, new_fences(width - len(old.fences)))
-        self._weights = Weights(moments, dense, hashed, _salts(self.features.text), class_salts, fences)
-        self._scratch = np.empty(width + 1), np.empty(texts * (kernels.MOST_WORDS + 1), np.int64)
+        scratch = np.empty(width + 1), np.empty(texts * (kernels.MOST_WORDS + 1), np.int64)
+        salts = _salts(self.features.text), class_salts
+        self._weights = LinearModel(moments, dense, hashed, *salts, fences, *scratch)
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("loss", "learning_rate", "memory", "bits")}

@@ -7,31 +7,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.checks import LARGEST
-from sketchwood.algorithms.core.features import Rows, hash_text
+from sketchwood.algorithms.core.features import Examples, Labels, hash_text
 from sketchwood.algorithms.core.fences import REACH, Fences, admit, is_review_due, is_wild, review
 from sketchwood.algorithms.core.kernels import expanded, helper, kernel
+from sketchwood.algorithms.core.logistic import adagrad, softmax, standard_score
 from sketchwood.algorithms.online.rows import Floats, Integers
 
-COUNT, MEAN, SQUARES = range(3)  # rows of `Weights.moments`
-WEIGHT, GRADIENTS = range(2)  # a weight, and its fading squared gradients, or a perceptron's count of updates
+COUNT, MEAN, SQUARES = range(3)  # rows of `LinearModel.moments`
+WEIGHT, GRADIENTS = range(
+    2
+)  # a weight, and its decayed squared gradients, or a perceptron's count of updates
 MOST_DEVIATIONS = 8.0  # a value further out counts as this many standard deviations
 MOST_WORDS = 255
+_FLOOR = 1e-12  # keeps the squared gradients of a weight in use above 0
 _SPACE, _APOSTROPHE = 32, 39
 
 
-class Weights(NamedTuple):
+class LinearModel(NamedTuple):
     moments: Floats  # (3, numeric features)
     dense: Floats  # (2, classes, numeric features + 1). The intercept comes first
     hashed: Floats  # (slots, 2), shared by all text features and classes
     feature_salts: Integers  # from names, so that learners agree on the slots
     class_salts: Integers
     fences: Fences
+    inputs: Floats  # scratch space for one row, as is `tokens`
+    tokens: Integers
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     logistic: bool
     rate: float
-    keep: float  # of the squared gradients, at each step
+    decay: float  # of the squared gradients, at each step
 
 
 @expanded
@@ -59,7 +65,7 @@ def _tokenize(text: NDArray[np.uint8], start: int, end: int, salt: int, tokens: 
 
 
 @helper
-def _review_scales(weights: Weights, logistic: bool, seen: int) -> None:
+def _review_scales(weights: LinearModel, logistic: bool, seen: int) -> None:
     """Standardize a feature afresh if its moments come from values that are now known to be wild."""
     moments, dense, fences = weights.moments, weights.dense, weights.fences
     review(fences, seen, False, True)
@@ -75,17 +81,10 @@ def _review_scales(weights: Weights, logistic: bool, seen: int) -> None:
 
 @kernel
 def step(
-    weights: Weights,
-    rule: Rule,
-    seen: int,
-    rows: Rows,
-    labels: NDArray[np.int32],
-    probabilities: Floats,
-    x: Floats,
-    tokens: Integers,
+    model: LinearModel, rule: UpdateRule, seen: int, rows: Examples, labels: Labels, probabilities: Floats
 ) -> int:
-    """Score each row, then learn it. Returns the new `seen`. `x` and `tokens` are scratch space."""
-    moments, dense, hashed, feature_salts, class_salts, fences = weights
+    """Score each row, then learn it. Returns the new `seen`."""
+    moments, dense, hashed, feature_salts, class_salts, fences, x, tokens = model
     numbers, text, spans = rows
     classes, width, mask = len(class_salts), numbers.shape[1], len(hashed) - 1
     x[0] = 1.0
@@ -102,8 +101,8 @@ def step(
                 has_wild |= not math.isnan(value)
                 continue
             offset = value - moments[MEAN, j]
-            deviations = offset * math.sqrt(moments[COUNT, j] / (moments[SQUARES, j] + 1e-280))
-            x[j + 1] = min(max(deviations, -MOST_DEVIATIONS), MOST_DEVIATIONS) if rule.logistic else value
+            scale = math.sqrt(moments[COUNT, j] / (moments[SQUARES, j] + 1e-280))
+            x[j + 1] = standard_score(offset, scale, MOST_DEVIATIONS) if rule.logistic else value
             if label >= 0:
                 moments[COUNT, j] += 1
                 moments[MEAN, j] += offset / moments[COUNT, j]
@@ -127,13 +126,11 @@ def step(
                 own_score = score
             elif score > rival_score:
                 rival, rival_score = k, score
-        total = 0.0
-        for k in range(classes):
-            odds = 1.0 if k == best else math.exp(probabilities[row, k] - top) if rule.logistic else 0.0
-            probabilities[row, k] = odds
-            total += odds
-        for k in range(classes):
-            probabilities[row, k] /= total
+        if rule.logistic:
+            softmax(probabilities, row, False)
+        else:
+            for k in range(classes):
+                probabilities[row, k] = k == best
         if label < 0:
             continue
         # To the perceptron a missing value is 0, which may be far from the feature's other values too.
@@ -147,8 +144,9 @@ def step(
                 # The second of two classes takes the opposite steps, which saves their square roots.
                 for j in range(0 if classes == 2 and k == 1 else width + 1):
                     gradient = error * x[j]
-                    dense[GRADIENTS, k, j] = dense[GRADIENTS, k, j] * rule.keep + gradient * gradient + 1e-12
-                    change = rate * gradient / math.sqrt(dense[GRADIENTS, k, j] + 1)
+                    dense[GRADIENTS, k, j], change = adagrad(
+                        dense[GRADIENTS, k, j], gradient * gradient, rule.decay, _FLOOR, rate * gradient
+                    )
                     dense[WEIGHT, k, j] += change
                     if classes == 2:
                         dense[WEIGHT, 1, j] -= change
@@ -162,10 +160,10 @@ def step(
                 continue
             for token in range(count):
                 slot = (tokens[token] ^ class_salts[k]) & mask
-                hashed[slot, GRADIENTS] = hashed[slot, GRADIENTS] * rule.keep + error * error + 1e-12
-                size = rate / math.sqrt(hashed[slot, GRADIENTS] + 1) if rule.logistic else 1.0
-                hashed[slot, WEIGHT] += size * error
+                squares, size = adagrad(hashed[slot, GRADIENTS], error * error, rule.decay, _FLOOR, rate)
+                hashed[slot, GRADIENTS] = squares
+                hashed[slot, WEIGHT] += size * error if rule.logistic else error
         seen += 1
         if is_review_due(seen):
-            _review_scales(weights, rule.logistic, seen)
+            _review_scales(model, rule.logistic, seen)
     return seen

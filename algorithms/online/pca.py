@@ -14,7 +14,7 @@ from sketchwood.algorithms.online.residual_norm import ResidualNorm
 from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, VectorReader
 from sketchwood.algorithms.online.screen import Screen
 
-# Whole numbers can bring the norm to exactly Δ, where rounding would decide. Just under it, they cannot.
+# Integer data can bring the norm to exactly Δ, where rounding would decide, so the limit is just below.
 _JUST_UNDER = 1 - 2.0**-30 / math.pi
 
 
@@ -37,6 +37,8 @@ class OnlinePCA(Storable):
     [[0.0], [4.0], [5.0]]
     """
 
+    format_version = 2  # added fences
+
     def __init__(
         self,
         *,
@@ -48,9 +50,8 @@ class OnlinePCA(Storable):
         if (delta is None) == (k is None) or (k is None and epsilon is not None):
             raise ValueError("give either delta (a fixed error), or k and optionally epsilon (adaptive)")
         self.k = None if k is None else check_whole("k", k, 1, MOST_COLUMNS)
-        self.epsilon = (
-            None if k is None else check_positive("epsilon", 0.1 if epsilon is None else epsilon, 1)
-        )
+        epsilon = 0.1 if epsilon is None else epsilon
+        self.epsilon = None if k is None else check_positive("epsilon", epsilon, 1)
         self.delta = 0.0 if delta is None else check_positive("delta", delta)
         size = max(128, 2 * (k or 0)) if sketch_size is None else sketch_size
         self.sketch_size = check_whole("sketch_size", size, (k or 1) + 1, 2 * MOST_COLUMNS)
@@ -87,7 +88,7 @@ class OnlinePCA(Storable):
 
     def learn_project_many(self, X: Any) -> Projection:
         parts = []
-        for rows, is_wild, starts_again in self.screen.stretches(X, self.seen):
+        for rows, is_wild, starts_again in self.screen.segments(X, self.seen):
             if not self.seen:
                 self.directions = np.empty((0, rows.shape[1]))
                 self._start()
@@ -121,15 +122,13 @@ class OnlinePCA(Storable):
         while done < len(rows):
             room, before = self._rows_to_shrink(), len(self.directions)
             coordinates, squares = self._learn_until_new_direction(rows[done : done + min(room, reach)])
-            # Directions come in bursts, and rows past a new one are projected in vain.
+            # Directions come in bursts, and rows past a new one must be projected again.
             reach = 2 * reach if len(self.directions) == before else max(32, 2 * len(squares))
             taken = slice(done, done + len(squares))
             pieces.append(coordinates)
             lengths[taken], lengths[taken.stop - 1] = before, len(self.directions)
-            residuals[taken], anomalies[taken] = (
-                squares,
-                project(rows[taken], self._leading, self.learned - len(squares))[1],
-            )
+            residuals[taken] = squares
+            anomalies[taken] = project(rows[taken], self._leading, self.learned - len(squares))[1]
             done = taken.stop
             if len(squares) == room:
                 self._shrunk_energy = self.energy
@@ -156,7 +155,7 @@ class OnlinePCA(Storable):
         self.learn_transform_one(x)
 
     def transform_many(self, X: Any) -> Floats:
-        """Coordinates along today's directions. Nothing is learned."""
+        """Coordinates along the current directions. Nothing is learned."""
         rows = self.reader.read(X)
         return project(rows, self.directions)[0] if self.seen else np.empty((len(rows), 0))
 
@@ -200,8 +199,7 @@ class OnlinePCA(Storable):
         if crossing is None:
             return coordinates, squares
         self._add_directions()
-        widened = np.zeros((taken, len(self.directions)))
-        widened[:, : coordinates.shape[1]] = coordinates[:taken]
+        widened = self._padded([coordinates[:taken]])
         widened[-1] = project(rows[crossing:taken], self.directions)[0]
         return widened, squares[:taken]
 
@@ -263,9 +261,9 @@ class OnlinePCA(Storable):
 
 
 def _orthonormal(direction: Floats, others: Floats) -> Floats:
-    for _ in range(2):  # against rounding, twice is enough
+    for _ in range(2):  # Gram-Schmidt, repeated to remove rounding error
         direction = direction - others @ direction @ others
     if (length := np.linalg.norm(direction)) > 1e-8:
         return np.asarray(direction / length)
-    # Δ is below the rounding error of the residuals. Any new direction brings nearer the time they are zero.
+    # Δ is below the rounding error of the residuals. Use the axis that is least covered so far.
     return _orthonormal(np.eye(len(direction))[(others**2).sum(axis=0).argmin()], others)

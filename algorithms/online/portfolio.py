@@ -14,7 +14,7 @@ from sketchwood.algorithms.online.portfolio_kernels import Hindsight, Pool
 from sketchwood.algorithms.online.rows import Floats, VectorReader
 
 MOST_ASSETS = 500
-LARGEST_RELATIVE = 1e30  # and a total loss leaves its inverse, so that logarithms stay finite
+LARGEST_RELATIVE = 1e30  # a total loss counts as its inverse, so that logarithms stay finite
 WILD_MOVE = 1e4  # a price that is multiplied or divided by more in one day is a bad tick
 DEFAULT_GRID = 21
 DEFAULT_POOL = 2_000
@@ -87,9 +87,8 @@ class Portfolio(Storable):
         if not self.seen:
             self._start(relatives.shape[1])
             self._reader.names = names
-        days = np.where(
-            np.isnan(relatives) | are_wild(relatives), 1.0, np.maximum(relatives, 1 / LARGEST_RELATIVE)
-        )
+        unusable = np.isnan(relatives) | are_wild(relatives)
+        days = np.where(unusable, 1.0, np.maximum(relatives, 1 / LARGEST_RELATIVE))
         market = days.mean(axis=1)
         days /= market[:, None]
         held = np.empty((len(days) + 1, len(self.weights)))

@@ -10,7 +10,7 @@ from sketchwood.algorithms.online.rows import Floats
 
 
 class ResidualNorm:
-    """Of the first rows of `rests`. All that it remembers saves work, and decides nothing."""
+    """Of the first rows of `rests`. Its state is only a cache, and never changes a result."""
 
     def __init__(self, rests: Floats, squares: Floats) -> None:
         self._rests = rests
@@ -24,7 +24,7 @@ class ResidualNorm:
         if self._ceiling < limit or not len(heights := start + 1 + np.flatnonzero(due)):
             return None
         gram = self._gram(heights[-1])
-        # The norm only grows, so one look can clear all the heights.
+        # The norm only grows, so one check at the last row can rule out all earlier rows.
         if (norm := float(np.linalg.eigvalsh(gram)[-1])) < limit:
             self._keep(gram, heights[-1])
             self._ceiling = norm + float(squares[heights[-1] - start :].sum())

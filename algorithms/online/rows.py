@@ -17,7 +17,7 @@ Integers = NDArray[np.int64]
 MOST_COLUMNS = 2_000
 
 
-class Numbers(NamedTuple):
+class Vectors(NamedTuple):
     names: list[Name]
     rows: Floats  # C-contiguous, with NaN for missing. It may be the caller's own array
     complete: bool  # nothing is missing
@@ -66,7 +66,7 @@ class VectorReader:
 
     @property
     def has_enough(self) -> NDArray[np.bool_]:
-        """By column, whether it has had enough values to hide any one. Filling in repeats the first ones."""
+        """By column, whether it has had enough values that its mean reveals no single one."""
         return self.counts >= FEWEST_ROWS
 
     def snapshot(self) -> dict[str, Any]:
@@ -78,7 +78,7 @@ class VectorReader:
         if not isinstance(x, Mapping):
             return [x]
         if list(x) == self.names and all(type(value) in (float, int) for value in x.values()):
-            return [list(x.values())]  # spares the way through Arrow
+            return [list(x.values())]  # avoids a conversion through Arrow
         return [x]
 
     def start(self, names: list[Name]) -> None:
@@ -88,7 +88,7 @@ class VectorReader:
         _, rows, complete, _ = self.numbers(X)
         return self.filled(rows, learn=False) if self.names and not complete else rows
 
-    def numbers(self, X: Any) -> Numbers:
+    def numbers(self, X: Any) -> Vectors:
         """Checks X in full, and changes nothing."""
         if isinstance(X, list | tuple) and X and not isinstance(X[0], Mapping):
             X = np.array(X, np.float64)
@@ -97,7 +97,7 @@ class VectorReader:
             raise TypeError(f"column {next(iter(table.texts))!r} holds text, and only numbers can be used")
         names = self.names or table.names
         if not len(table):
-            return Numbers(names, np.empty((0, len(names))), True, self.sums)
+            return Vectors(names, np.empty((0, len(names))), True, self.sums)
         if not 1 <= len(names) <= MOST_COLUMNS:
             raise ValueError(f"rows must have from 1 to {MOST_COLUMNS:,} columns, not {len(names):,}")
         if isinstance(X, np.ndarray) and len(table.names) != len(names):
@@ -112,7 +112,7 @@ class VectorReader:
             raise ValueError(
                 f"column {names[column]!r} is {rows[row, column]} in row {row}. The limit is ±{LARGEST:g}"
             )
-        return Numbers(names, rows, complete, sums)
+        return Vectors(names, rows, complete, sums)
 
     def filled(self, rows: Floats, learn: bool) -> Floats:
         """The rows, each missing value replaced by the mean of its column's earlier values."""

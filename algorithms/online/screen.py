@@ -1,4 +1,4 @@
-"""Keeps rows with wild values from the learners that measure distances."""
+"""Filters out rows with extreme outliers (wild values) for the learners that measure distances."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -24,7 +24,7 @@ EARLY_ROWS = 4096  # a learner starts again only within these, so that it never 
 _TILE = 16  # rows. Every review falls at the end of a tile
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     rows: Floats  # with missing values filled in
     is_wild: bool  # each of them has a wild value: they are answered, and not learned
     starts_again: bool  # the rows learned up to their end have turned out to hold wild values
@@ -46,7 +46,7 @@ def _mark_wild(
     """Returns the rows done, and whether it stopped there because a range was narrowed."""
     start, width = 0, rows.shape[1]
     while start < len(rows):
-        # Past the early rows a range only grows, so values within it need no note.
+        # Past the early rows a range only grows, so values within it need not be recorded.
         is_early, end = seen < EARLY_ROWS, min(start + _TILE - seen % _TILE, len(rows))
         if is_early or _leaves_range(rows[start:end], bounds):
             for row in range(start, end):
@@ -69,7 +69,7 @@ class Screen:
         self._reader = reader
         self._fences = self._initial = new_fences(0)
 
-    def stretches(self, X: Any, seen: int) -> Iterator[Stretch]:
+    def segments(self, X: Any, seen: int) -> Iterator[Segment]:
         """X in order, cut where its rows turn wild or ordinary. It is checked in full before the first."""
         reader = self._reader
         names, rows, complete, sums = reader.numbers(X)
@@ -85,14 +85,14 @@ class Screen:
             end = start + done
             if complete and done == len(rows) and not narrowed and not wild.any():
                 reader.sums, reader.counts = sums, reader.counts + done
-                yield Stretch(rows, False, False)
+                yield Segment(rows, False, False)
                 return
             turns = start + 1 + np.flatnonzero(np.diff(wild[start:end]))
             for first, last in pairwise([start, *turns.tolist(), end]):
                 is_wild = bool(wild[first])
                 self.left_out += (last - first) * is_wild
                 part = reader.filled(rows[first:last], learn=not is_wild)
-                yield Stretch(part, is_wild, narrowed and last == end)
+                yield Segment(part, is_wild, narrowed and last == end)
             if narrowed:
                 self.left_out = seen + end
                 reader.start(names)

@@ -34,17 +34,15 @@ class Decisions(NamedTuple):
     best_costs: Floats
 
 
+class Terms(NamedTuple):
+    price: float
+    seed: int  # negative for the deterministic rule
+    hashes: Integers  # of each slot's key
+
+
 @kernel
-def _decide(
-    accounts: Accounts,
-    hashes: Integers,
-    price: float,
-    seed: int,
-    rents: Floats,
-    slots: Integers,
-    out: Decisions,
-) -> None:
-    """A negative seed asks for the deterministic rule."""
+def _decide(accounts: Accounts, terms: Terms, rents: Floats, slots: Integers, out: Decisions) -> None:
+    price, seed, hashes = terms
     for row in range(len(rents)):
         slot = slots[row]
         if slot == NO_SLOT:
@@ -127,8 +125,8 @@ class SkiRental(Storable):
         """For checked rents, and slots from `keys.admit`. A row with no slot is left undecided."""
         self._accounts = Accounts._make(grown(column, len(self.keys)) for column in self._accounts)
         out = Decisions(np.empty(len(rents), np.int8), np.empty(len(rents)), np.empty(len(rents)))
-        seed = self.seed if self.randomized else -1
-        _decide(self._accounts, self.keys.hashes, self.price, seed, rents, slots, out)
+        terms = Terms(self.price, self.seed if self.randomized else -1, self.keys.hashes)
+        _decide(self._accounts, terms, rents, slots, out)
         self.seen += int(np.count_nonzero(slots != NO_SLOT))
         return out
 

@@ -26,7 +26,7 @@ def weighted_kmeans(points: Floats, weights: Floats, k: int) -> Floats:
 
 
 def groups_of(points: Floats, weights: Integers, least: int) -> Integers:
-    """Each point's group, so that every group weighs `least` or more. All of them together must."""
+    """Each point's group, so that every group weighs `least` or more. The total weight must reach it."""
     anchors = np.argsort(-weights, kind="stable")[: min(np.count_nonzero(weights), weights.sum() // least)]
     while True:
         groups = nearest_centers(points[anchors], points)[0]
@@ -38,7 +38,7 @@ def groups_of(points: Floats, weights: Integers, least: int) -> Integers:
 
 def _spread(points: Floats, weights: Floats, k: int) -> Floats:
     generator = np.random.default_rng(0)
-    shifted = points - np.average(points, axis=0, weights=weights)  # so that little cancels below
+    shifted = points - np.average(points, axis=0, weights=weights)  # centring avoids cancellation below
     lengths = (shifted**2).sum(axis=1)
 
     def costs_from(candidates: list[int]) -> Floats:

@@ -17,6 +17,7 @@ from sketchwood.algorithms.core.columns import (
     spans_of,
 )
 from sketchwood.algorithms.core.errors import FormatError
+from sketchwood.algorithms.core.splitmix import mix as mix
 from sketchwood.algorithms.core.storage import Storable
 
 _SLICE = 1 << 16  # rows whose working arrays stay in the processor's cache
@@ -121,13 +122,6 @@ def open_with(family: Any, data: bytes) -> Any:
         return family.deserialize(data)
     except (ValueError, RuntimeError, IndexError) as error:
         raise FormatError(f"these bytes are not a DataSketches {family.__name__}: {error}") from error
-
-
-def mix(words: Hashes) -> Hashes:
-    """SplitMix64's last step: each bit of a word changes about half the bits of its result."""
-    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return words ^ (words >> np.uint64(31))
 
 
 def scramble(words: Hashes, rows: int, width: int) -> Ints:

@@ -103,9 +103,7 @@ def end_test(tree: Tree, node: int) -> int:
             best = alternate
         alternate = tree.nodes[alternate].next_alternate
     luck = 0.0 if tree.rules[0].hoeffding else sqrt(record.mistakes + tree.nodes[best].test_mistakes + 0.5)
-    if (
-        record.is_outdated
-    ):  # its subtree may have patched it up, but the simpler tree is better unless it loses
+    if record.is_outdated:  # the alternate is simpler, so it replaces an outdated split unless it loses
         luck = -luck
     if tree.nodes[best].test_mistakes + luck < record.mistakes:
         return best

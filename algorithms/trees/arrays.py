@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.core.bundle import Bundle, array
 from sketchwood.algorithms.core.fences import FENCE
 
+Array = NDArray[Any]
+
 NONE = -1
 ROOT = 0
 
@@ -21,7 +23,7 @@ MAX_BINS = 256
 BELOW, ABOVE = 1, 2  # with MISSING, the branches of a numeric test
 TABLE_SIZE = 1024  # of the hash table from a text value to its bin
 NAME_SIZE = 64  # the bytes of a text value that are kept to show it
-BLOCK = 128  # rows between looks at the error rate
+BLOCK = 128  # rows between checks of the error rate
 
 MAJORITY, BAYES, SHARED_LINEAR, LEAF_LINEAR = range(4)
 EXPERTS = ("majority", "naive Bayes", "shared linear", "leaf linear")
@@ -42,10 +44,10 @@ NODE = np.dtype(
         ("mistakes", "i4"),  # of its subtree, in the present test
         ("test_mistakes", "i4"),  # an alternate's, in its test against its parent
         ("best_deficit", "i4"),  # an alternate's best test so far: its mistakes less its rival's
-        ("idle_tests", "i4"),  # since that one
+        ("idle_tests", "i4"),  # tests since `best_deficit` last improved
         ("used", "?"),
-        ("is_outdated", "?"),  # at its last recheck, its split had lost most of its worth
-        ("is_alternate", "?"),  # the root of one
+        ("is_outdated", "?"),  # at its last recheck, its split had lost most of its gain
+        ("is_alternate", "?"),  # it is the root of an alternate subtree
     ],
     align=True,
 )
@@ -54,10 +56,10 @@ STATE = np.dtype(
     [
         ("seen", "i8"),  # the next row's number
         ("oldest", "i8"),  # the number of the window's first row
-        ("mistakes", "i8"),  # made by the leaves' majorities
+        ("mistakes", "i8"),  # so far, of predicting each leaf's majority class
         ("pause_at", "i8"),  # the kernel hands back to Python when `seen` gets here
         ("node_count", "i8"),
-        ("due_leaf", "i8"),  # one that may be ready to split, or NONE
+        ("due_leaf", "i8"),  # a leaf that may be ready to split, or NONE
         ("due_test", "i8"),  # a node whose alternates' test has ended, or NONE
         ("dropped_rows", "i8"),  # by which the window has just shrunk
         ("surprise", "f8"),  # the recent share of labels that the shared linear model took for noise
@@ -88,47 +90,45 @@ RULES = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Tree(Bundle):
-    state: NDArray[Any] = array(STATE)  # just one
-    rules: NDArray[Any] = array(RULES)  # just one
+    state: Array = array(STATE, 1)
+    rules: Array = array(RULES, 1)
 
-    # By node
-    nodes: NDArray[Any] = array(NODE)
-    branches: NDArray[Any] = array(np.int16, 2)  # by branch or text bin: the child, or NONE to stop here
-    totals: NDArray[Any] = array(np.int64, 2)  # by class
-    trust: NDArray[Any] = array(np.float32, 2)  # by expert: its share of the prediction
+    nodes: Array = array(NODE, "nodes")
+    branches: Array = array(np.int16, "nodes", "branches")  # the child, or NONE to stop here
+    totals: Array = array(np.int64, "nodes", "classes")
+    trust: Array = array(np.float32, "nodes", len(EXPERTS))  # each expert's weight in the prediction
 
-    # By slot
-    owners: NDArray[Any] = array(np.int32)
-    counts: NDArray[Any] = array(np.int32, 3)  # by cell and class: the papers' n_ijk. Cell 0 has every row
-    leaf_weights: NDArray[Any] = array(np.float32, 3)  # by class and input
-    dropped: NDArray[Any] = array(np.bool_, 2)  # by feature
+    # An active node owns a slot, which holds its statistics.
+    owners: Array = array(np.int32, "slots")
+    counts: Array = array(np.int32, "slots", "cells", "classes")  # the papers' n_ijk. Cell 0 counts every row
+    leaf_weights: Array = array(np.float32, "slots", "classes", "inputs")
+    dropped: Array = array(np.bool_, "slots", "features")
 
-    # By feature
-    first_cell: NDArray[Any] = array(np.uint32)  # with one more for the end
-    edges: NDArray[Any] = array(np.float64, 2)  # by bin: its upper bound
-    moments: NDArray[Any] = array(np.float64, 2)  # recent mean, variance, 1 / deviation, and values seen
-    fences: NDArray[Any] = array(FENCE)  # which keep wild values out of the moments
-    table: NDArray[Any] = array(np.uint32, 3)  # TABLE_SIZE pairs of hash and bin
-    names: NDArray[Any] = array(np.uint8, 3)  # by bin: a length, and UTF-8
+    first_cell: Array = array(np.uint32, "features + 1")
+    edges: Array = array(np.float64, "numeric", NUMERIC_BINS)  # each bin's upper bound
+    moments: Array = array(np.float64, 4, "numeric")  # recent mean, variance, 1 / deviation, and values seen
+    fences: Array = array(FENCE, "numeric")  # keep outliers out of the moments
+    table: Array = array(np.uint32, "text", TABLE_SIZE, 2)  # pairs of hash and bin
+    names: Array = array(np.uint8, "text", "text bins", 1 + NAME_SIZE)  # a length, then UTF-8
 
-    # The shared linear model
-    weights: NDArray[Any] = array(np.float32, 2)  # by class and input: the numeric features, then 1
-    text_weights: NDArray[Any] = array(np.float32, 2)  # by cell and class, then the squared gradients' sum
+    # The shared linear model. Its inputs are the numeric features, then a constant 1.
+    weights: Array = array(np.float32, "classes", "inputs")
+    text_weights: Array = array(np.float32, "text cells", "classes + 1")  # the last is AdaGrad's sum
 
-    # The window: row n is at n % len(labels). One place is always free, for the row in hand
-    values: NDArray[Any] = array(np.float64, 2)
-    hashes: NDArray[Any] = array(np.uint32, 2)
-    bins: NDArray[Any] = array(np.uint8, 2)
-    labels: NDArray[Any] = array(np.uint8)
-    mistakes: NDArray[Any] = array(np.int64)  # a ring of `state.mistakes` at the start of each BLOCK
+    # The window is a ring: row n is at n % places. One place is always free, for the current row.
+    values: Array = array(np.float64, "places", "numeric")
+    hashes: Array = array(np.uint32, "places", "text")
+    bins: Array = array(np.uint8, "places", "features")
+    labels: Array = array(np.uint8, "places")
+    mistakes: Array = array(np.int64, "blocks")  # a ring of `state.mistakes` at the start of each BLOCK
 
     # Scratch
-    stack: NDArray[Any] = array(np.int32)
-    selected: NDArray[Any] = array(np.uint32)
-    entries: NDArray[Any] = array(np.uint32)  # where the row in hand is counted, within a slot
-    inputs: NDArray[Any] = array(np.float32)
-    opinions: NDArray[Any] = array(np.float64, 2)  # by expert and class
-    noise: NDArray[Any] = array(np.float64)  # by class
-    histogram: NDArray[Any] = array(np.int32, 2)
-    search: NDArray[Any] = array(np.int32, 2)
-    gains: NDArray[Any] = array(np.float64)  # by feature
+    stack: Array = array(np.int32, "nodes")
+    selected: Array = array(np.uint32, "places")
+    entries: Array = array(np.uint32, "features + 1")  # where the current row is counted, within a slot
+    inputs: Array = array(np.float32, "inputs")
+    opinions: Array = array(np.float64, len(EXPERTS), "classes")  # each expert's probabilities
+    noise: Array = array(np.float64, "classes")
+    histogram: Array = array(np.int32, MAX_BINS // 4, "classes")
+    search: Array = array(np.int32, 3, 2 * MAX_BINS)
+    gains: Array = array(np.float64, "features")

@@ -10,7 +10,7 @@ from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.trees.arrays import MAX_BINS, MISSING, NUMERIC_BINS, OTHER, TABLE_SIZE
 from sketchwood.algorithms.trees.thresholds import rounded
 
-Hashes = NDArray[np.uint32]
+TextKeys = NDArray[np.uint32]
 
 MAX_VALUES = MAX_BINS - OTHER - 1  # of a text feature that have a bin of their own
 NUMERIC_SAMPLE = 2048
@@ -21,7 +21,7 @@ _STALE_SHARE = 0.005  # of a class's rows that fresh bins would take out of OTHE
 
 class Binning(NamedTuple):
     edges: NDArray[np.float64]  # (numeric feature, NUMERIC_BINS)
-    vocabularies: list[Hashes]  # by text feature: the values of the bins after OTHER
+    vocabularies: list[TextKeys]  # by text feature: the values of the bins after OTHER
 
     def widths(self) -> list[int]:
         return [1 + NUMERIC_BINS] * len(self.edges) + [OTHER + 1 + len(known) for known in self.vocabularies]
@@ -38,15 +38,15 @@ class Binning(NamedTuple):
         return table
 
 
-class Sample(NamedTuple):
+class WindowRows(NamedTuple):
     """Rows of the window, the oldest first."""
 
     values: NDArray[np.float64]
-    hashes: Hashes
+    hashes: TextKeys
     labels: NDArray[np.uint8]
 
 
-def choose_binning(sample: Sample, old: Binning) -> Binning:
+def choose_binning(sample: WindowRows, old: Binning) -> Binning:
     edges = np.array([_edges(column) for column in sorted_columns(sample)], np.float64)
     hashes, labels = sample.hashes[-TEXT_SAMPLE:], sample.labels[-TEXT_SAMPLE:]
     known = old.vocabularies + [np.zeros(0, np.uint32)] * (hashes.shape[1] - len(old.vocabularies))
@@ -54,14 +54,14 @@ def choose_binning(sample: Sample, old: Binning) -> Binning:
     return Binning(edges.reshape(-1, NUMERIC_BINS), vocabularies)
 
 
-def is_stale(sample: Sample, binning: Binning) -> bool:
+def is_stale(sample: WindowRows, binning: Binning) -> bool:
     for column, edges in zip(sorted_columns(sample), binning.edges, strict=True):
         needed = _entropy(column, edges) + _STALE_BITS
         if needed < log2(NUMERIC_BINS) and _entropy(column, _edges(column)) > needed:
             return True
     labels = sample.labels[-TEXT_SAMPLE:]
     for column, known in zip(sample.hashes[-TEXT_SAMPLE:].T, binning.vocabularies, strict=True):
-        # Chosen on half of the rows and judged on the others, or luck would always favour the fresh one.
+        # Chosen on half of the rows and judged on the others, or overfitting would favour the fresh bins.
         fresh, held_out = _vocabulary(column[::2], labels[::2], known), column[1::2]
         gained = np.isin(held_out, fresh).astype(float) - np.isin(held_out, known)
         if np.any(np.bincount(labels[1::2], gained) > 2 + _STALE_SHARE * np.bincount(labels[1::2])):
@@ -69,13 +69,13 @@ def is_stale(sample: Sample, binning: Binning) -> bool:
     return False
 
 
-def former_bins(new: Hashes, old: Hashes) -> NDArray[np.int64]:
+def former_bins(new: TextKeys, old: TextKeys) -> NDArray[np.int64]:
     """For each bin of a text feature, the bin that its value had before."""
     before = {key: index for index, key in enumerate(old.tolist(), OTHER + 1)}
     return np.array([MISSING, OTHER, *(before.get(key, OTHER) for key in new.tolist())])
 
 
-def sorted_columns(sample: Sample) -> list[NDArray[np.float64]]:
+def sorted_columns(sample: WindowRows) -> list[NDArray[np.float64]]:
     """Each numeric feature's newest values, without the missing ones."""
     columns = np.sort(np.ascontiguousarray(sample.values[-NUMERIC_SAMPLE:].T))
     sizes = np.count_nonzero(columns == columns, axis=1).tolist()  # NaN sorts last
@@ -121,7 +121,7 @@ def _entropy(ordered: NDArray[np.float64], edges: NDArray[np.float64]) -> float:
     return bits
 
 
-def _vocabulary(column: Hashes, labels: NDArray[np.uint8], known: Hashes) -> Hashes:
+def _vocabulary(column: TextKeys, labels: NDArray[np.uint8], known: TextKeys) -> TextKeys:
     """Every value if they fit. Else each class's heavy hitters, and then the values known before."""
     present = column != MISSING
     pairs, rows = np.unique(column[present].astype(np.int64) << 8 | labels[present], return_counts=True)

@@ -44,7 +44,7 @@ def hoeffding_bound(tree: Tree, rows: int) -> float:
 
 @inlined
 def chance_gain(tree: Tree, slot: int) -> float:
-    """The gain that the best of all possible splits reaches by luck with a probability of about δ."""
+    """The gain that the best of all possible splits reaches by chance with a probability of about δ."""
     classes = 0
     for label in range(tree.counts.shape[2]):
         classes += tree.counts[slot, 0, label] > 0

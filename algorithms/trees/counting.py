@@ -101,7 +101,7 @@ def select_rows(tree: Tree, node: int, first_row: int) -> int:
             tree.stack[height] = node
             height += 1
         node = tree.nodes[node].parent
-    while height:  # a test at a time, from the root, because that needs no unpredictable jumps
+    while height:  # filter by one split at a time, from the root, to avoid branch mispredictions
         height -= 1
         child = tree.stack[height]
         parent, kept = wide(tree.nodes[child].parent), 0

@@ -22,7 +22,7 @@ def x_log_x(x: int) -> float:
 
 
 @inlined
-def row_sum(counts: Counts, index: int) -> int:
+def row_sum(counts: NDArray[np.integer], index: int | np.uint32) -> int:
     total = 0
     for label in range(counts.shape[1]):
         total += counts[index, label]
@@ -36,7 +36,7 @@ def gain_of_sides(counts: Counts, search: Counts) -> float:
     for index in range(len(counts)):
         last = max(last, search[SIDES, index])
     gain = 0.0
-    for side in range(NONE - 1, last + 1):  # the first turn takes all bins: the entropy before the split
+    for side in range(NONE - 1, last + 1):  # the first pass takes all bins: the entropy before the split
         size, entropy = 0, 0.0
         for label in range(counts.shape[1]):
             rows = 0
@@ -126,7 +126,7 @@ def threshold_gain(counts: Counts, search: Counts) -> float:
 
 @helper
 def subset_gain(counts: Counts, search: Counts) -> float:
-    """The best split on "the value is in this set", less what so free a choice gains by chance.
+    """The best split on "the value is in this set", less the gain that such a search finds by chance.
 
     With two classes, the best set is a run of the bins sorted by one class's share (Breiman). With more,
     each class's order is tried.

@@ -2,7 +2,13 @@
 
 from typing import Any, Self
 
-from sketchwood.algorithms.trees.settings import DEFAULT_MAX_BYTES, Leaves, Settings, SplitRule, TextSplits
+from sketchwood.algorithms.trees.settings import (
+    DEFAULT_MAX_BYTES,
+    Leaves,
+    SplitRule,
+    TextSplits,
+    TreeSettings,
+)
 from sketchwood.algorithms.trees.tree import StreamTree
 
 
@@ -37,27 +43,7 @@ class CVFDT(StreamTree):
         max_depth: int = 30,
         max_bytes: int = DEFAULT_MAX_BYTES,
     ) -> None:
-        super().__init__(
-            Settings(
-                forgets=True,
-                adaptive=window is None,
-                window=window,
-                split_rule=split_rule,
-                delta=delta,
-                tau=tau,
-                n_min=n_min,
-                text_splits=text_splits,
-                leaves=leaves,
-                replay=replay,
-                recheck_every=recheck_every,
-                max_alternates=max_alternates,
-                nested_alternates=nested_alternates,
-                grow_rows=grow_rows,
-                test_rows=test_rows,
-                max_depth=max_depth,
-                max_bytes=max_bytes,
-            )
-        )
+        super().__init__(TreeSettings.of(locals(), forgets=True, adaptive=window is None))
 
     @classmethod
     def paper(cls, **changes: Any) -> Self:

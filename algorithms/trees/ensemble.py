@@ -1,4 +1,4 @@
-"""One model from trees that were grown apart."""
+"""One model from trees that were trained on separate partitions."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn, Self
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier
-from sketchwood.algorithms.core.features import Rows
+from sketchwood.algorithms.core.features import Examples, Labels
 from sketchwood.algorithms.trees.profile import Densities
 from sketchwood.algorithms.trees.tree import FrozenTree
 
@@ -52,33 +52,31 @@ class TreeEnsemble(Classifier):
         ]
 
     def explain(self, x: Mapping[Any, Any]) -> dict[str, Any]:
-        """The prediction, and the reason of the tree that gave it the most support."""
+        """The prediction, and the explanation of the tree that gave it the most support."""
         probabilities, prediction = self.predict_proba_one(x), self.predict_one(x)
         explanation = {"prediction": prediction, "probabilities": probabilities}
         if prediction is None:
             return explanation | {"path": []}
         with self._lock:
             (weights,) = self._weights(self.features.read_dict(x)[0])
-        voter = int(
-            np.argmax(weights * [tree.predict_proba_one(x).get(prediction, 0) for tree in self._voters])
-        )
+        support = weights * [tree.predict_proba_one(x).get(prediction, 0) for tree in self._voters]
+        voter = int(np.argmax(support))
         vote = {"tree": self.trees.index(self._voters[voter]), "weight": float(weights[voter])}
         return self._voters[voter].explain(x) | explanation | vote
 
-    def _weights(self, rows: Rows) -> NDArray[np.float64]:
+    def _weights(self, rows: Examples) -> NDArray[np.float64]:
         scores = self._densities.log_density(rows) + self._log_rows
         weights: NDArray[np.float64] = np.exp(scores - scores.max(axis=1, keepdims=True))
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
 
-    def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64]) -> None:
+    def _step(self, rows: Examples, labels: Labels, probabilities: NDArray[np.float64]) -> None:
         if labels.max() != UNLABELLED:
             self._extend()
         probabilities[:] = 0
-        for tree, weights, (numeric, text, classes) in zip(
-            self._voters, self._weights(rows).T, self._columns, strict=True
-        ):
-            own_rows = Rows(rows.numbers.take(numeric, axis=1), rows.text, rows.spans.take(text, axis=1))
+        votes = zip(self._voters, self._weights(rows).T, self._columns, strict=True)
+        for tree, weights, (numeric, text, classes) in votes:
+            own_rows = Examples(rows.numbers.take(numeric, axis=1), rows.text, rows.spans.take(text, axis=1))
             probabilities[:, classes] += weights[:, None] * tree._run_step(own_rows, labels)
 
     def _extend(self, *_: Any) -> NoReturn:

@@ -65,7 +65,7 @@ def new_node(tree: Tree, parent: int, since: int) -> int:
 
 @helper
 def refine_threshold(tree: Tree, feature: int, below: int, above: int, size: int) -> float:
-    """Look closer at the selected rows in the two bins around a cut. NaN if they are too few."""
+    """Refine a threshold from the selected rows in the two bins around it. NaN if they are too few."""
     low, high, near = inf, -inf, 0
     for index in range(size):
         place = tree.selected[index]

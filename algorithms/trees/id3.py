@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.classifier import checked_label
 from sketchwood.algorithms.core.storage import Storable
-from sketchwood.algorithms.core.tables import Label, Name, Table, read_labels, read_table
+from sketchwood.algorithms.core.tables import Dataset, Label, Name, read_labels, read_table
 from sketchwood.algorithms.trees.criteria import multiway_gain
 from sketchwood.algorithms.trees.reading import rules_of
 
-Value = str | float | None
+Category = str | float | None
 Indexes = NDArray[np.int64]
 
 
@@ -87,9 +87,8 @@ class ID3(Storable):
         shown = [{key: value for key, value in node.items() if key != "branches"} for node in self._fitted()]
         for node, entry in zip(self._nodes, shown, strict=True):
             for value, child in node.get("branches", ()):
-                shown[child]["when"] = (
-                    f"{node['feature']} {'is missing' if value is None else f'= {value!r}'}"
-                )
+                test = "is missing" if value is None else f"= {value!r}"
+                shown[child]["when"] = f"{node['feature']} {test}"
                 entry.setdefault("children", []).append(shown[child])
         return shown[0]
 
@@ -111,7 +110,7 @@ class ID3(Storable):
         return tree
 
 
-def _categories(table: Table, name: Name) -> tuple[list[Value], Indexes]:
+def _categories(table: Dataset, name: Name) -> tuple[list[Category], Indexes]:
     """A column's distinct values, and each row's index among them."""
     if name in table.texts:
         encoded = table.texts[name].dictionary_encode()
@@ -122,7 +121,7 @@ def _categories(table: Table, name: Name) -> tuple[list[Value], Indexes]:
     return [None], np.zeros(len(table), np.int64)
 
 
-def _groups(values: list[Value], codes: Indexes, rows: Indexes) -> dict[Value, Indexes]:
+def _groups(values: list[Category], codes: Indexes, rows: Indexes) -> dict[Category, Indexes]:
     rows = rows[np.argsort(codes[rows], kind="stable")]
     present, starts = np.unique(codes[rows], return_index=True)
     return dict(zip((values[code] for code in present), np.split(rows, starts)[1:], strict=True))

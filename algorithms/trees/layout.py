@@ -10,24 +10,30 @@ from sketchwood.algorithms.core.fences import restore_fences, stored_fences
 from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.trees import thresholds
 from sketchwood.algorithms.trees.arrays import BLOCK, NODE, NONE, OTHER, ROOT, STATE, Tree
-from sketchwood.algorithms.trees.binning import NUMERIC_SAMPLE, Binning, Sample, choose_binning, former_bins
+from sketchwood.algorithms.trees.binning import (
+    NUMERIC_SAMPLE,
+    Binning,
+    WindowRows,
+    choose_binning,
+    former_bins,
+)
 from sketchwood.algorithms.trees.counting import recount
 from sketchwood.algorithms.trees.memory import Capacity, allocate, most_promising, plan
-from sketchwood.algorithms.trees.settings import Settings
+from sketchwood.algorithms.trees.settings import TreeSettings
 from sketchwood.algorithms.trees.step import find_all_bins
 
 _BY_NODE = ("branches", "totals", "trust")
 _SHARED = ("moments", "names", "weights", "text_weights")
 
 
-def window_of(tree: Tree, newest: int | None = None) -> Sample:
+def window_of(tree: Tree, newest: int | None = None) -> WindowRows:
     seen, oldest = tree.state["seen"][0], tree.state["oldest"][0]
     size = seen - oldest if newest is None else min(seen - oldest, newest)
     start = (seen - size) % len(tree.labels)
     end = start + size
     wrapped = max(0, end - len(tree.labels))
     rings: tuple[NDArray[Any], ...] = (tree.values, tree.hashes, tree.labels)
-    return Sample(*(np.concatenate([ring[start:end], ring[:wrapped]]) for ring in rings))
+    return WindowRows(*(np.concatenate([ring[start:end], ring[:wrapped]]) for ring in rings))
 
 
 def subtree(tree: Tree, node: int) -> NDArray[np.int64]:
@@ -45,7 +51,7 @@ def node_limit(tree: Tree) -> int:
 
 
 def reshape(
-    old: Tree, old_binning: Binning, settings: Settings, numeric: int, text: int, classes: int
+    old: Tree, old_binning: Binning, settings: TreeSettings, numeric: int, text: int, classes: int
 ) -> tuple[Tree, Binning]:
     """The same tree with fresh bins, room for these features and classes, and its window counted again."""
     window = window_of(old)
@@ -102,8 +108,8 @@ def common_names(tree: Tree) -> NDArray[np.uint8]:
     return names
 
 
-def prediction_part(tree: Tree, binning: Binning, settings: Settings) -> tuple[Tree, Binning]:
-    """A copy with no window, no alternates, counts at the leaves only, and nothing that gives a row away."""
+def prediction_part(tree: Tree, binning: Binning, settings: TreeSettings) -> tuple[Tree, Binning]:
+    """A copy with no window or alternates, counts at the leaves only, and nothing that reveals one row."""
     present = np.count_nonzero(~np.isnan(window_of(tree, NUMERIC_SAMPLE).values), axis=0)
     binning = binning._replace(edges=np.where(present[:, None] < FEWEST_ROWS, np.inf, binning.edges))
     kept = subtree(tree, ROOT)
@@ -148,7 +154,7 @@ def store(tree: Tree, binning: Binning) -> dict[str, Any]:
     }
 
 
-def restore(stored: dict[str, Any], settings: Settings) -> tuple[Tree, Binning]:
+def restore(stored: dict[str, Any], settings: TreeSettings) -> tuple[Tree, Binning]:
     binning, used = Binning(**stored["binning"]), stored["used"]
     binning = binning._replace(edges=thresholds.from_stored(binning.edges))
     tree = allocate(settings, binning, stored["totals"].shape[1], Capacity(*stored["capacity"]))
@@ -165,7 +171,7 @@ def restore(stored: dict[str, Any], settings: Settings) -> tuple[Tree, Binning]:
     tree.branches[used] = stored["branches"]
     tree.leaf_weights[slots], tree.dropped[slots] = stored["leaf_weights"], stored["dropped"]
     _check_indexes(tree, used, stored["window"]["labels"])
-    _fill_window(tree, Sample(**stored["window"]), stored["mistakes"])
+    _fill_window(tree, WindowRows(**stored["window"]), stored["mistakes"])
     if stored["counts"] is None:
         recount(tree)
     else:
@@ -175,7 +181,7 @@ def restore(stored: dict[str, Any], settings: Settings) -> tuple[Tree, Binning]:
 
 
 def _check_indexes(tree: Tree, used: NDArray[np.int64], labels: NDArray[np.uint8]) -> None:
-    """Kernels follow these without looking."""
+    """Kernels do no bounds checks, so stored indexes are checked here."""
     nodes = tree.nodes[used]
     links = [tree.branches[used], nodes["parent"], nodes["first_alternate"], nodes["next_alternate"]]
     in_range = np.all((nodes["feature"] >= NONE) & (nodes["feature"] < tree.bins.shape[1]))
@@ -198,7 +204,7 @@ def _blocks(tree: Tree) -> NDArray[np.int64]:
     return np.arange(-(-tree.state["oldest"][0] // BLOCK), tree.state["seen"][0] // BLOCK + 1)
 
 
-def _fill_window(tree: Tree, window: Sample, mistakes: NDArray[np.int64]) -> None:
+def _fill_window(tree: Tree, window: WindowRows, mistakes: NDArray[np.int64]) -> None:
     """Keeps the newest rows, if not all fit."""
     seen, size = tree.state["seen"][0], min(len(window.labels), len(tree.labels) - 1)
     tree.state["oldest"] = seen - size

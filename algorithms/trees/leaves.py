@@ -1,17 +1,18 @@
-"""Kernels for the prediction at a leaf: four experts, each trusted as far as it has lately been right."""
+"""Kernels for the prediction at a leaf: a mixture of four experts, weighted by recent likelihood."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.kernels import inlined, wide
 from sketchwood.algorithms.trees.arrays import BAYES, EXPERTS, MAJORITY, NONE, ROOT, SHARED_LINEAR, Tree
+from sketchwood.algorithms.trees.criteria import row_sum
 from sketchwood.algorithms.trees.linear import predict_linear, train_linear
 
 _EXPERT_COUNT = len(EXPERTS)
 _PRIOR_ROWS = 4.0  # by which naive Bayes pulls each class towards the leaf as a whole
-_WORTH_ASKING = 0.01  # under this trust, naive Bayes saves time by repeating the majority's opinion
-_TRUST_STEP = 0.2  # of the way to Bayes' rule, for each row
-_TRUST_FLOOR = 0.0005  # shared out anew for each row, so that any expert can come back
+_WORTH_ASKING = 0.01  # below this weight, naive Bayes is skipped and the class shares are used
+_TRUST_STEP = 0.2  # the fraction of a full Bayesian update that each row makes
+_TRUST_FLOOR = 0.0005  # fixed share: mixed in at each row, so that any expert can recover
 
 
 @inlined
@@ -39,13 +40,11 @@ def majority(tree: Tree, node: int) -> int:
 
 @inlined
 def class_shares(tree: Tree, node: int) -> None:
-    """The node's classes, with its parent's counting as one more row."""
+    """The node's class shares, smoothed with its parent's at the weight of one row."""
     opinions, classes = tree.opinions, tree.totals.shape[1]
     above = node if node == ROOT else wide(tree.nodes[node].parent)
     while True:
-        rows = 0
-        for label in range(classes):
-            rows += tree.totals[np.uint32(above), label]
+        rows = row_sum(tree.totals, np.uint32(above))
         if rows or above == ROOT:
             break
         above = wide(tree.nodes[above].parent)
@@ -62,7 +61,7 @@ def naive_bayes(tree: Tree, slot: np.uint32, place: np.uint32) -> None:
     rows = 1
     for label in range(classes):
         rows += tree.counts[slot, 0, label]
-        opinions[SHARED_LINEAR, label] = 1 / (tree.counts[slot, 0, label] + _PRIOR_ROWS)  # free until later
+        opinions[SHARED_LINEAR, label] = 1 / (tree.counts[slot, 0, label] + _PRIOR_ROWS)  # used as scratch
     pull = _PRIOR_ROWS / rows
     for feature in range(tree.bins.shape[1]):
         cell, in_cell = tree.first_cell[feature] + tree.bins[place, feature], 0
@@ -70,10 +69,8 @@ def naive_bayes(tree: Tree, slot: np.uint32, place: np.uint32) -> None:
             in_cell += tree.counts[slot, cell, label]
         if in_cell:
             for label in range(classes):
-                likelihood = (tree.counts[slot, cell, label] + pull * in_cell) * opinions[
-                    SHARED_LINEAR, label
-                ]
-                opinions[BAYES, label] *= likelihood
+                smoothed = tree.counts[slot, cell, label] + pull * in_cell
+                opinions[BAYES, label] *= smoothed * opinions[SHARED_LINEAR, label]
         if feature % 16 == 15:  # before the product underflows
             normalize(opinions, wide(BAYES))
     normalize(opinions, wide(BAYES))

@@ -3,18 +3,19 @@
 The shared model takes a few labels to be noise, so that they do not blur its boundary.
 """
 
-from math import exp, sqrt
+from math import sqrt
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.checks import LARGEST
 from sketchwood.algorithms.core.fences import admit, is_review_due, review
 from sketchwood.algorithms.core.kernels import helper, inlined, wide
+from sketchwood.algorithms.core.logistic import adagrad, softmax, standard_score
 from sketchwood.algorithms.trees.arrays import LEAF_LINEAR, MISSING, NONE, ROOT, SHARED_LINEAR, Tree
+from sketchwood.algorithms.trees.criteria import row_sum
 
 _SCALE_MEMORY = 500  # values over which a numeric feature's mean and variance are taken
-_SCALE_EVERY = 11  # rows. A prime, so as not to fall into step with the stream
+_SCALE_EVERY = 11  # rows. A prime, so that it does not alias with a period of the stream
 _MAX_DEVIATIONS = 4.0
 _NOISE = 0.05  # the share of labels that are assumed to be drawn at random
 _SURPRISE_MEMORY = 10  # rows
@@ -23,18 +24,6 @@ _LEAF_RATE = 0.1
 _LEAF_BIAS_RATE = 0.3
 _TEXT_RATE = 0.3
 _TEXT_DECAY = 0.999
-
-
-@inlined
-def softmax(opinions: NDArray[np.float64], expert: int) -> None:
-    highest, total = opinions[expert, 0], 0.0
-    for label in range(1, opinions.shape[1]):
-        highest = max(highest, opinions[expert, label])
-    for label in range(opinions.shape[1]):
-        opinions[expert, label] = exp(np.float32(max(opinions[expert, label] - highest, -30.0)))
-        total += opinions[expert, label]
-    for label in range(opinions.shape[1]):
-        opinions[expert, label] /= total
 
 
 @inlined
@@ -48,7 +37,7 @@ def predict_linear(tree: Tree, slot: int, place: np.uint32) -> None:
     numeric = tree.values.shape[1]
     for feature in range(numeric):
         deviation = tree.values[place, feature] - tree.moments[0, feature]
-        score = min(max(deviation * tree.moments[2, feature], -_MAX_DEVIATIONS), _MAX_DEVIATIONS)
+        score = standard_score(deviation, tree.moments[2, feature], _MAX_DEVIATIONS)
         tree.inputs[feature] = score if tree.bins[place, feature] != MISSING else 0.0
     tree.inputs[numeric] = 1
     for label in range(tree.totals.shape[1]):
@@ -61,18 +50,13 @@ def predict_linear(tree: Tree, slot: int, place: np.uint32) -> None:
             for index in range(numeric + 1):
                 own += tree.leaf_weights[np.uint32(slot), label, index] * tree.inputs[index]
         tree.opinions[SHARED_LINEAR, label], tree.opinions[LEAF_LINEAR, label] = shared, shared + own
-    softmax(tree.opinions, wide(SHARED_LINEAR))
-    softmax(tree.opinions, wide(LEAF_LINEAR))
-    rows = 0
-    for label in range(tree.totals.shape[1]):
-        rows += tree.totals[ROOT, label]
-    noise_a_row = _NOISE / (rows + 1e-3 * tree.totals.shape[1])
+    softmax(tree.opinions, wide(SHARED_LINEAR), True)
+    softmax(tree.opinions, wide(LEAF_LINEAR), True)
+    noise_a_row = _NOISE / (row_sum(tree.totals, wide(ROOT)) + 1e-3 * tree.totals.shape[1])
     for label in range(tree.totals.shape[1]):
         # Noise follows the class's share, or a rare class would be all noise.
-        tree.noise[label] = noise_a_row * (tree.totals[ROOT, label] + 1e-3)
-        tree.opinions[SHARED_LINEAR, label] = (1 - _NOISE) * tree.opinions[SHARED_LINEAR, label] + tree.noise[
-            label
-        ]
+        noise = tree.noise[label] = noise_a_row * (tree.totals[ROOT, label] + 1e-3)
+        tree.opinions[SHARED_LINEAR, label] = (1 - _NOISE) * tree.opinions[SHARED_LINEAR, label] + noise
 
 
 @inlined
@@ -104,10 +88,8 @@ def train_linear(tree: Tree, slot: int, place: np.uint32) -> None:
 
     for feature in range(numeric, tree.bins.shape[1]):  # AdaGrad, so that rare values learn fast
         cell = text_cell(tree, feature, place)
-        squares = tree.text_weights[cell, classes] = (
-            _TEXT_DECAY * tree.text_weights[cell, classes] + squared_error
-        )
-        rate = _TEXT_RATE / sqrt(1 + squares)
+        squares = tree.text_weights[cell, classes]
+        tree.text_weights[cell, classes], rate = adagrad(squares, squared_error, _TEXT_DECAY, 0.0, _TEXT_RATE)
         for label in range(classes):
             tree.text_weights[cell, label] += rate * tree.opinions[SHARED_LINEAR, label]
     if state.seen < _SCALE_MEMORY or state.seen % _SCALE_EVERY == 0:
@@ -135,7 +117,5 @@ def follow_scales(tree: Tree, place: np.uint32) -> None:
                 tree.moments[0, feature] = value
             deviation, share = value - tree.moments[0, feature], 1 / values
             tree.moments[0, feature] += share * deviation
-            tree.moments[1, feature] = (1 - share) * (
-                tree.moments[1, feature] + share * deviation * deviation
-            )
-            tree.moments[2, feature] = 1 / sqrt(tree.moments[1, feature] + 1e-30)
+            variance = (1 - share) * (tree.moments[1, feature] + share * deviation * deviation)
+            tree.moments[1, feature], tree.moments[2, feature] = variance, 1 / sqrt(variance + 1e-30)

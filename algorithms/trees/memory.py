@@ -15,7 +15,6 @@ from sketchwood.algorithms.trees.arrays import (
     BLOCK,
     EXPERTS,
     MAX_BINS,
-    NAME_SIZE,
     NODE,
     NONE,
     ROOT,
@@ -23,7 +22,7 @@ from sketchwood.algorithms.trees.arrays import (
     Tree,
 )
 from sketchwood.algorithms.trees.binning import Binning
-from sketchwood.algorithms.trees.settings import Settings
+from sketchwood.algorithms.trees.settings import TreeSettings
 
 # An automatic window holds as many rows as fit in a checkpoint of a few megabytes.
 _WINDOW_BYTES = 4_000_000
@@ -33,7 +32,8 @@ _MAX_NODES = np.iinfo(np.int16).max
 _LARGEST_NODE = NODE.itemsize + 2 * MAX_BINS + 8 * MAX_CLASSES + 4 * len(EXPERTS) + 4
 _COUNT_LIMIT = 2**30
 _MAPPED_FROM = 2**19  # bytes
-_DTYPES = {field.name: field.metadata["dtype"] for field in fields(Tree)}
+_GIVEN = ("rules", "first_cell", "edges", "table")
+_ZEROED = {field.name: field.metadata for field in fields(Tree) if field.name not in _GIVEN}
 
 
 class Capacity(NamedTuple):
@@ -42,27 +42,24 @@ class Capacity(NamedTuple):
     slots: int
 
 
-def plan(settings: Settings, binning: Binning, classes: int) -> Capacity:
+def plan(settings: TreeSettings, binning: Binning, classes: int) -> Capacity:
     """At most half of the limit for the window and a third for the nodes. Slots of counts get the rest."""
     features = len(binning.widths())
     automatic = min(max(_WINDOW_BYTES // (4 * features + 1), _FEWEST_ROWS), _MOST_ROWS)
     affordable = max(_MIN_WINDOW, settings.max_bytes // 2 // (5 * features + 4 * len(binning.edges) + 6))
-    # The same number of nodes whatever features and classes come later, so that none is ever lost to them.
+    # The node count does not depend on features or classes, so adding those never drops a node.
     nodes = min(_MAX_NODES, settings.max_bytes // 3 // _LARGEST_NODE)
     capacity = Capacity(min(settings.window or automatic, affordable), nodes, 0)
     bare, with_one = (_size(binning, classes, capacity._replace(slots=slots)) for slots in (0, 1))
     return capacity._replace(slots=min(nodes, max(0, (settings.max_bytes - bare) // (with_one - bare))))
 
 
-def allocate(settings: Settings, binning: Binning, classes: int, capacity: Capacity) -> Tree:
+def allocate(settings: TreeSettings, binning: Binning, classes: int, capacity: Capacity) -> Tree:
     """A tree of one empty leaf."""
-    arrays = {
-        name: _zeros(shape, _DTYPES[name]) for name, shape in _shapes(binning, classes, capacity).items()
-    }
-    first_cell = np.cumsum([1, *binning.widths()], dtype=np.uint32)
-    tree = Tree(
-        rules=settings.rules(), first_cell=first_cell, edges=binning.edges, table=binning.table(), **arrays
-    )
+    shapes = _shapes(binning, classes, capacity)
+    zeros = {name: _zeros(shape, _ZEROED[name]["dtype"]) for name, shape in shapes.items()}
+    cells = np.cumsum([1, *binning.widths()], dtype=np.uint32)
+    tree = Tree(rules=settings.rules(), first_cell=cells, edges=binning.edges, table=binning.table(), **zeros)
     tree.owners[:], tree.fences[:] = NONE, new_fences(len(binning.edges))
     for field in ("feature", "parent", "slot", "first_alternate", "next_alternate"):
         tree.nodes[field][ROOT] = NONE
@@ -74,7 +71,7 @@ def allocate(settings: Settings, binning: Binning, classes: int, capacity: Capac
 
 
 def most_promising(tree: Tree) -> NDArray[np.int64]:
-    """The nodes that could use counts, by how many errors a row of the stream they make, highest first."""
+    """The nodes that could use counts, by their promise (errors per row of the stream), highest first."""
     nodes, (state,) = tree.nodes, tree.state
     forgets = tree.rules["forgets"][0]
     wanting = np.flatnonzero(nodes["used"] & (forgets | (nodes["feature"] == NONE)))
@@ -111,43 +108,17 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _shapes(binning: Binning, classes: int, capacity: Capacity) -> dict[str, tuple[int, ...]]:
-    widths, numeric, text = binning.widths(), len(binning.edges), len(binning.vocabularies)
-    cells, places, nodes, slots = 1 + sum(widths), capacity.window + 1, capacity.nodes, capacity.slots
-    return {
-        "state": (1,),
-        "nodes": (nodes,),
-        "branches": (nodes, max([ABOVE + 1, *widths])),
-        "totals": (nodes, classes),
-        "trust": (nodes, len(EXPERTS)),
-        "owners": (slots,),
-        "counts": (slots, cells, classes),
-        "leaf_weights": (slots, classes, numeric + 1),
-        "dropped": (slots, len(widths)),
-        "moments": (4, numeric),
-        "fences": (numeric,),
-        "names": (text, max([0, *widths[numeric:]]), 1 + NAME_SIZE),
-        "weights": (classes, numeric + 1),
-        "text_weights": (sum(widths[numeric:]), classes + 1),
-        "values": (places, numeric),
-        "hashes": (places, text),
-        "bins": (places, len(widths)),
-        "labels": (places,),
-        "mistakes": (places // BLOCK + 2,),
-        "stack": (nodes,),
-        "selected": (places,),
-        "entries": (len(widths) + 1,),
-        "inputs": (numeric + 1,),
-        "opinions": (len(EXPERTS), classes),
-        "noise": (classes,),
-        "histogram": (MAX_BINS // 4, classes),
-        "search": (3, 2 * MAX_BINS),
-        "gains": (len(widths),),
-    }
+    """Of the arrays that start as zeros."""
+    widths, numeric, places = binning.widths(), len(binning.edges), capacity.window + 1
+    sizes = capacity._asdict() | {"places": places, "blocks": places // BLOCK + 2}
+    sizes |= {"classes": classes, "classes + 1": classes + 1, "numeric": numeric, "inputs": numeric + 1}
+    sizes |= {"features": len(widths), "features + 1": len(widths) + 1, "text": len(widths) - numeric}
+    sizes |= {"cells": 1 + sum(widths), "text cells": sum(widths[numeric:])}
+    sizes |= {"branches": max([ABOVE + 1, *widths]), "text bins": max([0, *widths[numeric:]])}
+    return {name: tuple(sizes.get(size, size) for size in each["shape"]) for name, each in _ZEROED.items()}
 
 
 def _size(binning: Binning, classes: int, capacity: Capacity) -> int:
     shapes = _shapes(binning, classes, capacity).items()
-    not_laid_out = (
-        binning.edges.nbytes + 8 * TABLE_SIZE * len(binning.vocabularies) + 4 * len(binning.widths())
-    )
-    return not_laid_out + 1024 + sum(prod(shape) * _DTYPES[name].itemsize for name, shape in shapes)
+    given = binning.edges.nbytes + 8 * TABLE_SIZE * len(binning.vocabularies) + 4 * len(binning.widths())
+    return given + 1024 + sum(prod(shape) * _ZEROED[name]["dtype"].itemsize for name, shape in shapes)

@@ -29,9 +29,8 @@ def draw_tree(root: dict[str, Any], axes: Axes) -> None:
             axes.plot([x, child_x], [-depth, -depth - 1], color="0.6", linewidth=0.8)
         lines = [fill(shorten(node.get("when", "all rows"), 54, placeholder=" ..."), 15)]
         if node["rows"]:
-            lines.append(
-                f"{repr(str(node['majority']))[1:-1][:14]} {node['share']:.0%}\n{node['rows']:,} rows"
-            )
+            label = repr(str(node["majority"]))[1:-1][:14]
+            lines.append(f"{label} {node['share']:.0%}\n{node['rows']:,} rows")
         if "hidden_nodes" in node:
             lines.append(f"+{node['hidden_nodes']:,} nodes")
         colour = colormaps["Pastel1"](colours.setdefault(node["majority"], len(colours)) % 9)

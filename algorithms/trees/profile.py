@@ -1,4 +1,4 @@
-"""Where a tree's recent rows lay, and from that, how much its vote on a row should weigh."""
+"""The distribution of a tree's recent rows, which sets the weight of its vote on a row."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.checks import LARGEST
-from sketchwood.algorithms.core.features import Features, Rows
+from sketchwood.algorithms.core.features import Examples, Features
 from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.core.tables import Name
 from sketchwood.algorithms.privacy import FEWEST_ROWS
@@ -16,14 +16,14 @@ from sketchwood.algorithms.trees.binning import MAX_VALUES, NUMERIC_SAMPLE, Binn
 from sketchwood.algorithms.trees.layout import window_of
 from sketchwood.algorithms.trees.step import text_key
 
-Profile = Mapping[Name, Mapping[str, Any]]
+TreeProfile = Mapping[Name, Mapping[str, Any]]
 
 _QUANTILES = 128
 _GRID = 12  # cells for a numeric feature with more distinct values than _QUANTILES
 _UNSEEN = 1e-4  # the share of a cell in which a tree has seen no row
 
 
-def profile_of(tree: Tree, binning: Binning, features: Features) -> Profile:
+def profile_of(tree: Tree, binning: Binning, features: Features) -> TreeProfile:
     """For each feature, some values and the share of the newest rows that each stands for."""
     window, profile = window_of(tree, NUMERIC_SAMPLE), {}
     size = max(1, len(window.labels))
@@ -54,12 +54,12 @@ def _typical_values(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
 class Densities:
     """Each tree's share of rows around a point, taking features as independent, on a grid common to all."""
 
-    def __init__(self, profiles: Sequence[Profile], features: Features) -> None:
+    def __init__(self, profiles: Sequence[TreeProfile], features: Features) -> None:
         self._numeric = [_numeric_grid([each.get(name) for each in profiles]) for name in features.numeric]
         self._text = [_text_grid([each.get(name) for each in profiles]) for name in features.text]
         self._trees = len(profiles)
 
-    def log_density(self, rows: Rows) -> NDArray[np.float64]:
+    def log_density(self, rows: Examples) -> NDArray[np.float64]:
         """By row and tree."""
         total = np.zeros((len(rows.numbers), self._trees))
         for column, (edges, log_shares) in zip(rows.numbers.T, self._numeric, strict=True):
@@ -74,14 +74,14 @@ class Densities:
 
 
 @kernel
-def _hash_all(rows: Rows, hashes: NDArray[np.uint32]) -> None:
+def _hash_all(rows: Examples, hashes: NDArray[np.uint32]) -> None:
     for row in range(hashes.shape[0]):
         for feature in range(hashes.shape[1]):
             hashes[row, feature] = text_key(rows, row, feature)
 
 
 def _log_shares(shares: NDArray[np.float64], parts: list[Mapping[str, Any]]) -> NDArray[np.float64]:
-    """By cell and tree. Differences that sampling explains would only unbalance the vote, so they go."""
+    """By cell and tree. Shrunk towards the pooled shares, to remove differences due to sampling."""
     rows = np.array([part["rows"] for part in parts])
     pooled = (shares @ rows / rows.sum())[:, None]
     chi_squared = np.sum(rows * (shares - pooled) ** 2 / (pooled + 1e-12))

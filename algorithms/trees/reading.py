@@ -1,4 +1,4 @@
-"""A tree in words and in plain data."""
+"""Describes a tree as rules and as plain data."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,8 +17,8 @@ from sketchwood.algorithms.trees.thresholds import threshold_text
 _SHOWN_VALUES = 24
 
 
-class Reader:
-    """Reads a tree's arrays, and is good only until the tree learns another row."""
+class TreeReader:
+    """Reads a tree's arrays, and is valid only until the tree learns another row."""
 
     def __init__(
         self, tree: Tree, features: Features, classes: list[Label], names: NDArray[np.uint8]
@@ -35,11 +35,11 @@ class Reader:
         return [child for child in dict.fromkeys(branches[1:] + branches[:1]) if child != NONE]
 
     def test(self, node: int) -> str | None:
-        """What an inner node asks."""
+        """An inner node's split condition."""
         return self.condition(children[0]) if (children := self.children(node)) else None
 
     def condition(self, child: int) -> str:
-        """What holds of the rows that a node's parent sends to it."""
+        """The condition on the branch from a node's parent to it."""
         parent = self._tree.nodes[self._tree.nodes["parent"][child]]
         name = self._features[parent["feature"]]
         name = name if isinstance(name, str) else f"x[{name}]"
@@ -76,14 +76,14 @@ class Reader:
         }
 
     def experts(self, node: int) -> dict[str, float]:
-        """Who has a say in predictions at a node, and how much."""
+        """Each expert's weight in the predictions at a node."""
         if not self._tree.rules["mixed_leaves"][0]:
             return {EXPERTS[0]: 1.0}
         trust = self._tree.trust[node]
         return dict(zip(EXPERTS, (trust / trust.sum()).tolist(), strict=True))
 
     def nested(self, max_leaves: int | None) -> dict[str, Any]:
-        """The busiest nodes are opened first. One that stays shut says how many nodes it hides."""
+        """Nodes with the most rows are expanded first. A collapsed node gives its count of hidden nodes."""
         root = self.summary(ROOT)
         shut, leaves = [(0, ROOT, root)], 1
         while shut:
@@ -103,7 +103,7 @@ class Reader:
 
 
 def rules_of(node: dict[str, Any], conditions: tuple[str, ...] = ()) -> Iterator[str]:
-    """A line for each end of a nested tree."""
+    """A line for each leaf of a nested tree."""
     for child in node.get("children", ()):
         yield from rules_of(child, (*conditions, child["when"]))
     if "children" not in node and node["rows"]:
@@ -112,7 +112,7 @@ def rules_of(node: dict[str, Any], conditions: tuple[str, ...] = ()) -> Iterator
 
 
 def _tightest(conditions: Sequence[str]) -> list[str]:
-    """Of the bounds on one feature from one side, the last says all."""
+    """Keep only the last bound on each side of a feature, which implies the earlier ones."""
     kept: dict[str, str] = {}
     for condition in conditions:
         bound = re.fullmatch(r"(.* (?:<=|>)) [-+.e\d]+", condition)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import log
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ _RANGES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class TreeSettings:
     split_rule: SplitRule
     delta: float
     tau: float
@@ -50,6 +50,11 @@ class Settings:
     grow_rows: int = 0
     test_rows: int = 1
 
+    @classmethod
+    def of(cls, arguments: dict[str, Any], **fixed: Any) -> Self:
+        """From those of a constructor's arguments that are settings."""
+        return cls(**{name: arguments[name] for name in cls.__annotations__ if name in arguments} | fixed)
+
     def __post_init__(self) -> None:
         for name, kind in (("split_rule", SplitRule), ("text_splits", TextSplits), ("leaves", Leaves)):
             if getattr(self, name) not in get_args(kind):
@@ -64,7 +69,7 @@ class Settings:
             raise ValueError(f"tau must be 0 or more, not {self.tau!r}")
 
     def rules(self) -> NDArray[Any]:
-        """The same, for the kernels."""
+        """The settings as a record that kernels can read."""
         derived = {
             "confidence": -log(self.delta),
             "hoeffding": self.split_rule == "hoeffding",

@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.core.features import Rows, hash_text
+from sketchwood.algorithms.core.features import Examples, Labels, hash_text
 from sketchwood.algorithms.core.kernels import helper, inlined, kernel, wide
 from sketchwood.algorithms.trees.arrays import BLOCK, MISSING, NAME_SIZE, NONE, OTHER, ROOT, TABLE_SIZE, Tree
 from sketchwood.algorithms.trees.counting import (
@@ -25,13 +25,13 @@ _MIN_BLOCKS = 2
 
 
 @inlined
-def text_key(rows: Rows, row: int, feature: int) -> np.uint32:
+def text_key(rows: Examples, row: int, feature: int) -> np.uint32:
     start, end = rows.spans[row, feature, 0], rows.spans[row, feature, 1]
     return np.uint32(np.uint32(hash_text(rows.text, start, end)) | 1 if end > start else MISSING)
 
 
 @inlined
-def place_row(tree: Tree, rows: Rows, row: int, place: int) -> None:
+def place_row(tree: Tree, rows: Examples, row: int, place: int) -> None:
     """Copy a row's features into the window."""
     at = np.uint32(place)
     for feature in range(tree.values.shape[1]):
@@ -57,7 +57,7 @@ def find_bins(tree: Tree, place: int) -> None:
 
 
 @inlined
-def keep_names(tree: Tree, rows: Rows, row: int, place: int) -> None:
+def keep_names(tree: Tree, rows: Examples, row: int, place: int) -> None:
     """The window holds only hashes, so a bin gets its name from the next row that falls into it."""
     for feature in range(tree.hashes.shape[1]):
         index = tree.bins[np.uint32(place), tree.values.shape[1] + feature]
@@ -138,7 +138,7 @@ def slide_window(tree: Tree) -> None:
 
 @inlined
 def run_rows(
-    tree: Tree, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64], start: int
+    tree: Tree, rows: Examples, labels: Labels, probabilities: NDArray[np.float64], start: int
 ) -> int:
     state = tree.state[0]
     for row in range(start, len(labels)):
@@ -168,9 +168,7 @@ def run_rows(
 
 
 @kernel
-def step(
-    tree: Tree, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64], start: int
-) -> int:
+def step(tree: Tree, rows: Examples, labels: Labels, probabilities: NDArray[np.float64], start: int) -> int:
     """Predict and learn the rows from `start` on. Returns 0, or the next row if work has fallen due first."""
     if tree.totals.shape[1] == 2:  # the optimizer makes a copy with the loops over classes unrolled
         return run_rows(tree, rows, labels, probabilities, start)
@@ -179,8 +177,8 @@ def step(
 
 @cache
 def compiled_step() -> Callable[..., int]:
-    """`step` without the look at its arguments' types, which costs more than learning a row."""
-    rows = types.NamedTuple([types.float64[:, ::1], types.uint8[::1], types.int64[:, :, ::1]], Rows)
+    """`step` without Numba's dispatch on argument types, which costs more than learning a row."""
+    rows = types.NamedTuple([types.float64[:, ::1], types.uint8[::1], types.int64[:, :, ::1]], Examples)
     signature = (Tree._numba_type_, rows, types.int32[::1], types.float64[:, ::1], types.int64)
     return step.compile(signature)  # type: ignore[attr-defined, no-any-return]
 

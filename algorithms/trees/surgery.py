@@ -16,15 +16,8 @@ def replace_subtree(tree: Tree, node: int, winner: int) -> None:
             release(tree, int(alternate))
         alternate = following
     nodes["first_alternate"][node] = NONE
-    place_in_tree = (
-        "parent",
-        "is_alternate",
-        "next_alternate",
-        "test_mistakes",
-        "best_deficit",
-        "idle_tests",
-    )
-    kept = {field: nodes[field][node] for field in place_in_tree}
+    own = ("parent", "is_alternate", "next_alternate", "test_mistakes", "best_deficit", "idle_tests")
+    kept = {field: nodes[field][node] for field in own}
     adopted = nodes["parent"] == winner
     for array in (nodes, tree.branches, tree.totals):
         array[[node, winner]] = array[[winner, node]]

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier
-from sketchwood.algorithms.core.features import Rows
+from sketchwood.algorithms.core.features import Examples, Labels
 from sketchwood.algorithms.trees import layout
 from sketchwood.algorithms.trees.alternates import end_test, reconsider
 from sketchwood.algorithms.trees.arrays import NONE, NUMERIC_BINS, ROOT, Tree
 from sketchwood.algorithms.trees.binning import TEXT_SAMPLE, Binning, is_stale
 from sketchwood.algorithms.trees.memory import allocate, plan, reassign_slots
-from sketchwood.algorithms.trees.profile import Profile, profile_of
-from sketchwood.algorithms.trees.reading import Reader, rules_of
-from sketchwood.algorithms.trees.settings import Settings
+from sketchwood.algorithms.trees.profile import TreeProfile, profile_of
+from sketchwood.algorithms.trees.reading import TreeReader, rules_of
+from sketchwood.algorithms.trees.settings import TreeSettings
 from sketchwood.algorithms.trees.step import compiled_step
 from sketchwood.algorithms.trees.surgery import collapse_useless_splits, replace_subtree
 
@@ -28,9 +28,11 @@ _SOON = 512  # rows after a drift at which splits and bins are looked at again
 
 
 class ArrayTree(Classifier):
-    """What can be asked of any tree."""
+    """The read-only interface of every streaming tree."""
 
-    def __init__(self, settings: Settings, tree: Tree, binning: Binning) -> None:
+    format_version = 2  # added fences, and 64-bit values and thresholds
+
+    def __init__(self, settings: TreeSettings, tree: Tree, binning: Binning) -> None:
         super().__init__()
         self.settings = settings
         self._adopt(tree, binning)
@@ -58,7 +60,7 @@ class ArrayTree(Classifier):
         return "\n".join(rules_of(self.to_dict(max_leaves)))
 
     def explain(self, x: Mapping[Any, Any]) -> dict[str, Any]:
-        """A prediction, the path to its leaf, the leaf's rows, and the say that each expert had."""
+        """A prediction, the path to its leaf, the leaf's rows, and each expert's weight."""
         with self._lock:
             explanation = {"prediction": self.predict_one(x), "probabilities": self.predict_proba_one(x)}
             leaf, reader = int(self._tree.stack[0]) if self.classes else ROOT, self._reader()
@@ -74,8 +76,8 @@ class ArrayTree(Classifier):
 
         save_tree(self.to_dict(max_leaves), path)
 
-    def _reader(self) -> Reader:
-        return Reader(self._tree, self.features, self.classes, self._tree.names)
+    def _reader(self) -> TreeReader:
+        return TreeReader(self._tree, self.features, self.classes, self._tree.names)
 
     def _adopt(self, tree: Tree, binning: Binning) -> None:
         self._tree, self._binning, self._now = tree, binning, tree.state[0]
@@ -88,18 +90,18 @@ class ArrayTree(Classifier):
 
     @classmethod
     def _from_state(cls, state: Mapping[str, Any]) -> Self:
-        model, settings = cls.__new__(cls), Settings(**state["settings"])
+        model, settings = cls.__new__(cls), TreeSettings(**state["settings"])
         ArrayTree.__init__(model, settings, *layout.restore(state["tree"], settings))
         model._restore_names(state)
         return model
 
 
 class FrozenTree(ArrayTree):
-    """What `snapshot` stores. It predicts as its tree did, and holds none of its rows."""
+    """The result of `snapshot`. It predicts as its tree did, and holds none of its rows."""
 
-    profile: Profile
+    profile: TreeProfile
 
-    def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64]) -> None:
+    def _step(self, rows: Examples, labels: Labels, probabilities: NDArray[np.float64]) -> None:
         if labels.max() != UNLABELLED:
             self._extend()
         compiled_step()(self._tree, rows, labels, probabilities, 0)
@@ -120,9 +122,9 @@ class FrozenTree(ArrayTree):
 
 
 class StreamTree(ArrayTree):
-    """What VFDT and CVFDT share: the work that falls due between runs of the row kernel."""
+    """The base of VFDT and CVFDT. It splits, rebins and replaces subtrees between runs of the row kernel."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: TreeSettings) -> None:
         binning = Binning(np.zeros((0, NUMERIC_BINS), np.float64), [])
         super().__init__(settings, allocate(settings, binning, 0, plan(settings, binning, 0)), binning)
         self.drift_events: deque[dict[str, Any]] = deque(maxlen=MAX_EVENTS)
@@ -141,7 +143,7 @@ class StreamTree(ArrayTree):
         frozen.profile = profile_of(self._tree, self._binning, self.features)
         return frozen.to_bytes()
 
-    def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64]) -> None:
+    def _step(self, rows: Examples, labels: Labels, probabilities: NDArray[np.float64]) -> None:
         start, step = 0, compiled_step()
         while start := step(self._tree, rows, labels, probabilities, start):
             self._do_what_is_due()
@@ -160,7 +162,7 @@ class StreamTree(ArrayTree):
         if dropped:
             self._now["dropped_rows"] = 0
             unchecked = self._tree.nodes["unchecked"][: layout.node_limit(self._tree)]
-            np.maximum(unchecked, self.settings.n_min // 2, out=unchecked)  # those put off for a long window
+            np.maximum(unchecked, self.settings.n_min // 2, out=unchecked)  # bring deferred checks forward
             size = self.window_size
             self._log({"event": "window", "from": size + dropped, "to": size})
             self._recheck_at, self._rebin_at = seen, min(self._rebin_at, seen + _SOON)
@@ -175,9 +177,7 @@ class StreamTree(ArrayTree):
             if seen <= _EARLY_ROWS or is_stale(layout.window_of(self._tree, TEXT_SAMPLE), self._binning):
                 self._grow()
             # New bins cost a recount, so the longer the window, the longer they last.
-            self._rebin_at = seen + (
-                seen if seen < _EARLY_ROWS else max(_EARLY_ROWS // 2, self.window_size // 2)
-            )
+            self._rebin_at = seen + (seen if seen < _EARLY_ROWS else max(_EARLY_ROWS, self.window_size) // 2)
         if seen >= self._recheck_at:
             reassign_slots(self._tree)
             if settings.max_alternates:
@@ -192,7 +192,7 @@ class StreamTree(ArrayTree):
 
     def _replace(self, node: int, winner: int) -> None:
         nodes = self._tree.nodes  # events are published, so they name common values only
-        reader = Reader(self._tree, self.features, self.classes, layout.common_names(self._tree))
+        reader = TreeReader(self._tree, self.features, self.classes, layout.common_names(self._tree))
         tested = int(nodes["phase"][node]) - self.settings.grow_rows
         event: dict[str, Any] = {"event": "replace", "path": reader.path(node)}
         for side, top, mistakes in (("from", node, "mistakes"), ("to", winner, "test_mistakes")):

@@ -2,7 +2,13 @@
 
 from typing import Any, Self
 
-from sketchwood.algorithms.trees.settings import DEFAULT_MAX_BYTES, Leaves, Settings, SplitRule, TextSplits
+from sketchwood.algorithms.trees.settings import (
+    DEFAULT_MAX_BYTES,
+    Leaves,
+    SplitRule,
+    TextSplits,
+    TreeSettings,
+)
 from sketchwood.algorithms.trees.tree import StreamTree
 
 _KEPT_ROWS = 16_384
@@ -34,22 +40,7 @@ class VFDT(StreamTree):
         max_depth: int = 30,
         max_bytes: int = DEFAULT_MAX_BYTES,
     ) -> None:
-        super().__init__(
-            Settings(
-                forgets=False,
-                window=max(replay, _KEPT_ROWS),
-                split_rule=split_rule,
-                delta=delta,
-                tau=tau,
-                n_min=n_min,
-                text_splits=text_splits,
-                leaves=leaves,
-                replay=replay,
-                drop_poor=drop_poor,
-                max_depth=max_depth,
-                max_bytes=max_bytes,
-            )
-        )
+        super().__init__(TreeSettings.of(locals(), forgets=False, window=max(replay, _KEPT_ROWS)))
 
     @classmethod
     def paper(cls, **changes: Any) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier
-from sketchwood.algorithms.core.features import Rows
+from sketchwood.algorithms.core.features import Examples, Labels
 from sketchwood.algorithms.trees.vfdt import VFDT
 
 MAX_TREES = 100
@@ -36,13 +36,16 @@ class WindowedVFDT(Classifier):
         """The one that predicts."""
         return (self._finished or self._growing)[0]
 
-    def _step(self, rows: Rows, labels: NDArray[np.int32], probabilities: NDArray[np.float64]) -> None:
+    def _step(self, rows: Examples, labels: Labels, probabilities: NDArray[np.float64]) -> None:
         learned_by = self.seen + np.cumsum(labels != UNLABELLED)
         start = 0
         while start < len(labels):
             takeover = (self.seen // self.every + 1) * self.every
             end = min(len(labels), int(np.searchsorted(learned_by, takeover)) + 1)
-            part, known = Rows(rows.numbers[start:end], rows.text, rows.spans[start:end]), labels[start:end]
+            part, known = (
+                Examples(rows.numbers[start:end], rows.text, rows.spans[start:end]),
+                labels[start:end],
+            )
             for tree in reversed(self._growing):
                 probabilities[start:end] = tree._run_step(part, known)
             for tree in self._finished:
@@ -65,9 +68,8 @@ class WindowedVFDT(Classifier):
     def _state(self) -> dict[str, Any]:
         trees = {"finished": self._finished, "growing": self._growing}
         stored = {name: [tree.to_bytes() for tree in group] for name, group in trees.items()}
-        return (
-            super()._state() | stored | {"sizes": [self.window, self.every, self.seen], "blank": self._blank}
-        )
+        sizes = [self.window, self.every, self.seen]
+        return super()._state() | stored | {"sizes": sizes, "blank": self._blank}
 
     @classmethod
     def _from_state(cls, state: Mapping[str, Any]) -> Self:

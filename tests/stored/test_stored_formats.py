@@ -1,6 +1,7 @@
 """What any release stored opens whole, and what a later one stores is refused clearly."""
 
 import json
+import re
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -36,6 +37,11 @@ def as_newer(data):
     return msgspec.msgpack.encode([kind, version + 100, state])
 
 
+def without_versions(data):
+    """Also without those of the trees that a model holds."""
+    return re.sub(rb"(VFDT|FrozenTree|Classifier|KMeans|PCA)[\x01\x02]", rb"\1", data)
+
+
 def test_a_state_folder_gives_the_answers_that_it_gave_then():
     then = json.loads(Path("answers.json").read_text())
     assert then["cvfdt"][0] == ROWS
@@ -64,7 +70,7 @@ def test_every_class_opens_its_old_bytes_and_refuses_newer_ones():
     assert len(objects) >= 19
     for name, data in objects.items():
         algorithm = getattr(algorithms, name)
-        assert algorithm.from_bytes(data).to_bytes() == data, name
+        assert without_versions(algorithm.from_bytes(data).to_bytes()) == without_versions(data), name
         with pytest.raises(FormatError, match="Upgrade Sketchwood"):
             algorithm.from_bytes(as_newer(data))
 

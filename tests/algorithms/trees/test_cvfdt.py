@@ -152,10 +152,10 @@ def test_rules_and_reasons_name_the_true_conditions(tmp_path):
 def test_a_stored_tree_with_a_broken_link_is_refused():
     model = CVFDT()
     model.learn_many(*streams.sea(2000))
-    state = unpack("CVFDT", 1, model.to_bytes())
+    state = unpack("CVFDT", 2, model.to_bytes())
     state["tree"]["branches"][0, 1] = 30_000
     with pytest.raises(FormatError, match="damaged"):
-        CVFDT.from_bytes(pack("CVFDT", 1, state))
+        CVFDT.from_bytes(pack("CVFDT", 2, state))
 
 
 @pytest.mark.parametrize("wrong", [{"window": 0}, {"delta": 1}, {"n_min": 2.5}, {"leaves": "bayes"}])

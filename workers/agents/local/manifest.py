@@ -24,9 +24,8 @@ class _Stored(msgspec.Struct):
 
 MANIFEST_KEY = b"\0manifest"
 _CONTENT_KEY = b"\0content"  # then a stream's name, a zero byte and a file id
-_FORMAT = StoredFormat[_Stored]("list of files", 2, _Stored)
 # In format 1 a file's id is the SHA-256 of its stored bytes, and no content is described.
-_FORMAT_1 = StoredFormat[_Stored]("list of files", 1, _Stored)
+_FORMAT = StoredFormat[_Stored]("list of files", 2, _Stored, oldest=1)
 
 
 class FileManifest:
@@ -36,9 +35,7 @@ class FileManifest:
         self._stored = _Stored()
         self._unsaved: dict[bytes, bytes] = {}
         if any(disk.keys(MANIFEST_KEY, MANIFEST_KEY + b"\0")):
-            data = disk.get(MANIFEST_KEY)
-            is_first = data.startswith(b"\x93\xadlist of files\x01")  # msgpack: [kind, 1, ...]
-            self._stored = (_FORMAT_1 if is_first else _FORMAT).decode(data)
+            self._stored = _FORMAT.decode(disk.get(MANIFEST_KEY))
 
     def use_partitions(self, count: int) -> int:
         """Partitions are only ever added."""

@@ -14,7 +14,7 @@ from sketchwood.schemas.stream import TimeUnit
 from sketchwood.schemas.text import as_toml, printable
 from sketchwood.workers.input.drafting.event_time import EventTime, Spelling, event_time
 from sketchwood.workers.input.drafting.profile import Profile, profile_of
-from sketchwood.workers.input.drafting.sample import Sample
+from sketchwood.workers.input.drafting.sample import InputSample
 from sketchwood.workers.input.files.raw_rows import matching_columns
 
 _MOST_GROUPS = 200
@@ -34,12 +34,12 @@ class Wishes:
     time_format: str | None = None
 
 
-def draft_pipeline(sample: Sample, wishes: Wishes) -> str:
+def draft_pipeline(sample: InputSample, wishes: Wishes) -> str:
     return "".join(f"{line}\n" for line in _Draft(sample, wishes).lines())
 
 
 class _Draft:
-    def __init__(self, sample: Sample, wishes: Wishes) -> None:
+    def __init__(self, sample: InputSample, wishes: Wishes) -> None:
         if all(re.fullmatch(r"[\d\W]+", path) for path in sample.columns):
             raise SketchwoodError("the first row holds values, not names. Add a header row.")
         self._sample = sample
@@ -155,7 +155,7 @@ def _is_category(field: Profile) -> bool:
 
 
 def _bucket(time: EventTime | None) -> str:
-    """The finest that holds enough rows to be worth its cells. An hour, unless the sample shows better."""
+    """The finest bucket that holds enough rows for its cells. The default is an hour."""
     if time is None:
         return "1h"
     for every in ("1m", "1h"):
@@ -174,7 +174,7 @@ def _summary(field: Profile) -> str:
     return "; ".join(notes)
 
 
-def _column(sample: Sample, wanted: str | None, option: str) -> str | None:
+def _column(sample: InputSample, wanted: str | None, option: str) -> str | None:
     if wanted is None:
         return None
     paths = list(sample.columns)

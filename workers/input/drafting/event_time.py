@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import DATE_ORDERS, DAY_NUMBERS, Stream, TimeUnit
 from sketchwood.workers.input.drafting.profile import MOSTLY, words_of
-from sketchwood.workers.input.drafting.sample import Sample
+from sketchwood.workers.input.drafting.sample import InputSample
 from sketchwood.workers.input.files.spellings import date_order, has_open_dates
 from sketchwood.workers.input.records.columns import read_column
 from sketchwood.workers.input.records.epochs import COMPACT_DATES
@@ -42,11 +42,11 @@ class EventTime(NamedTuple):
 _UNSTATED = Spelling()
 _EPOCHS = (Spelling("s"), Spelling("ms"), Spelling("us"), Spelling("ns"))
 _DAYS = Spelling("d")
-# The years in which each is believed. No number is in those of both.
+# The plausible years for each way to count days. No number is plausible in both.
 _DAY_COUNTS = {_DAYS: (1990, 2040), Spelling(format=DAY_NUMBERS): (1980, 2060)}
 
 
-def event_time(sample: Sample, path: str | None, stated: Spelling) -> EventTime | None:
+def event_time(sample: InputSample, path: str | None, stated: Spelling) -> EventTime | None:
     """The named column, or else the likeliest of those that hold times."""
     doubt = None
     for candidate in [path] if path else sorted(sample.columns, key=lambda p: not _is_named_like_time(p)):

@@ -59,7 +59,7 @@ def _type_of(raw: Raw, is_id: bool) -> FieldType:
     count = len(numbers) - numbers.null_count
     if count and not len(read_column(raw, RULES["integer"]).unfit):
         return "integer"
-    # Among measurements a few words are damage. Among whole numbers they are more likely codes.
+    # A few words among decimals are bad values. Among integers they more likely mean a column of codes.
     fractions = pc.not_equal(numbers, pc.floor(numbers)).true_count
     return "number" if fractions and not is_id and count >= MOSTLY * (count + len(not_numbers)) else "text"
 

@@ -21,7 +21,7 @@ SAMPLE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class InputSample:
     columns: dict[str, Raw]  # by path
     rows: int
     is_everything: bool = False
@@ -30,7 +30,7 @@ class Sample:
     caution: str | None = None  # about the topic
 
 
-def sample_of_file(file: InputFile, options: FileOptions) -> Sample:
+def sample_of_file(file: InputFile, options: FileOptions) -> InputSample:
     blocks, rows = [], 0
     for block in raw_blocks(file, None, options, numeric=None):
         blocks.append(block)
@@ -40,12 +40,12 @@ def sample_of_file(file: InputFile, options: FileOptions) -> Sample:
     if not blocks or not blocks[0].columns:
         raise SketchwoodError(f"{file.name}: there are no rows with named fields to learn from.")
     columns = {path: _joined([block.columns[path] for block in blocks]) for path in blocks[0].columns}
-    return Sample(columns, rows, is_everything=rows < SAMPLE_ROWS)
+    return InputSample(columns, rows, is_everything=rows < SAMPLE_ROWS)
 
 
 def sample_of_topic(
     topic: str, records: Sequence[Record], format: str | None, registry: Registry | None
-) -> Sample:
+) -> InputSample:
     payloads = list(filter(None, framed_values(records)))
     if not payloads:
         raise SketchwoodError(f'topic "{topic}" has no records to learn from.')
@@ -54,7 +54,7 @@ def sample_of_topic(
         record_format = format_named(name, registry)
         if paths := record_format.paths_in(payloads):
             columns = record_format.parser(paths)(payloads, {})
-            return Sample(dict(columns), len(payloads), format=name, topic=topic)
+            return InputSample(dict(columns), len(payloads), format=name, topic=topic)
     raise SketchwoodError(
         f'the records of topic "{topic}" are not {format or "of a known format"}, with named fields. '
         f"One is {show(payloads[0])}."

@@ -1,4 +1,4 @@
-"""Files as people save them, read as a stream of batches."""
+"""CSV, JSON Lines and Parquet files, read as a stream of batches."""
 
 from sketchwood.workers.input.file_options import FileOptions
 from sketchwood.workers.input.files.input_file import InputFile

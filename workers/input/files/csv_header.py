@@ -37,7 +37,7 @@ class Header(NamedTuple):
 
 
 def header_naming(inputs: Mapping[str, str], lines: Sequence[str], separator: str | None) -> Header:
-    """The row that names most of the fields."""
+    """The row that names most of the fields, or else the first full row, split to give the most words."""
     wanted = set(map(folded_name, [*inputs, *inputs.values()]))
 
     def named(header: Header) -> tuple[int, int]:
@@ -45,11 +45,8 @@ def header_naming(inputs: Mapping[str, str], lines: Sequence[str], separator: st
 
     rows = [row for candidate in separator or _SEPARATORS for row in _rows(lines, candidate)]
     best = max(rows, key=named, default=None)
-    return best if best and named(best)[0] else any_header(lines, separator)
-
-
-def any_header(lines: Sequence[str], separator: str | None) -> Header:
-    """With no names to look for, it is the first full row, split so as to give the most words."""
+    if best and named(best)[0]:
+        return best
     candidates = [_first_full_row(lines, candidate) for candidate in separator or _SEPARATORS]
     return max(candidates, key=lambda row: (sum(name[:1].isalpha() for name in row.names), -row.lines))
 

@@ -1,4 +1,4 @@
-"""CSV, read by Arrow. It wants rows of one width, so a block with irregular rows is first evened out."""
+"""CSV, read by Arrow. Arrow needs rows of one width, so irregular rows are first padded or trimmed."""
 
 import io
 import re
@@ -13,8 +13,8 @@ import pyarrow.csv
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.input.file_options import FileOptions
-from sketchwood.workers.input.files.csv_header import SEARCHED_LINES, any_header, header_naming
-from sketchwood.workers.input.files.input_file import LONGEST_LINE, Content
+from sketchwood.workers.input.files.csv_header import SEARCHED_LINES, header_naming
+from sketchwood.workers.input.files.input_file import LONGEST_LINE, FileContent
 from sketchwood.workers.input.files.raw_rows import RawRows, locate
 from sketchwood.workers.input.records.raw import Raw
 from sketchwood.workers.input.records.rows import Problems
@@ -24,22 +24,16 @@ _QUOTED = '"[^"]*(?:""[^"]*)*"'
 
 
 class CsvTable:
-    def __init__(self, content: Content, inputs: Mapping[str, str] | None, options: FileOptions) -> None:
-        self._content = content
-        self._encoding = options.encoding
+    def __init__(self, content: FileContent, inputs: Mapping[str, str] | None, options: FileOptions) -> None:
+        self._content, self._encoding = content, options.encoding
         self._line = 1  # of the next block's start
         blocks = map(self._checked, content.text_blocks(options.encoding))
         first = next(blocks, "")
         lines = list(islice(io.StringIO(first), SEARCHED_LINES))
-        header = (
-            header_naming(inputs, lines, options.separator)
-            if inputs
-            else any_header(lines, options.separator)
-        )
+        header = self._header = header_naming(inputs or {}, lines, options.separator)
         if inputs is None:
             inputs = {name.strip(): name for name in header.names if name.strip()}
         self._places = locate(header.names, inputs, options.absent) if header.names else {}
-        self._header = header
         self._header_line = lines[header.lines - 1] if lines else ""
         self._blocks = chain([first[sum(map(len, lines[: header.lines])) :]], blocks)
         self._line += header.lines
@@ -91,11 +85,9 @@ class CsvTable:
             return None
         if pc.min(reduce(pc.add, map(pc.binary_length, table.columns))).as_py() == 0:  # perhaps an empty row
             return None
-        first_line, lines = self._line, cache(lambda: block.split("\n"))
+        first, lines, read = self._line, cache(lambda: block.split("\n")), self._content.bytes_read
         self._line += len(table)
-        return RawRows(
-            len(table), columns, {}, lambda row: (first_line + row, lines()[row]), self._content.bytes_read
-        )
+        return RawRows(len(table), columns, {}, lambda row: (first + row, lines()[row]), read)
 
     def _read_irregular(self, block: str, last: bool) -> RawRows:
         header, mark = self._header, re.escape(self.separator)
@@ -122,13 +114,8 @@ class CsvTable:
                 problems.setdefault(row, f"the text is not {self._encoding}")
         ended = pc.binary_join_element_wise(rows, "", "\n")
         columns = self._parse(ended.buffers()[2])[1] if len(rows) else {}
-        return RawRows(
-            len(rows),
-            columns,
-            problems,
-            lambda row: (int(lines[row]), texts[kept[row]]),
-            self._content.bytes_read,
-        )
+        read = self._content.bytes_read
+        return RawRows(len(rows), columns, problems, lambda row: (int(lines[row]), texts[kept[row]]), read)
 
     def _evened(self, rows: pa.Array) -> tuple[pa.Array, Problems]:
         """Every row with the header's number of cells. Those of a bad row are empty."""
@@ -137,9 +124,8 @@ class CsvTable:
         full = mark.join([f'(?:{_QUOTED}|[^"{mark}][^{mark}]*|)'] * width)
         is_odd = pc.invert(pc.match_substring_regex(rows.view(pa.binary()), f"^{full}$"))
         odd = rows.filter(is_odd)
-        unquoted = pc.replace_substring_regex(
-            pc.replace_substring(odd, '""', ""), f'(^|{mark})"[^"]*"', r"\1x"
-        )
+        unescaped = pc.replace_substring(odd, '""', "")
+        unquoted = pc.replace_substring_regex(unescaped, f'(^|{mark})"[^"]*"', r"\1x")
         is_open = np.asarray(pc.match_substring_regex(unquoted, f'(^|{mark})"'))
         cells = pc.count_substring(unquoted, separator).to_numpy() + 1
         trimmed = pc.replace_substring_regex(odd, f'({mark}("")?)+$', "")
@@ -154,15 +140,14 @@ class CsvTable:
         return pc.replace_with_mask(rows, is_odd, even), problems
 
     def _row_texts(self, block: str, last: bool) -> list[str]:
-        """A quoted value may span lines. A stray quote costs its own line, never the ones after it."""
+        """A quoted value may span lines. A stray quote rejects only its own line."""
         if '"' not in block:
             return block.split("\n")[:-1]
         mark, pad = re.escape(self.separator), " *+" if self._header.padded else ""
         opened = '"[^"]*+(?:""[^"]*+)*+'
         cell = f'{pad}(?:{opened}"|(?!")[^{mark}\n]*+)'
         unfinished = "" if last else rf"|{pad}{opened}\Z"
-        texts = re.findall(f'([^"\n]*+(?=\n)|(?:{cell}{mark})*+(?:{cell}(?=\n){unfinished})|.*)\n?', block)[
-            :-1
-        ]
+        row = f'[^"\n]*+(?=\n)|(?:{cell}{mark})*+(?:{cell}(?=\n){unfinished})|.*'
+        texts = re.findall(f"({row})\n?", block)[:-1]
         self._unfinished = texts.pop() if texts[-1].endswith("\n") else ""
         return texts

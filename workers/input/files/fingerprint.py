@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.core.columns import Hashes, Spans, bytes_of
 from sketchwood.workers.input.file_options import FileFormat, FileOptions
 from sketchwood.workers.input.files.csv_header import SEARCHED_LINES, Header, header_naming
-from sketchwood.workers.input.files.input_file import Content, InputFile
+from sketchwood.workers.input.files.input_file import FileContent, InputFile
 from sketchwood.workers.input.files.tables import format_of
 
-FIRST_LINES = 16  # have 64-bit hashes, since short files are the likeliest to be alike
+FIRST_LINES = 16  # these get 64-bit hashes, because short files collide most easily
 _FIRST_ROW_BYTES = 1000
 _LONGEST_QUOTED_LINES = 1000
 
@@ -44,10 +44,8 @@ class Fingerprint(msgspec.Struct, frozen=True):
 
     def shared_lines(self, other: "Fingerprint") -> int:
         lines = min(self.lines, other.lines) if self.header == other.header else 0
-        for line, (ours, theirs) in enumerate(
-            zip(self.first_hashes[:lines], other.first_hashes, strict=False)
-        ):
-            if ours != theirs:
+        for line, ours in enumerate(self.first_hashes[:lines]):
+            if ours != other.first_hashes[line]:
                 return line
         differ = np.not_equal(*(np.frombuffer(f.line_hashes, "<u2", lines) for f in (self, other)))
         return int(differ.argmax()) if differ.any() else lines
@@ -55,7 +53,7 @@ class Fingerprint(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Scan:
-    """What one pass over a file shows."""
+    """The result of one pass over a file."""
 
     file: InputFile
     format: FileFormat
@@ -64,7 +62,7 @@ class Scan:
     encoding: str = "latin-1"  # in which the lines were hashed
     header_lines: int = 0
     ended_lines: int = 0  # before a last row that lacks its line end or its closing quote
-    cut_short: bool = False  # that row cannot be whole
+    cut_short: bool = False  # the last row is truncated
 
     def line_number(self, line: int) -> int:
         return self.header_lines + line + 1
@@ -88,7 +86,7 @@ def scan_file(file: InputFile, inputs: Mapping[str, str], options: FileOptions) 
 
 def _scan_text(
     file: InputFile,
-    content: Content,
+    content: FileContent,
     file_format: FileFormat,
     inputs: Mapping[str, str],
     options: FileOptions,

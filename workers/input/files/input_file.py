@@ -1,4 +1,4 @@
-"""A file or pipe, opened past its compression."""
+"""A file or pipe, decompressed as it is read."""
 
 import codecs
 import io
@@ -18,11 +18,7 @@ from sketchwood.schemas.errors import SketchwoodError
 LONGEST_LINE = 1 << 24  # characters
 _BLOCK = 1 << 21
 _PINNED_BYTES = 4096
-_COMPRESSIONS = {
-    b"\x1f\x8b": "gzip",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"\x04\x22\x4d\x18": "lz4",
-}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 _MARKED_ENCODINGS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -67,11 +63,11 @@ class InputFile:
             self._pinned, self._start = os.fstat(stored.fileno()), stored.read(_PINNED_BYTES)
 
     @contextmanager
-    def open(self) -> Iterator["Content"]:
-        """Errors raised while the file is open are given its name."""
+    def open(self) -> Iterator["FileContent"]:
+        """Errors raised while the file is open are prefixed with its name."""
         with self.stored() as stored:
             try:
-                yield Content(stored, self.last_line)
+                yield FileContent(stored, self.last_line)
             except (SketchwoodError, pa.ArrowException, UnicodeError) as error:
                 raise SketchwoodError(f"{self.name}: {error}") from error
 
@@ -89,7 +85,7 @@ class InputFile:
             raise SketchwoodError(f"{self.name}: {error.strerror or error}") from error
 
 
-class Content:
+class FileContent:
     def __init__(self, stored: io.BufferedReader, last_line: int | None) -> None:
         self._last_line = last_line
         self.has_last_line_end = True  # known once all has been read

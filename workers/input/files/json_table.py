@@ -6,7 +6,7 @@ from itertools import compress, count
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import is_outside_value
 from sketchwood.workers.input.file_options import FileOptions
-from sketchwood.workers.input.files.input_file import Content
+from sketchwood.workers.input.files.input_file import FileContent
 from sketchwood.workers.input.files.raw_rows import RawRows
 from sketchwood.workers.input.records.formats.base import Parse
 from sketchwood.workers.input.records.formats.json import Json
@@ -14,7 +14,7 @@ from sketchwood.workers.input.records.rows import Problems
 
 
 class JsonTable:
-    def __init__(self, content: Content, inputs: Mapping[str, str] | None, options: FileOptions) -> None:
+    def __init__(self, content: FileContent, inputs: Mapping[str, str] | None, options: FileOptions) -> None:
         self._content = content
         self._encoding = options.encoding
         self._paths = inputs and {f: f if is_outside_value(path) else path for f, path in inputs.items()}

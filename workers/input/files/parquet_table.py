@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from sketchwood.workers.input.file_options import FileOptions
-from sketchwood.workers.input.files.input_file import Content
+from sketchwood.workers.input.files.input_file import FileContent
 from sketchwood.workers.input.files.raw_rows import RawRows, locate
 from sketchwood.workers.input.records.raw import Raw, python_values
 
@@ -19,7 +19,7 @@ _ROWS = 20_000
 
 
 class ParquetTable:
-    def __init__(self, content: Content, inputs: Mapping[str, str] | None, options: FileOptions) -> None:
+    def __init__(self, content: FileContent, inputs: Mapping[str, str] | None, options: FileOptions) -> None:
         self._content = content
         self._inputs = inputs
         self._absent = options.absent

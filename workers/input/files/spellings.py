@@ -1,4 +1,4 @@
-"""Spellings of numbers and dates that one value leaves open, and the whole file settles."""
+"""Decimal marks and date orders that are ambiguous in one value, and are inferred from the whole file."""
 
 from collections.abc import Iterable
 
@@ -52,7 +52,7 @@ class Numbers:
             point, comma = (pc.match_substring_regex(texts, _written_with(mark)) for mark in ".,")
             votes["."] += pc.and_not(point, comma).true_count
             votes[","] += pc.and_not(comma, point).true_count
-            if self._separator != ";":  # only a semicolon casts doubt on 1.234
+            if self._separator != ";":  # 1.234 is ambiguous only in a semicolon-separated file
                 votes["."] += pc.and_(pc.and_(point, comma), pc.match_substring(texts, ".")).true_count
             marked = pc.match_substring_regex(texts, "[.,]")
             if doubt is None and (row := pc.index(pc.and_(pc.and_(point, comma), marked), True).as_py()) >= 0:
@@ -80,10 +80,8 @@ def _written_with(mark: str) -> str:
 
 
 def _look_like_numbers(texts: pa.Array) -> bool:
-    numbers = pc.match_substring_regex(
-        _with_plain_signs(texts), f"{_written_with('.')}|{_written_with(',')}"
-    ).true_count
-    return bool(numbers > 0.9 * means_missing(texts).false_count)
+    numbers = pc.match_substring_regex(_with_plain_signs(texts), "|".join(map(_written_with, ".,")))
+    return bool(numbers.true_count > 0.9 * means_missing(texts).false_count)
 
 
 def _holds_any(texts: pa.Array, characters: str) -> bool:
@@ -101,7 +99,7 @@ def has_open_dates(times: Raw) -> bool:
 
 
 def date_order(blocks: Iterable[Raw]) -> str | None:
-    """The order that the first days above 12 show. With two-digit years even they leave it open."""
+    """Inferred from the first days above 12. Dates with two-digit years stay ambiguous."""
     for times in blocks:
         texts = _texts(times)
         day, month = r"(1[3-9]|2\d|3[01])", r"(0?[1-9]|1[0-2])"
@@ -132,9 +130,6 @@ def first_open_date(rows: RawRows, field: str) -> str:
 
 def _texts(raw: Raw) -> pa.Array:
     if not isinstance(raw, pa.Array):
-        return pa.array(
-            [value if isinstance(value, str) else None for value in python_values(raw)], pa.string()
-        )
-    return (
-        raw.cast(pa.string()) if raw.type in (pa.string(), pa.large_string()) else pa.array([], pa.string())
-    )
+        return pa.array([each if isinstance(each, str) else None for each in python_values(raw)], pa.string())
+    is_text = raw.type in (pa.string(), pa.large_string())
+    return raw.cast(pa.string()) if is_text else pa.array([], pa.string())

@@ -1,22 +1,19 @@
 """Opens a file with the reader for its format."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.input.file_options import FileFormat, FileOptions
 from sketchwood.workers.input.files.csv_table import CsvTable
-from sketchwood.workers.input.files.input_file import Content, InputFile
+from sketchwood.workers.input.files.input_file import FileContent, InputFile
 from sketchwood.workers.input.files.json_table import JsonTable
 from sketchwood.workers.input.files.parquet_table import ParquetTable
 from sketchwood.workers.input.files.raw_rows import RawRows
 from sketchwood.workers.input.files.spellings import Numbers
 
-_TABLES: dict[FileFormat, Callable[[Content, Mapping[str, str] | None, FileOptions], Iterable[RawRows]]] = {
-    "csv": CsvTable,
-    "jsonl": JsonTable,
-    "parquet": ParquetTable,
-}
+_TABLES: dict[FileFormat, type[CsvTable | JsonTable | ParquetTable]]
+_TABLES = {"csv": CsvTable, "jsonl": JsonTable, "parquet": ParquetTable}
 
 
 def raw_blocks(
@@ -25,7 +22,7 @@ def raw_blocks(
     options: FileOptions,
     numeric: Iterable[str] | None = (),
 ) -> Iterator[RawRows]:
-    """The given fields, of which those in `numeric` lose their local spelling.
+    """The given fields, with local number formats normalized in those of `numeric`.
 
     None stands for all that the file has, and for all that look like numbers.
     """
@@ -39,7 +36,7 @@ def raw_blocks(
                 yield rows
 
 
-def format_of(file: InputFile, content: Content, options: FileOptions) -> FileFormat:
+def format_of(file: InputFile, content: FileContent, options: FileOptions) -> FileFormat:
     if content.start.startswith(b"PAR1"):
         return "parquet"
     if content.start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from sketchwood.workers.input.records.map_all import map_all
 from sketchwood.workers.input.records.packed import column_of
-from sketchwood.workers.input.records.raw import Counts, Mixed, Rare, Raw, python_values, widened
+from sketchwood.workers.input.records.raw import Mixed, Rare, Raw, TimeCounts, python_values, widened
 from sketchwood.workers.input.records.values import ARROW_TYPES, RULES, Rule, means_missing, only
 
 _SPELLINGS: dict[type, Callable[[Any], str]] = {
@@ -26,16 +26,16 @@ _SPELLINGS: dict[type, Callable[[Any], str]] = {
 }
 
 
-class Column(NamedTuple):
+class TypedColumn(NamedTuple):
     values: pa.Array
     unfit: dict[int, object]  # the rows that are null because their value does not fit, with that value
 
 
-def read_column(raw: Raw, rule: Rule, missing: tuple[str, ...] = ()) -> Column:
+def read_column(raw: Raw, rule: Rule, missing: tuple[str, ...] = ()) -> TypedColumn:
     """`missing` lists the user's own spellings of no value."""
     if isinstance(raw, Mixed):
         return _read_mixed([raw], rule, missing)[0]
-    if isinstance(raw, Counts):
+    if isinstance(raw, TimeCounts):
         return read_column(raw.times() if rule.takes_timestamps else raw.integers, rule, missing)
     if isinstance(raw, Rare):
         return _read_as_text(raw, rule, missing)
@@ -46,13 +46,13 @@ def read_column(raw: Raw, rule: Rule, missing: tuple[str, ...] = ()) -> Column:
     return _read_plain(plain, rule, missing)
 
 
-def read_columns(raws: Sequence[Raw], rule: Rule, missing: tuple[str, ...]) -> list[Column]:
+def read_columns(raws: Sequence[Raw], rule: Rule, missing: tuple[str, ...]) -> list[TypedColumn]:
     mixed = [raw for raw in raws if isinstance(raw, Mixed)]
     together = iter(_read_mixed(mixed, rule, missing) if mixed else ())
     return [next(together) if isinstance(raw, Mixed) else read_column(raw, rule, missing) for raw in raws]
 
 
-def _read_mixed(raws: Sequence[Mixed], rule: Rule, missing: tuple[str, ...]) -> list[Column]:
+def _read_mixed(raws: Sequence[Mixed], rule: Rule, missing: tuple[str, ...]) -> list[TypedColumn]:
     """Several columns at once, because a few stray values cost as much to read as thousands."""
     alike: defaultdict[object, list[Any]] = defaultdict(list)
     for raw in raws:
@@ -75,19 +75,19 @@ def _read_mixed(raws: Sequence[Mixed], rule: Rule, missing: tuple[str, ...]) -> 
     for raw in raws:
         places = np.concatenate([spans[id(part)] for part in raw.parts])[raw.places]
         rows = np.flatnonzero(is_unfit[places]).tolist() if unfit else []
-        columns.append(Column(values.take(places), {row: unfit[places[row]] for row in rows}))
+        columns.append(TypedColumn(values.take(places), {row: unfit[places[row]] for row in rows}))
     return columns
 
 
-def _read_as_text(rare: list[Any], rule: Rule, missing: tuple[str, ...]) -> Column:
-    """Which loses nothing. Lists and the like have no spelling, and fit no field."""
+def _read_as_text(rare: list[Any], rule: Rule, missing: tuple[str, ...]) -> TypedColumn:
+    """Convert through text, which is lossless. Lists and maps have no text form, and fit no field."""
     texts = map_all(lambda value: _SPELLINGS[type(value)](value), rare, lambda *_: None)
     values, unfit = _read_plain(pa.array(texts, pa.string()), rule, missing)
     unspelled = (row for row, text in enumerate(texts) if text is None and rare[row] is not None)
-    return Column(values, {row: rare[row] for row in (*unfit, *unspelled)})
+    return TypedColumn(values, {row: rare[row] for row in (*unfit, *unspelled)})
 
 
-def _read_plain(plain: pa.Array, rule: Rule, missing: tuple[str, ...]) -> Column:
+def _read_plain(plain: pa.Array, rule: Rule, missing: tuple[str, ...]) -> TypedColumn:
     if missing and plain.type == pa.string():
         plain = only(plain, pc.invert(pc.is_in(plain, pa.array(missing))))
     values = rule.convert(plain)
@@ -95,10 +95,10 @@ def _read_plain(plain: pa.Array, rule: Rule, missing: tuple[str, ...]) -> Column
         kept = pc.invert(pc.is_in(values, rule.convert(pa.array(missing)), skip_nulls=True))
         plain, values = only(plain, kept), only(values, kept)
     if values.null_count == plain.null_count:
-        return Column(values, {})
+        return TypedColumn(values, {})
     empty = np.flatnonzero(values.is_null().to_numpy(zero_copy_only=False))
     unfit = empty[~means_missing(plain.take(empty)).to_numpy(zero_copy_only=False)]
-    return Column(values, dict(zip(unfit.tolist(), python_values(plain.take(unfit)), strict=True)))
+    return TypedColumn(values, dict(zip(unfit.tolist(), python_values(plain.take(unfit)), strict=True)))
 
 
 def _plain_array(array: pa.Array, rule: Rule) -> pa.Array | None:

@@ -1,4 +1,4 @@
-"""`strptime` and dateutil, kept from guessing. Each gives None for a text that it cannot be sure of."""
+"""`strptime` and dateutil, made strict. Each returns None for an ambiguous text."""
 
 import re
 from datetime import datetime

@@ -22,7 +22,7 @@ _VALUE_SCHEMA, _KEY_SCHEMA = "__value_schema_id", "__key_schema_id"
 
 
 class Decoder:
-    """A record's fate and values depend on that record alone. Only a registry outage raises."""
+    """Each record is accepted or rejected independently of the others. Only a registry outage raises."""
 
     def __init__(self, stream: Stream, registry: Registry | None = None) -> None:
         self._stream = stream

@@ -1,4 +1,4 @@
-"""A `map` that outlives errors."""
+"""A `map` that continues after errors."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar

@@ -26,7 +26,7 @@ class Step(NamedTuple):
     """One value of a packed row."""
 
     skip: int  # bytes before it
-    column: int  # the first value that a column is given holds
+    column: int  # if several steps fill one column, the first value wins
     members: int = 0  # if it is a nested struct or null: how many of the next steps are inside it
 
 

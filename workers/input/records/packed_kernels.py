@@ -81,7 +81,7 @@ def scan(data: Bytes, steps: Ints, kinds: NDArray[np.uint8], numbers: Ints, begi
         while step < len(steps):
             begin, column, members = at + steps[step, 0], steps[step, 1], steps[step, 2]
             step += 1
-            if data[np.uint64(begin)] == _FLOAT_TAG:  # the commonest, and so spared the table
+            if data[np.uint64(begin)] == _FLOAT_TAG:  # the commonest tag, so it skips the table lookup
                 kind, number, at = FLOAT, _big_endian(data, begin + 1, 8), begin + 9
             else:
                 kind, number, at = _head(data, begin)

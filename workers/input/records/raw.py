@@ -37,7 +37,7 @@ class Mixed:
 
 
 @dataclass(frozen=True)
-class Counts:
+class TimeCounts:
     """Integers that a schema says are times. To every field but the time they stay integers."""
 
     integers: pa.Array
@@ -46,15 +46,15 @@ class Counts:
     def __len__(self) -> int:
         return len(self.integers)
 
-    def __getitem__(self, rows: slice) -> "Counts":
-        return Counts(self.integers[rows], self.meaning)
+    def __getitem__(self, rows: slice) -> "TimeCounts":
+        return TimeCounts(self.integers[rows], self.meaning)
 
     def times(self) -> pa.Array:
         width = pa.int32() if self.meaning.bit_width == 32 else pa.int64()
         return self.integers.cast(width, safe=False).view(self.meaning)
 
 
-Raw: TypeAlias = list[Any] | pa.Array | Mixed | Counts
+Raw: TypeAlias = list[Any] | pa.Array | Mixed | TimeCounts
 
 
 def retyped(raw: Raw, kind: pa.DataType, convert: Callable[[pa.Array], Raw]) -> Raw:
@@ -75,7 +75,7 @@ def python_values(raw: Raw) -> list[Any]:
     if isinstance(raw, Mixed):
         in_parts = list(chain.from_iterable(map(python_values, raw.parts)))
         return list(map(in_parts.__getitem__, raw.places.tolist()))
-    if isinstance(raw, Counts):
+    if isinstance(raw, TimeCounts):
         raw = raw.integers
     elif raw.type == pa.float32():
         raw = widened(raw)

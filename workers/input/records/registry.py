@@ -16,7 +16,7 @@ _TIMEOUT_S = 5
 
 
 class RegistryUnavailableError(SketchwoodError):
-    """The registry gave no verdict on a schema. The records may be good, so try them again later."""
+    """The registry could not be asked for a schema. The records may be good, so try them again later."""
 
 
 class UnknownSchemaError(ValueError):

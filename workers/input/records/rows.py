@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.stream import Stream
 from sketchwood.schemas.text import printable
-from sketchwood.workers.input.records.columns import Column, read_column, read_columns
+from sketchwood.workers.input.records.columns import TypedColumn, read_column, read_columns
 from sketchwood.workers.input.records.epochs import likely_format
 from sketchwood.workers.input.records.raw import Raw
 from sketchwood.workers.input.records.times import OPEN_ORDER, time_rule
@@ -41,7 +41,7 @@ class RowReader:
     ) -> Batch:
         """The rows that have no problem, adding to `problems`. `times` stands in for a time field."""
         fields, missing = self._stream.fields, self._stream.missing
-        read: dict[str, Column] = {}
+        read: dict[str, TypedColumn] = {}
         for rule, alike in self._fields_by_rule.items():
             read.update(zip(alike, read_columns([raw[field] for field in alike], rule, missing), strict=True))
         columns = [self._values(field, RULES[kind], read[field], problems) for field, kind in fields.items()]
@@ -55,7 +55,7 @@ class RowReader:
         rows = np.flatnonzero(accepted)
         return Batch(table.take(rows) if columns else table[: len(rows)], times[rows], offsets[rows])
 
-    def _values(self, field: str, rule: Rule, column: Column, problems: Problems) -> pa.Array:
+    def _values(self, field: str, rule: Rule, column: TypedColumn, problems: Problems) -> pa.Array:
         if column.unfit or column.values.null_count < len(column.values):
             self.never_seen.discard(field)
         for row, value in column.unfit.items():

@@ -3,22 +3,16 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 from functools import lru_cache, partial
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sketchwood.algorithms.core.columns import integers_of
 from sketchwood.schemas.stream import DATE_ORDERS, DAY_NUMBERS, Stream
 from sketchwood.workers.input.records.date_parsers import parse_by_pattern, parse_spelled_out
-from sketchwood.workers.input.records.epochs import (
-    COMPACT_DATES,
-    EARLIEST,
-    LATEST,
-    to_microseconds,
-    unmistakable,
-)
+from sketchwood.workers.input.records.epochs import COMPACT_DATES, in_range, to_microseconds, unmistakable
 from sketchwood.workers.input.records.values import Rule, cast_matching, only, to_integer, to_number, to_text
 
 OPEN_ORDER = r"^\s*(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"  # 01/02/2024: January or February?
@@ -68,7 +62,7 @@ class _Times:
         self._order = stream.time_format if stream.time_format in DATE_ORDERS else None
         self._pattern = None if self._order else stream.time_format
         parse = partial(parse_by_pattern, self._pattern) if self._pattern else parse_spelled_out
-        self._parse: Callable[[str], datetime | None] = lru_cache(4096)(parse)
+        self._parse = lru_cache(4096)(parse)
 
     def convert(self, values: pa.Array) -> pa.Array:
         if pa.types.is_timestamp(values.type):
@@ -82,25 +76,22 @@ class _Times:
             times = _first_reading(values, self._from_uniform_iso, self._from_other_text)
         else:
             times = self._from_epochs(values)
-        return _in_range(times)
+        return in_range(times)
 
     def _from_timestamps(self, stamps: pa.Array) -> pa.Array:
         counts, unit = stamps.cast(pa.int64()), stamps.type.unit
-        micros = _in_range(counts if unit == "us" else to_microseconds(counts, unit))
+        micros = in_range(counts if unit == "us" else to_microseconds(counts, unit))
         if stamps.type.tz or self._zone is None:
             return micros
         # Arrow's own zones know no summer time after 2037.
-        minutes = pa.array(micros.fill_null(0).to_numpy() // _MINUTE).dictionary_encode()
+        minutes = pa.array(integers_of(micros) // _MINUTE).dictionary_encode()
         clocks = minutes.dictionary.to_numpy().astype("datetime64[m]").tolist()
         offsets = pa.array(map(self._zone.utcoffset, clocks), pa.duration("us")).cast(pa.int64())
         return pc.subtract(micros, offsets.take(minutes.indices))
 
     def _from_epochs(self, values: pa.Array) -> pa.Array:
-        times = _first_reading(
-            values,
-            lambda whole: to_microseconds(to_integer(whole), self._unit),
-            lambda fractional: to_microseconds(to_number(fractional), self._unit),
-        )
+        scaled = partial(to_microseconds, unit=self._unit)
+        times = _first_reading(values, lambda v: scaled(to_integer(v)), lambda v: scaled(to_number(v)))
         if self._unit == "d":  # a date, which starts at the local midnight
             return self._from_timestamps(times.cast(_LOCAL))
         return times if self._unit else unmistakable(times, values)
@@ -177,16 +168,8 @@ def _as_rewrite(pattern: str) -> tuple[str, str] | None:
     """A regular expression and its replacement that turn a pattern of padded numbers into ISO 8601."""
     pieces = re.split("(%.)", pattern)
     codes = pieces[1::2]
-    wanted = list(_PADDED)[: len(codes)]
-    if sorted(codes) != sorted(wanted) or not pattern.isascii():
+    iso = "%Y-%m-%dT%H:%M:%S.%f"[: 3 * len(codes) - 1]
+    if sorted(codes) != sorted(re.findall("%.", iso)) or not pattern.isascii():
         return None
     regex = "".join(_PADDED.get(piece) or re.escape(piece) for piece in pieces)
-    marks = ("", "-", "-", "T", ":", ":", ".")
-    return f"^{regex}$", "".join(
-        rf"{mark}\{codes.index(code) + 1}" for mark, code in zip(marks, wanted, strict=False)
-    )
-
-
-def _in_range(times: pa.Array) -> pa.Array:
-    micros = (times.fill_null(0) if times.null_count else times).to_numpy()
-    return only(times, pa.array((micros >= EARLIEST) & (micros <= LATEST)))
+    return f"^{regex}$", re.sub("%.", lambda code: rf"\{codes.index(code[0]) + 1}", iso)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from sketchwood.schemas.settings import FieldType
 
-# Outside text fields these can mean nothing else. In one, "NA" may be Namibia.
+# These mean "missing" in all but text fields, where "NA" may be Namibia.
 NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "nil", "\\n", "-", "?")
 LONGEST_TEXT = 65_536  # bytes. Values end up in the keys of stored cells.
 

@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 from fastavro.read import LOGICAL_READERS
 
-from sketchwood.workers.input.records.raw import Counts, Raw, retyped
+from sketchwood.workers.input.records.raw import Raw, TimeCounts, retyped
 
 # By `connect.name` or `logicalType`. Debezium's timestamps are those of a column with no zone.
 _TIMES = {
@@ -31,7 +31,7 @@ LOGICAL_READERS["float-sketchwood-tagged"] = lambda value, *_: msgspec.Raw(struc
 
 
 def restorer(schema: Any, path: str) -> Callable[[Raw], Raw]:
-    """What gives a path's column the type that the schema has for it. Call it before reading records."""
+    """A function that casts a path's column to its type in the schema. Build it before reading records."""
     named = schema.get("__named_schemas", {}) if isinstance(schema, dict) else {}
     places = list(_places([schema], 0, path, named))
     types = [owner[key] if isinstance(owner[key], dict) else {"type": owner[key]} for owner, key in places]
@@ -50,7 +50,7 @@ def restorer(schema: Any, path: str) -> Callable[[Raw], Raw]:
     def restore(raw: Raw) -> Raw:
         if floats:
             raw = retyped(raw, pa.float64(), lambda values: values.cast(pa.float32()))
-        return retyped(raw, pa.int64(), partial(Counts, meaning=meaning)) if meaning else raw
+        return retyped(raw, pa.int64(), partial(TimeCounts, meaning=meaning)) if meaning else raw
 
     return restore
 

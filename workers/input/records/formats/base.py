@@ -15,10 +15,10 @@ Write = Callable[[dict[str, Any]], bytes]
 
 class Format(Protocol):
     def parser(self, paths: Sequence[str]) -> "Parse":
-        """What reads these paths from many payloads."""
+        """A function that reads these paths from many payloads."""
 
     def writer(self, layout: Layout, subject: str) -> Write:
-        """What writes one record. `subject` names its schema in the registry."""
+        """A function that writes one record. `subject` names its schema in the registry."""
 
     def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
         """The paths of the single values in a sample."""

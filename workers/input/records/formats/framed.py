@@ -56,9 +56,8 @@ class Framed(ABC, Generic[Compiled]):
 
     def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
         groups = self._by_schema(payloads, {})
-        return list(
-            {p: 0 for frame, _, bodies in groups for p in self.paths_of(self.schema_for(frame), bodies)}
-        )
+        paths = (p for frame, _, bodies in groups for p in self.paths_of(self.schema_for(frame), bodies))
+        return list(dict.fromkeys(paths))
 
     def frame_for(self, subject: str, schema_text: str) -> bytes:
         id = self.registry.register(subject, schema_text, self.kind)
@@ -101,9 +100,7 @@ class Framed(ABC, Generic[Compiled]):
         parsed = SchemaId(self.kind)
         parsed.from_bytes(BytesIO(frame))
         id = str(parsed.guid) if parsed.id is None else parsed.id
-        if (
-            isinstance(id, int) and id >= 2**31
-        ):  # a registry takes this for a bad request, not a missing schema
+        if isinstance(id, int) and id >= 2**31:  # a registry would answer "bad request", not "not found"
             raise ValueError(f"the registry has no schema {id}")
         schema = self.registry.schema(id, self.schema_form)
         if (schema.schema_type or "AVRO") != self.kind:

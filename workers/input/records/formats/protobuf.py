@@ -118,9 +118,7 @@ def _column(messages: list[Any], descriptor: Any, path: str) -> list[Any]:
         is_map = field.message_type is not None and field.message_type.GetOptions().map_entry
         return [entries.get(rest) for entries in values] if is_map and rest else list(map(list, values))
     if field.message_type is None and field.enum_type is None and not field.has_default_value:
-        doubtful = (
-            [] if all(values) else list(compress(count(), map(not_, values)))
-        )  # an absent one reads as 0
+        doubtful = [] if all(values) else list(compress(count(), map(not_, values)))  # absent reads as 0
     else:
         doubtful = list(range(len(values)))
     if rest:
