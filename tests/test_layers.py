@@ -1,6 +1,8 @@
 """Imports run one way, and each library stays in its place."""
 
 import ast
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -55,3 +57,33 @@ def test_only_the_kafka_folder_imports_kafka_clients_and_nothing_imports_pickle(
     }
     assert clients == {("workers", "kafka")}
     assert [path for path, name in found if name.split(".")[0] == "pickle"] == []
+
+
+def sources():
+    return [path for folder in ("algorithms", "schemas", "workers") for path in (ROOT / folder).rglob("*.py")]
+
+
+def test_there_is_no_import_circle_even_through_an_import_inside_a_function():
+    modules = {
+        ".".join(("sketchwood", *path.relative_to(ROOT).with_suffix("").parts)).removesuffix(
+            ".__init__"
+        ): path
+        for path in sources()
+    }
+    graph = TopologicalSorter()
+    for folder in ("algorithms", "schemas", "workers"):
+        for path, name in imports_in(folder):
+            if imported := modules.get(name) or modules.get(name.rpartition(".")[0]):
+                graph.add(path, imported)
+    assert len(list(graph.static_order())) > 100  # a circle raises CycleError, which lists its files
+
+
+def test_no_class_name_has_two_meanings():
+    names = Counter(
+        node.name
+        for path in sources()
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ClassDef)
+    )
+    yet_to_rename = {"GlobalModel", "Keys", "Place", "Sketch", "Source", "Totals"}
+    assert {name for name, count in names.items() if count > 1} <= yet_to_rename

@@ -88,7 +88,7 @@ class _CacheFiles(CompileResultCacheImpl):
     """Numba checks only a kernel's own file, so it would keep old copies of callees and constants."""
 
     def __init__(self, function: Any) -> None:
-        super().__init__(function)
+        super().__init__(function)  # type: ignore[no-untyped-call]
         self._filename_base += "-" + _source_digest(Path(function.__code__.co_filename))
 
 
