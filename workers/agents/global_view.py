@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
-from sketchwood.workers.agents.aggregate.model import COMBINED
+from sketchwood.workers.agents.aggregate.model import model_in, version_in
 from sketchwood.workers.agents.aggregate.rollup import from_deltas
 from sketchwood.workers.agents.aggregate.state import STATE_FORMAT, AggregateState
 from sketchwood.workers.agents.coverage import input_coverage
@@ -90,12 +90,11 @@ class GlobalView:
         )
 
     def model(self, definition: ModelDefinition) -> bytes | None:
-        stores = self._shards(definition)
-        return next((store.read(page) for store in stores for page in store.labelled(COMBINED)), None)
+        return next((model_in(store, definition) for store in self._shards(definition)), None)
 
     def model_version(self, definition: ModelDefinition) -> int:
         """The number of rows behind the global model. It only grows, and is 0 before there is one."""
-        return sum(page.label[1] for store in self._shards(definition) for page in store.labelled(COMBINED))
+        return sum(map(version_in, self._shards(definition)))
 
     def _shards(self, definition: Definition) -> Shards:
         return self._stores.get(definition.id, ())

@@ -90,7 +90,7 @@ class RollupPages:
     def __init__(self, store: StoreWriter, page_type: PageType, max_groups: int) -> None:
         self.store, self.type = store, page_type
         self.horizon = EARLIEST  # cells that start before it are left out of whatever is read
-        self._max_groups = max_groups
+        self.max_groups = max_groups
 
     def add_delta(self, page: Page, *label: int) -> PageRef:
         times = int(page.starts.min()), int(page.starts.max())
@@ -111,7 +111,7 @@ class RollupPages:
                 self.store.remove(page)
 
     def merge(self, page: Page) -> Page:
-        return self.type.merge(page, self._max_groups)
+        return self.type.merge(page, self.max_groups)
 
     async def insert(self, level: int, cells: Page, now: int) -> None:
         """`cells` are merged, and so in order."""
@@ -137,9 +137,9 @@ class RollupPages:
     def _share_of_groups(self, part: _Range, following: _Range | None) -> int:
         """A range inside one bucket has room for its share of the hashes, and a little more."""
         if following is None or following.first[0] != part.first[0]:
-            return self._max_groups
+            return self.max_groups
         share = (following.first[1] - part.first[1]) / 2**64
-        return min(self._max_groups, int(1.05 * share * self._max_groups) + 1000)
+        return min(self.max_groups, int(1.05 * share * self.max_groups) + 1000)
 
     def _ranges(self, level: int, far_ahead: int) -> list[_Range]:
         """They tile all cells. Stray future times are kept apart, or their range would never be done with."""

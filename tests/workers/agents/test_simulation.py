@@ -10,7 +10,7 @@ from sketchwood.schemas import snapshots
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.agents.aggregate.rollup import GlobalRollup
+from sketchwood.workers.agents.aggregate.rollup import RollupAggregator
 from sketchwood.workers.agents.ingest import rollup
 from sketchwood.workers.rollups import CellType
 from sketchwood.workers.rollups.summaries import distinct, items, quantiles
@@ -157,13 +157,13 @@ def test_the_simulation_catches_a_restore_that_ignores_another_owners_horizon(mo
 
 
 def test_the_simulation_catches_an_aggregator_that_closes_spans_by_its_own_clock(monkeypatch):
-    write_changes = GlobalRollup.write_changes
+    write_changes = RollupAggregator.write_changes
 
     def by_own_clock(self, now, final):
         self.state.clock = now
         return write_changes(self, now, final)
 
-    monkeypatch.setattr(GlobalRollup, "write_changes", by_own_clock)
+    monkeypatch.setattr(RollupAggregator, "write_changes", by_own_clock)
     assert_is_caught(checkpoint, **SKEWED_CLOCKS)
 
 

@@ -39,7 +39,7 @@ def from_deltas(cells: Page, after: Mapping[int, int], up_to: Mapping[int, int] 
     return cells if all(wanted) else cells.take(np.flatnonzero(np.array(wanted)[origin_of_cell]))
 
 
-class GlobalRollup(AggregateTask):
+class RollupAggregator(AggregateTask):
     def __init__(
         self, definition: RollupDefinition, shard: int, journal: Journal, slot: int, writer: bytes
     ) -> None:
@@ -58,6 +58,8 @@ class GlobalRollup(AggregateTask):
         self._count_late_rows(deltas)
         pages, state = self._pages, self.state
         pages.expire(state.horizon)
+        if self._rollup.max_groups:  # a limit that the file sets is of each partition
+            pages.max_groups = self._rollup.max_groups * max(1, state.partitions)
         if resent:
             await self._add(pages.type.concat(resent), now)
         fresh = pages.type.concat([page for _, page in deltas])
@@ -96,6 +98,7 @@ class GlobalRollup(AggregateTask):
     def _heard_up_to(self, partition: int, history: bytes, number: int) -> Heard:
         """A partition has sent this many deltas. Unless they have all come, some were lost."""
         heard = self.state.heard.setdefault(partition, Heard(history))
+        heard.history = heard.history if heard.applied else history
         if heard.history != history or number > heard.applied:
             heard.history, heard.since, heard.applied, heard.is_whole = history, number, number, False
         return heard

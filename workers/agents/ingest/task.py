@@ -39,6 +39,7 @@ class Source:
     interval_s: float = 2.0  # these two are passed on in each `Progress`
     takeover_s: float = 14.0
     is_beside_aggregator: bool = False  # then one write saves both, so there is one shard and no own pages
+    is_fleeting: bool = False  # the topic is compacted or briefly kept, so a restart may not find its rows
 
 
 @dataclass(frozen=True)
