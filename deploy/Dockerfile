@@ -16,9 +16,7 @@ COPY . /source
 RUN python -m venv --without-pip /opt/sketchwood \
     && /usr/local/bin/pip --python /opt/sketchwood/bin/python install --no-cache-dir \
         --constraint /source/deploy/constraints.txt /source
-# Of Plotly, only the JavaScript is used.
 RUN cd /opt/sketchwood/lib/python3*/site-packages \
-    && find plotly -type f ! -name plotly.min.js -delete \
     && find . -type d -name tests -prune -exec rm -r {} + \
     && rm -r pyarrow/include pyarrow/*flight*
 RUN sketchwood compile

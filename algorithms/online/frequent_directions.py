@@ -8,7 +8,7 @@ import numpy as np
 from sketchwood.algorithms.online.rows import Floats
 
 
-class Sketch(NamedTuple):
+class MatrixSketch(NamedTuple):
     """Rows B such that ‖XᵀX − BᵀB‖ ≤ `error`. They are orthogonal, and the longest comes first."""
 
     rows: Floats
@@ -28,10 +28,10 @@ class Sketch(NamedTuple):
         return np.ascontiguousarray(leading * (signs / np.sqrt(self.energies[:count]))[:, None])
 
 
-def shrink(rows: Floats, size: int, error: float = 0.0) -> Sketch:
+def shrink(rows: Floats, size: int, error: float = 0.0) -> MatrixSketch:
     """Fewer than `size` rows: the size-th eigenvalue is taken from all of them, and added to `error`."""
     if not rows.size:
-        return Sketch(rows[:0], error)
+        return MatrixSketch(rows[:0], error)
     tall = len(rows) >= rows.shape[1]
     energies, vectors = np.linalg.eigh(small_gram(rows))
     energies, vectors = energies[::-1], vectors.T[::-1]
@@ -39,10 +39,10 @@ def shrink(rows: Floats, size: int, error: float = 0.0) -> Sketch:
     # Below this, a direction is rounding noise and would not be orthogonal to the others.
     kept = energies > max(cut, energies[0] * 1e-15, 1e-300)
     directions = vectors[kept] if tall else vectors[kept] @ rows / np.sqrt(energies[kept, None])
-    return Sketch(np.ascontiguousarray(directions * np.sqrt(energies[kept, None] - cut)), error + cut)
+    return MatrixSketch(np.ascontiguousarray(directions * np.sqrt(energies[kept, None] - cut)), error + cut)
 
 
-def merge(sketches: Sequence[Sketch], size: int) -> Sketch:
+def merge(sketches: Sequence[MatrixSketch], size: int) -> MatrixSketch:
     stacked = np.concatenate([sketch.rows for sketch in sketches])
     return shrink(stacked, size, sum(sketch.error for sketch in sketches))
 

@@ -14,7 +14,7 @@ NO_SLOT = -1
 T = TypeVar("T", bound=np.generic)
 
 
-class Keys:
+class KeySlots:
     """Gives each key a slot, in order of first appearance, until `limit` are taken."""
 
     def __init__(self, limit: int, known: Iterable[Key] = ()) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sketchwood.algorithms.core.checks import check_positive, check_whole
 from sketchwood.algorithms.core.storage import Storable
-from sketchwood.algorithms.online.frequent_directions import Sketch, shrink
+from sketchwood.algorithms.online.frequent_directions import MatrixSketch, shrink
 from sketchwood.algorithms.online.pca_kernels import mark_checks, project
 from sketchwood.algorithms.online.residual_norm import ResidualNorm
 from sketchwood.algorithms.online.rows import MOST_COLUMNS, Floats, Integers, VectorReader
@@ -61,14 +61,14 @@ class OnlinePCA(Storable):
         self.screen = Screen(self.reader)
         self._shrunk_energy = 0.0
         self._unchecked = 0.0  # the paper's ω
-        self._load(Sketch(np.empty((0, 0)), 0.0))
+        self._load(MatrixSketch(np.empty((0, 0)), 0.0))
 
     @property
     def seen(self) -> int:
         return self.learned + self.screen.left_out
 
     @property
-    def sketch(self) -> Sketch:
+    def sketch(self) -> MatrixSketch:
         """Of the rows learned. Its `error` is the paper's ρ."""
         return shrink(self._stack[: self._height], self.sketch_size, self._shrunk.error)
 
@@ -82,7 +82,7 @@ class OnlinePCA(Storable):
         """The best directions in hindsight. Unlike `directions`, they change as rows arrive."""
         return self.components_of(self.sketch)
 
-    def components_of(self, sketch: Sketch) -> Floats:
+    def components_of(self, sketch: MatrixSketch) -> Floats:
         """The top `k`, or with a fixed error those that carry at least Δ."""
         return sketch.components(self.k or int((sketch.energies >= self.delta).sum()))
 
@@ -106,7 +106,7 @@ class OnlinePCA(Storable):
         self.learned, self._shrunk_energy, self._unchecked = 0, 0.0, 0.0
         if self.k:
             self.delta = 0.0
-        self._load(Sketch(self.directions[:0], 0.0))
+        self._load(MatrixSketch(self.directions[:0], 0.0))
 
     def _project(self, rows: Floats) -> Projection:
         position = self.seen - len(rows)
@@ -162,7 +162,7 @@ class OnlinePCA(Storable):
     def transform_one(self, x: Any) -> Floats:
         return np.asarray(self.transform_many(self.reader.one(x))[0])
 
-    def _load(self, shrunk: Sketch) -> None:
+    def _load(self, shrunk: MatrixSketch) -> None:
         """Start a block: the stack holds the shrunk rows, and room for those until the next shrink."""
         width = self.directions.shape[1]
         # With few columns, a decomposition costs the same for any number of rows, so do it seldom.
@@ -250,7 +250,7 @@ class OnlinePCA(Storable):
         model.delta, model.learned, model._unchecked = state["delta"], state["seen"], state["unchecked"]
         model.directions, model._shrunk_energy = state["directions"], state["shrunk_energy"]
         model.reader = VectorReader(**state["reader"])
-        model._load(Sketch(**state["shrunk"]))
+        model._load(MatrixSketch(**state["shrunk"]))
         model._stack[model._height : model._height + len(state["recent"])] = state["recent"]
         model._height += len(state["recent"])
         model._project_stack()

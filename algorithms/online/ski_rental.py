@@ -10,7 +10,7 @@ from sketchwood.algorithms.core.checks import LARGEST, check_positive, check_who
 from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.core.randomness import uniform
 from sketchwood.algorithms.core.storage import Storable
-from sketchwood.algorithms.online.keys import NO_SLOT, Key, Keys, grown
+from sketchwood.algorithms.online.keys import NO_SLOT, Key, KeySlots, grown
 from sketchwood.algorithms.online.rows import Floats, Integers
 
 ACTIONS = ("rent", "buy", "own")
@@ -80,7 +80,7 @@ class SkiRental(Storable):
         self.max_keys = check_whole("max_keys", max_keys, 1)
         self.seed = check_whole("seed", seed, 0)
         self.seen = 0
-        self.keys = Keys(self.max_keys)
+        self.keys = KeySlots(self.max_keys)
         self._accounts = Accounts(np.zeros(0), np.zeros(0), np.zeros(0, np.bool_))
 
     @property

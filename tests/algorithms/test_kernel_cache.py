@@ -63,5 +63,5 @@ def test_a_kernel_runs_where_no_cache_can_be_written(package):
 
 
 def test_kernels_are_declared_only_through_the_shared_decorators():
-    sources = [path for folder in ("algorithms", "workers/input") for path in (ROOT / folder).rglob("*.py")]
+    sources = [path for folder in ("algorithms", "workers") for path in (ROOT / folder).rglob("*.py")]
     assert [path.name for path in sources if "njit" in path.read_text()] == ["kernels.py"]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.online.keys import NO_SLOT, Keys, grown
+from sketchwood.algorithms.core.kernels import kernel
+from sketchwood.algorithms.online.keys import NO_SLOT, KeySlots, grown
 from sketchwood.algorithms.online.rows import Integers
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.model import Model
@@ -20,7 +20,7 @@ _COUNTS = ("out_of_order", "without_key", "over_limit")
 _NEVER = np.iinfo(np.int64).min
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _follow_times(latest: Integers, slots: Integers, times: Integers, backwards: NDArray[np.bool_]) -> None:
     for row in range(len(slots)):
         if slots[row] != NO_SLOT:
@@ -31,7 +31,7 @@ def _follow_times(latest: Integers, slots: Integers, times: Integers, backwards:
 class Keying:
     """One partition's keys. With no `key` field, all rows share one."""
 
-    def __init__(self, field: str | None, keys: Keys, state: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, field: str | None, keys: KeySlots, state: Mapping[str, Any] | None = None) -> None:
         self._field, self._keys = field, keys
         self._latest: Integers = state["latest"] if state else np.empty(0, np.int64)
         self._counts: dict[str, int] = state["counts"] if state else dict.fromkeys(_COUNTS, 0)

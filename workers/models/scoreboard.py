@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.classifier import MAX_CLASSES
+from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.core.storage import Storable
 from sketchwood.algorithms.core.tables import Label
 
@@ -99,7 +99,7 @@ def _ratio(part: float, whole: int) -> float | None:
     return part / whole if whole else None
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _score(
     counters: NDArray[np.int64],
     by_class: NDArray[np.int64],

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from sketchwood.algorithms.core.fences import are_outsized
 from sketchwood.algorithms.core.storage import pack, unpack
-from sketchwood.algorithms.online.frequent_directions import Sketch, merge
+from sketchwood.algorithms.online.frequent_directions import MatrixSketch, merge
 from sketchwood.algorithms.online.pca import OnlinePCA
 from sketchwood.algorithms.online.pca_kernels import project
 from sketchwood.algorithms.privacy import FEWEST_ROWS
@@ -31,8 +31,8 @@ class PcaLearner(ScaledLearner[OnlinePCA]):
         model = self.model
         # The sketch of a few rows is a rotation of them, and would reveal their values.
         has_enough = model.learned >= FEWEST_ROWS
-        rows, error = model.sketch if has_enough else Sketch(model.directions[:0], 0.0)
-        sketch = Sketch(np.where(model.reader.has_enough, rows, 0), error)
+        rows, error = model.sketch if has_enough else MatrixSketch(model.directions[:0], 0.0)
+        sketch = MatrixSketch(np.where(model.reader.has_enough, rows, 0), error)
         energy = max(model.energy - float(np.sum((rows - sketch.rows) ** 2)), 0.0) if has_enough else 0.0
         delta = model.delta if has_enough or not model.k else 0.0
         state = {
@@ -52,11 +52,11 @@ class PcaKind(ScaledKind[OnlinePCA]):
 
     def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
         parts = {partition: unpack(*_SNAPSHOT, snapshots[partition]) for partition in sorted(snapshots)}
-        sketches = [Sketch(np.empty((0, len(self.features.names))), 0.0)]
+        sketches = [MatrixSketch(np.empty((0, len(self.features.names))), 0.0)]
         used = _without_wild(
             [part for part in parts.values() if part["energy"] or part["reader"]["counts"].any()]
         )
-        sketches += [Sketch(**part["sketch"]) for part in used]
+        sketches += [MatrixSketch(**part["sketch"]) for part in used]
         merged = merge(sketches, self._blank.sketch_size)
         components = self._blank.components_of(merged)
         state = {

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sketchwood.algorithms.core.checks import check_whole
 from sketchwood.algorithms.core.storage import pack, unpack
-from sketchwood.algorithms.online.keys import NO_SLOT, Keys
+from sketchwood.algorithms.online.keys import NO_SLOT, KeySlots
 from sketchwood.algorithms.online.portfolio import (
     LARGEST_RELATIVE,
     MOST_ASSETS,
@@ -111,7 +111,7 @@ class PortfolioLearner(Learner):
     ) -> None:
         self._features, self._plan = features, plan
         self._has_output = definition.model.output is not None
-        self._keys = Keys(plan.max_keys, stored.get("keys", ()))
+        self._keys = KeySlots(plan.max_keys, stored.get("keys", ()))
         self._keying = Keying(definition.model.key, self._keys, stored.get("keying"))
         self._out_of_range: int = stored.get("out_of_range", 0)
         self._wild: int = stored.get("wild", 0)
