@@ -5,7 +5,7 @@ from sketchwood.schemas.stream import Stream
 from sketchwood.workers.sql.binding import types_of
 from sketchwood.workers.sql.bounded import Value
 from sketchwood.workers.sql.context import Context
-from sketchwood.workers.sql.results import Table
+from sketchwood.workers.sql.results import ResultTable
 
 _TOTALS = "sum, avg, min, max"
 _ANSWERS = {
@@ -23,19 +23,19 @@ _ANSWERS = {
 }
 
 
-def show_tables(context: Context) -> Table:
+def show_tables(context: Context) -> ResultTable:
     rows = [[name, stream.topic, len(stream.rollups)] for name, stream in context.pipeline.streams.items()]
-    return Table(["name", "topic", "rollups"], ["text", "text", "integer"], rows)
+    return ResultTable(["name", "topic", "rollups"], ["text", "text", "integer"], rows)
 
 
-def describe_stream(stream: Stream) -> Table:
+def describe_stream(stream: Stream) -> ResultTable:
     """A row for each column and rollup that keeps it, since one SELECT reads one rollup."""
     rows: list[list[Value]] = []
     for column, kind in types_of(stream).items():
         uses = [(index, _answers(rollup, column, kind)) for index, rollup in enumerate(stream.rollups)]
         kept = [[column, kind, index, answers] for index, answers in uses if answers]
         rows += kept or [[column, kind, None, None]]
-    return Table(
+    return ResultTable(
         ["column_name", "column_type", "rollup", "answers"], ["text", "text", "integer", "text"], rows
     )
 

@@ -9,17 +9,20 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.sql.context import Context
-from sketchwood.workers.sql.source import Source
+from sketchwood.workers.sql.source import RollupSource
 from sketchwood.workers.sql.stretches import horizon_met, stretches_of
 
 Plan = TypeVar("Plan")
 
 
-def choose(context: Context, stream: Stream, plan: Callable[[Source], Plan]) -> tuple[Source, Plan]:
+def choose(
+    context: Context, stream: Stream, plan: Callable[[RollupSource], Plan]
+) -> tuple[RollupSource, Plan]:
     """Plan against each rollup, and take the one that answers best."""
     definitions = context.pipeline.rollups_of(stream.name)
     sources = [
-        Source(context, definition) for definition in definitions or [RollupDefinition(stream, Rollup())]
+        RollupSource(context, definition)
+        for definition in definitions or [RollupDefinition(stream, Rollup())]
     ]
     planned, refusals = [], []
     for source in sources:
@@ -39,7 +42,7 @@ def choose(context: Context, stream: Stream, plan: Callable[[Source], Plan]) -> 
     )
 
 
-def _drawbacks(source: Source) -> tuple[Any, ...]:
+def _drawbacks(source: RollupSource) -> tuple[Any, ...]:
     coverage, every = source.context.coverage(source.definition), source.rollup.every
     horizon = horizon_met(source)
     return (

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.workers.sql.bounded import Value, best_guess, bounds_of, divide, settled
-from sketchwood.workers.sql.gathered import POSSIBLY, SURELY, Row
+from sketchwood.workers.sql.gathered import POSSIBLY, SURELY, GroupRow
 
-Read = Callable[[Row], Value]
+Read = Callable[[GroupRow], Value]
 
 
-class Spread(NamedTuple):
+class FieldReaders(NamedTuple):
     """Reads a numeric field over all the rows of a row's cells."""
 
     count: Read
@@ -27,7 +27,7 @@ class Spread(NamedTuple):
 class Doubt:
     """What is uncertain about the rows that one selection has in one row of the answer."""
 
-    def __init__(self, row: Row, selection: int, keys_in_doubt: bool) -> None:
+    def __init__(self, row: GroupRow, selection: int, keys_in_doubt: bool) -> None:
         gathered = row.gathered[selection]
         self.unseen, self._share = gathered.unseen, gathered.likely_share
         self._narrow, self._wide = row, row.widest()
@@ -40,7 +40,7 @@ class Doubt:
         low = bounds_of(sure).low
         return settled(Estimate.within(round(likely), low, max(low, bounds_of(possible).high) + self.unseen))
 
-    def sum(self, read: Read, spread: Spread, kind: str) -> Value:
+    def sum(self, read: Read, spread: FieldReaders, kind: str) -> Value:
         sure, possible, likely = self._readings(read)
         likely = round(likely) if kind == "integer" else likely
         if self.unseen:
@@ -55,7 +55,7 @@ class Doubt:
         total = Estimate.within(likely, *sorted((low, high)))
         return total if sure is None else settled(total)  # the sum of no values is NULL
 
-    def mean(self, read: Read, total: Value, count: Value, spread: Spread) -> Value:
+    def mean(self, read: Read, total: Value, count: Value, spread: FieldReaders) -> Value:
         sure, possible = self._sides(read)
         if total is None or (type(total) is not Estimate and type(count) is not Estimate):
             return sure

@@ -1,4 +1,4 @@
-"""Compiles scalar SQL into functions."""
+"""Compiles scalar SQL into functions of one row, and of whole columns."""
 
 import fnmatch
 import math
@@ -8,28 +8,31 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
+from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.sql import bounded, times
+from sketchwood.workers.sql import bounded, columnar, times
 from sketchwood.workers.sql.bounded import Value
 from sketchwood.workers.sql.syntax import Node, conjuncts, function_name, only, text_of, unsupported
 
 NUMBERS = ("integer", "number")
 TIMES = ("time", "date")
 COMPARISONS = {
-    exp.EQ: operator.eq,
-    exp.NEQ: operator.ne,
-    exp.LT: operator.lt,
-    exp.LTE: operator.le,
-    exp.GT: operator.gt,
-    exp.GTE: operator.ge,
+    exp.EQ: (operator.eq, pc.equal),
+    exp.NEQ: (operator.ne, pc.not_equal),
+    exp.LT: (operator.lt, pc.less),
+    exp.LTE: (operator.le, pc.less_equal),
+    exp.GT: (operator.gt, pc.greater),
+    exp.GTE: (operator.ge, pc.greater_equal),
 }
 _ARITHMETIC = {
-    exp.Add: bounded.add,
-    exp.Sub: bounded.subtract,
-    exp.Mul: bounded.multiply,
-    exp.Div: bounded.divide,
+    exp.Add: (bounded.add, pc.add_checked),
+    exp.Sub: (bounded.subtract, pc.subtract_checked),
+    exp.Mul: (bounded.multiply, pc.multiply_checked),
+    exp.Div: (bounded.divide, columnar.divide),
 }
 _GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 
@@ -37,11 +40,24 @@ _GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 class Expression(NamedTuple):
     type: str  # a field's type, or "time", "date", "null", "list" or "map"
     run: Callable[[Any], Value]  # of whatever the resolver's expressions read
+    on_columns: Callable[[Any], columnar.Values] | None = None  # of many exact rows. None if it may estimate
     constant: bool = False
+
+    def values(self, columns: Any) -> columnar.Values:
+        assert self.on_columns
+        return self.on_columns(columns)
+
+    def column(self, columns: Any, length: int) -> pa.Array:
+        return columnar.as_array(self.values(columns), self.type, length)
 
 
 def constant(kind: str, value: Value) -> Expression:
-    return Expression(kind, lambda _: value, constant=True)
+    is_plain = kind in columnar.TYPES and type(value) is not Estimate
+    return Expression(kind, lambda _: value, (lambda _: value) if is_plain else None, constant=True)
+
+
+def quotient(left: Expression, right: Expression) -> Expression:
+    return _derive("number", bounded.divide, left, right, kernel=columnar.divide)
 
 
 class Compiler:
@@ -60,7 +76,10 @@ class Compiler:
         return compiled
 
     def all_of(self, nodes: Sequence[Node]) -> Expression:
-        return _derive("boolean", lambda *truths: bounded.either(truths, False), *self._truths(nodes))
+        truths = self._truths(nodes)
+        return _derive(
+            "boolean", lambda *values: bounded.either(values, False), *truths, kernel=columnar.all_of
+        )
 
     def like(self, node: Node, kind: str) -> Expression:
         """Compile a node that will be compared with a value of this type, which a quoted literal takes on."""
@@ -100,37 +119,47 @@ class Compiler:
                 return self.all_of(conjuncts(node))
             case exp.Or():
                 truths = self._truths([node.this, node.expression])
-                return _derive("boolean", lambda *values: bounded.either(values), *truths)
+                return _derive(
+                    "boolean", lambda *values: bounded.either(values), *truths, kernel=pc.or_kleene
+                )
             case exp.Not():
-                return _derive("boolean", bounded.negate, *self._truths([node.this]))
+                return _derive("boolean", bounded.negate, *self._truths([node.this]), kernel=pc.invert)
             case exp.Coalesce():
                 choices = self.comparable([only(node, "this", "expressions").this, *node.expressions])
                 kinds = [choice.type for choice in choices if choice.type != "null"] or ["null"]
                 widest = next((kind for kind in ("number", "time") if kind in kinds), kinds[0])
-                return _derive(widest, _coalesce, *choices)
+                return _derive(widest, _coalesce, *choices, kernel=pc.coalesce)
         test = self._test(node)
-        return _derive("boolean", bounded.negate, test) if test and node.args.get("negate") else test
+        is_negated = node.args.get("negate")
+        return _derive("boolean", bounded.negate, test, kernel=pc.invert) if test and is_negated else test
 
     def _test(self, node: Node) -> Expression | None:
         if type(node) in COMPARISONS:
             sides = self.comparable([node.this, node.expression])
-            return _derive("boolean", partial(bounded.compare, COMPARISONS[type(node)]), *sides)
+            operation, kernel = COMPARISONS[type(node)]
+            return _derive("boolean", partial(bounded.compare, operation), *sides, kernel=kernel)
         match node:
             case exp.Between():
                 only(node, "this", "low", "high", "negate")
-                return _derive("boolean", _between, *self.comparable(operands_of(node)))
+                return _derive(
+                    "boolean", _between, *self.comparable(operands_of(node)), kernel=columnar.between
+                )
             case exp.In() if node.expressions:
                 only(node, "this", "expressions", "negate")
-                return _derive("boolean", _among, *self.comparable(operands_of(node)))
+                return _derive("boolean", _among, *self.comparable(operands_of(node)), kernel=columnar.among)
             case exp.Is() if isinstance(node.expression, exp.Null):
-                return _derive("boolean", bounded.is_null, self.compile(node.this))
+                return _derive("boolean", bounded.is_null, self.compile(node.this), kernel=pc.is_null)
             case exp.Is() if isinstance(node.expression, exp.Boolean):
                 is_it = partial(bounded.compare, operator.eq, node.expression.this)
                 return _derive("boolean", lambda truth: is_it(truth) or False, *self._truths([node.this]))
             case exp.Like() | exp.ILike() if node.expression.is_string:
                 flags = re.IGNORECASE if isinstance(node, exp.ILike) else 0
                 matches = re.compile(fnmatch.translate(node.expression.name.translate(_GLOB)), flags).match
-                return _derive("boolean", partial(_like, matches), self.typed(node.this, "text"))
+                escaped = node.expression.name.replace("\\", "\\\\")  # to Arrow, a backslash is an escape
+                kernel = partial(pc.match_like, pattern=escaped, ignore_case=bool(flags))
+                return _derive(
+                    "boolean", partial(_like, matches), self.typed(node.this, "text"), kernel=kernel
+                )
         return None
 
     def _time(self, node: Node) -> Expression | None:
@@ -156,7 +185,8 @@ class Compiler:
         if type(node) in _ARITHMETIC:
             sides = [self.typed(side, *NUMBERS) for side in (node.this, node.expression)]
             whole = not isinstance(node, exp.Div) and all(side.type == "integer" for side in sides)
-            return _derive("integer" if whole else "number", _ARITHMETIC[type(node)], *sides)
+            operation, kernel = _ARITHMETIC[type(node)]
+            return _derive("integer" if whole else "number", operation, *sides, kernel=kernel)
         match node:
             case exp.Literal():
                 value = _read_literal(node.name, "integer" if node.name.isdecimal() else "number")
@@ -188,11 +218,21 @@ def operands_of(test: Node) -> list[Node]:
     return [test.this, *test.expressions] if isinstance(test, exp.In) else [test.this, test.expression]
 
 
-def _derive(kind: str, function: Callable[..., Value], *arguments: Expression) -> Expression:
+def _derive(
+    kind: str, function: Callable[..., Value], *arguments: Expression, kernel: columnar.Kernel | None = None
+) -> Expression:
+    """`kernel` does to Arrow columns what `function` does to values."""
     runs = [argument.run for argument in arguments]
     if all(argument.constant for argument in arguments):
         return constant(kind, function(*[run(None) for run in runs]))
-    return Expression(kind, lambda row: function(*[run(row) for run in runs]))
+
+    def on_columns(columns: Any) -> columnar.Values:
+        return columnar.apply(kind, function, kernel, *[argument.values(columns) for argument in arguments])
+
+    is_exact = all(argument.on_columns for argument in arguments)
+    return Expression(
+        kind, lambda row: function(*[run(row) for run in runs]), on_columns if is_exact else None
+    )
 
 
 def _read_literal(text: str, kind: str) -> Value:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from sqlglot import exp
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
-from sketchwood.workers.rollups.summaries.distinct import PerKey
-from sketchwood.workers.rollups.summaries.items import Frequent
+from sketchwood.workers.rollups.summaries import Frequent, PerKey
 from sketchwood.workers.sql import items
 from sketchwood.workers.sql.binding import Select
 from sketchwood.workers.sql.bounded import Value, bounds_of
@@ -17,25 +17,27 @@ from sketchwood.workers.sql.choice import choose
 from sketchwood.workers.sql.conditions import Restriction
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.expressions import Expression
-from sketchwood.workers.sql.gathered import Row
+from sketchwood.workers.sql.gathered import GroupRow
+from sketchwood.workers.sql.gatherer import MAY_LACK_GROUPS
+from sketchwood.workers.sql.group_results import GroupResults
 from sketchwood.workers.sql.measures import allowing_for_doubt, check_type, measure
-from sketchwood.workers.sql.results import Results, Table
-from sketchwood.workers.sql.scan import MAY_LACK_GROUPS, scan
-from sketchwood.workers.sql.source import Source
+from sketchwood.workers.sql.results import ResultTable
+from sketchwood.workers.sql.scan import scan
+from sketchwood.workers.sql.source import RollupSource
 from sketchwood.workers.sql.syntax import Node, bare
 
 _MAY_NOT_EXIST = "It is not certain that every group shown has a row that matches."
 
 
-def select_groups(context: Context, stream: Stream, select: Select) -> Table:
-    def plan(source: Source) -> _Groups:
+def select_groups(context: Context, stream: Stream, select: Select) -> ResultTable:
+    def plan(source: RollupSource) -> _Groups:
         item = _item_of(source, select)
         return _Items(source, select, item) if item else _Groups(source, select)
 
     return choose(context, stream, plan)[1].run()
 
 
-def _item_of(source: Source, select: Select) -> str | None:
+def _item_of(source: RollupSource, select: Select) -> str | None:
     """The key that is read from a frequent-items sketch, or that a top-k query would want one for."""
     names = [key.name for key in map(bare, select.keys) if isinstance(key, exp.Column)]
     inside = [name for name in names if name not in (*source.rollup.by, source.time_column)]
@@ -44,20 +46,20 @@ def _item_of(source: Source, select: Select) -> str | None:
 
 
 class _Groups:
-    def __init__(self, source: Source, select: Select) -> None:
+    def __init__(self, source: RollupSource, select: Select) -> None:
         self.source, self.select = source, select
         self.selection, self.restriction = source.select(select.where)
         self.keys: list[Expression] = []
         self._known: dict[Node, Expression] = {}
         for node in map(bare, select.keys):
             self._known[node] = self.key(node)
-        self.results = Results(source.context, select, self._resolve)
+        self.results = GroupResults(source.context, select, self._resolve)
         self.size = self.plan_size()
 
     def key(self, node: Node) -> Expression:
         self.keys.append(key := self.source.key(node))
         index = len(self.keys) - 1
-        return Expression(key.type, lambda row: row.key[index])
+        return Expression(key.type, lambda row: row.key[index], lambda groups: groups.key(index))
 
     def aggregate(self, node: Node, call: Call) -> Expression:
         return measure(self.source, call, *self.source.select([*self.select.where, *call.conditions]))
@@ -71,13 +73,14 @@ class _Groups:
         call = Call("distinct", restriction.field) if by_keys else Call("count")
         return measure(self.source, call, self.selection, restriction)
 
-    def run(self) -> Table:
-        rows = scan(self.source, self.keys)
-        if size := self.size:
-            rows = [row for row in rows if self.may_exist(size.run(row))]
-        elif self.keys and not all(row.cells[0].rows for row in rows):
+    def run(self) -> ResultTable:
+        groups = scan(self.source, self.keys)
+        if self.size:
+            sizes = self.results.values_of_groups([self.size], groups, keep=True)
+            groups = groups.take(np.array([self.may_exist(size) for (size,) in sizes], np.bool_))
+        elif self.keys and not groups.rows(0).all():
             self.source.context.warn(_MAY_NOT_EXIST)
-        return self.results.table(self.results.choose(rows), done=_forget)
+        return self.results.table_of_groups(groups)
 
     def may_exist(self, size: Value) -> bool:
         _, low, high = bounds_of(size)
@@ -91,12 +94,6 @@ class _Groups:
         return self._known.get(node)
 
 
-def _forget(row: Row) -> None:
-    """Free a row's sketches as soon as it is written."""
-    row.gathered.clear()
-    row.cells.clear()
-
-
 class _Items(_Groups):
     """One more row in each group stands for the items that the sketches do not name.
 
@@ -104,11 +101,11 @@ class _Items(_Groups):
     would be, there is no honest answer.
     """
 
-    def __init__(self, source: Source, select: Select, item: str) -> None:
+    def __init__(self, source: RollupSource, select: Select, item: str) -> None:
         self._item = item
-        self._weights: dict[Node, items.Weights] = {}
+        self._weights: dict[Node, items.ItemWeights] = {}
         super().__init__(source, select)
-        self._counts = items.Weights(source, self.selection, item, None)
+        self._counts = items.ItemWeights(source, self.selection, item, None)
         self._chooses = items.chooser(Call("count"), item, self._on_item(self.restriction))
 
     def key(self, node: Node) -> Expression:
@@ -125,7 +122,7 @@ class _Items(_Groups):
         self._weights[node] = weights
         chooses = items.chooser(call, self._item, self._on_item(restriction))
 
-        def run(row: Row) -> Value:
+        def run(row: GroupRow) -> Value:
             if row.item is items.UNLISTED or chooses(row.item):
                 return weights.of_item(row, row.item)
             return weights.of_items(row, [])
@@ -135,9 +132,9 @@ class _Items(_Groups):
     def plan_size(self) -> None:
         return None
 
-    def run(self) -> Table:
-        rows: list[Row] = []
-        for group in scan(self.source, self.keys):
+    def run(self) -> ResultTable:
+        rows: list[GroupRow] = []
+        for group in scan(self.source, self.keys).first():
             rows += (group._replace(item=item) for item in self._candidates(group))
             self.source.context.check_rows(len(rows))
         rows.sort(key=lambda row: row.item is items.UNLISTED)
@@ -157,7 +154,7 @@ class _Items(_Groups):
             return None
         return restriction
 
-    def _candidates(self, group: Row) -> Iterator[Any]:
+    def _candidates(self, group: GroupRow) -> Iterator[Any]:
         restriction, widest = self.restriction, group.widest()
         feeds = [feed for weights in (self._counts, *self._weights.values()) for feed in weights.feeds]
         sure, sketches = (list(dict.fromkeys(feed(row) for feed in feeds)) for row in (group, widest))
@@ -168,7 +165,7 @@ class _Items(_Groups):
         elif shortlist := self._shortlist(widest):
             names = shortlist
         else:
-            size = self.source.cell_type.find(Frequent, self._item).size  # type: ignore[union-attr]
+            size = self.source.page_type.find(Frequent, self._item).size  # type: ignore[union-attr]
             names = list(
                 dict.fromkeys(i for each in sketches for i in each.heaviest(size if each.floor else None))
             )
@@ -186,7 +183,7 @@ class _Items(_Groups):
         if not closed and counts.others().high:
             yield items.UNLISTED
 
-    def _shortlist(self, group: Row) -> list[Any] | None:
+    def _shortlist(self, group: GroupRow) -> list[Any] | None:
         """In a plain top-k query, only each group's own top k can be shown."""
         select = self.select
         first = select.order[0] if select.order else None

@@ -7,23 +7,23 @@ from typing import Any
 from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.algorithms.sketches.frequent import Counters
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.rollups.summaries.items import Frequent, Gains, Losses, Net
+from sketchwood.workers.rollups.summaries import Frequent, Gains, Losses, Net
 from sketchwood.workers.sql.bounded import Value, add, best_guess, bounds_of, settled, subtract, whole
 from sketchwood.workers.sql.calls import Call
 from sketchwood.workers.sql.conditions import Restriction
 from sketchwood.workers.sql.expressions import Expression
-from sketchwood.workers.sql.gathered import Row
-from sketchwood.workers.sql.source import Selection, Source
+from sketchwood.workers.sql.gathered import GroupRow
+from sketchwood.workers.sql.source import RollupSource, Selection
 from sketchwood.workers.sql.syntax import bare, whole_number
 
 ANY_OTHER = object()  # a value that is not NULL, and equals none that the query names
 UNLISTED = UNKNOWN  # the item of the row that stands for all those that are not named
 
 
-class Weights:
+class ItemWeights:
     """The count of each item in a selection, or the sum of a field for each."""
 
-    def __init__(self, source: Source, selection: Selection, item: str, weight: str | None) -> None:
+    def __init__(self, source: RollupSource, selection: Selection, item: str, weight: str | None) -> None:
         self.type = source.types[weight] if weight else "integer"
         self._summed = weight is not None
         self._net = None
@@ -34,7 +34,7 @@ class Weights:
         if source.keeps(Net, item, weight):
             self._net = source.feed(selection, Net, item, weight)
 
-    def of_item(self, row: Row, item: Any) -> Value:
+    def of_item(self, row: GroupRow, item: Any) -> Value:
         counters = [feed(row) for feed in self.feeds]
         if item is UNLISTED:
             return bounds_of(self._combined([each.others() for each in counters]))
@@ -47,13 +47,13 @@ class Weights:
                 return self._combined([Estimate.within(net.value, low, high)])
         return weight
 
-    def of_items(self, row: Row, items: list[Any]) -> Value:
+    def of_items(self, row: GroupRow, items: list[Any]) -> Value:
         for feed in self.feeds:
             feed(row).look_up(items)
         weights = [weight for item in items if (weight := self.of_item(row, item)) is not None]
         return reduce(add, weights) if weights else None if self._summed else 0
 
-    def of_chosen(self, row: Row, chooses: Callable[[Any], bool], named: list[Any] | None) -> Value:
+    def of_chosen(self, row: GroupRow, chooses: Callable[[Any], bool], named: list[Any] | None) -> Value:
         """The weight of an open set of items. Those not in `named`, if it is given, are all chosen."""
         counters = [feed(row) for feed in self.feeds]
         if not any(each.floor for each in counters):
@@ -66,10 +66,10 @@ class Weights:
         return whole(weight) if self.type == "integer" else settled(weight)
 
 
-def weights_for(source: Source, call: Call, selection: Selection, item: str) -> Weights | None:
+def weights_for(source: RollupSource, call: Call, selection: Selection, item: str) -> ItemWeights | None:
     if call.function == "count" and call.field in (None, item):
-        return Weights(source, selection, item, None)
-    return Weights(source, selection, item, call.field) if call.function == "sum" else None
+        return ItemWeights(source, selection, item, None)
+    return ItemWeights(source, selection, item, call.field) if call.function == "sum" else None
 
 
 def chooser(call: Call, item: str, restriction: Restriction | None) -> Callable[[Any], bool]:
@@ -87,7 +87,9 @@ def named_items(restriction: Restriction) -> list[Any]:
     return [None, *(value for value in constants if value != "")]
 
 
-def measure(source: Source, call: Call, selection: Selection, restriction: Restriction) -> Expression | None:
+def measure(
+    source: RollupSource, call: Call, selection: Selection, restriction: Restriction
+) -> Expression | None:
     """An aggregate over the items that a condition chooses."""
     if (weights := weights_for(source, call, selection, restriction.field)) is None:
         return None
@@ -98,13 +100,13 @@ def measure(source: Source, call: Call, selection: Selection, restriction: Restr
     return Expression(weights.type, lambda row: weights.of_chosen(row, chooses, named))
 
 
-def top(source: Source, call: Call, selection: Selection) -> Expression:
+def top(source: RollupSource, call: Call, selection: Selection) -> Expression:
     count = whole_number(bare(call.argument), "the number of items")
     if not count:
         raise SketchwoodError("approx_top_k lists at least 1 item.")
     feed = source.feed(selection, Frequent, str(call.field))
 
-    def run(row: Row) -> Value:
+    def run(row: GroupRow) -> Value:
         ranked, certain = feed(row.widest()).ranking(count)
         if certain and row.gathered[selection.index].is_whole:
             return ranked or None

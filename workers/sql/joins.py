@@ -10,19 +10,19 @@ from sqlglot import exp
 
 from sketchwood.algorithms.core.columns import Hashes, Mask
 from sketchwood.algorithms.sketches.estimate import Estimate
-from sketchwood.algorithms.sketches.key_sample import FEW_KEYS, Column, KeySample
+from sketchwood.algorithms.sketches.key_sample import FEW_KEYS, KeyColumn, KeySample
 from sketchwood.algorithms.sketches.theta import ALL, ThetaSketch
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.rollups.summaries.distinct import PerKey, Theta
+from sketchwood.workers.rollups.summaries import PerKey, Theta
 from sketchwood.workers.sql import limits
 from sketchwood.workers.sql.bounded import Value, bounds_of, settled, whole
 from sketchwood.workers.sql.calls import Call
 from sketchwood.workers.sql.conditions import Restriction
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.expressions import NUMBERS, Compiler, Expression
-from sketchwood.workers.sql.gathered import LIKELY, POSSIBLY, SURELY, Row
+from sketchwood.workers.sql.gathered import LIKELY, POSSIBLY, SURELY, GroupRow
 from sketchwood.workers.sql.key_sets import KeySet, certain
-from sketchwood.workers.sql.source import Selection, Source
+from sketchwood.workers.sql.source import RollupSource, Selection
 from sketchwood.workers.sql.syntax import Node, only, unsupported
 
 
@@ -69,7 +69,7 @@ class Membership:
         chosen = keys.hashes[self.chosen(keys.hashes, membership)]
         return keys.holding(chosen, min(keys.theta, self.theta), keys.size, keys.kind)
 
-    def of_cells(self, keys: Callable[[Row], ThetaSketch], row: Row) -> KeySet:
+    def of_cells(self, keys: Callable[[GroupRow], ThetaSketch], row: GroupRow) -> KeySet:
         gathered = row.gathered[0]
         if gathered.is_whole and self.is_certain:
             return certain(self.of_keys(keys(row), LIKELY))
@@ -109,7 +109,7 @@ class Membership:
 class KeyColumns:
     """Aggregates for each key, from a rollup's `per`."""
 
-    def __init__(self, source: Source, selection: Selection, key: str, membership: Membership) -> None:
+    def __init__(self, source: RollupSource, selection: Selection, key: str, membership: Membership) -> None:
         self._source, self._key, self._membership = source, key, membership
         self._feed, self._fields = source.feed(selection, PerKey, key), source.rollup.per.get(key, ())
 
@@ -120,13 +120,15 @@ class KeyColumns:
         self._source.need(PerKey, self._key, field, met=field in self._fields)
         return 1 + 2 * self._fields.index(field) if field in self._fields else 0
 
-    def read(self, row: Row) -> tuple[KeySample, Mask]:
+    def read(self, row: GroupRow) -> tuple[KeySample, Mask]:
         sketch = self._feed(row)
-        sample = sketch.sample(len(self._fields)).below(self._membership.theta if sketch.image else ALL)
+        sample = sketch.sample(len(self._fields)).below(self._membership.theta if sketch.serialized else ALL)
         return sample, self._membership.chosen(sample.hashes, row.membership)
 
 
-def measure(source: Source, call: Call, selection: Selection, restriction: Restriction) -> Expression | None:
+def measure(
+    source: RollupSource, call: Call, selection: Selection, restriction: Restriction
+) -> Expression | None:
     key, membership = restriction.field, Membership(source.context, restriction)
     if call.field == key and call.function in ("distinct", "theta_sketch"):
         keys = keys_feed(source, selection, key)
@@ -143,7 +145,7 @@ def measure(source: Source, call: Call, selection: Selection, restriction: Restr
     index = columns.index(None if counts_keys else call.field)
     kind = result_type(call, source)
 
-    def run(row: Row) -> Value:
+    def run(row: GroupRow) -> Value:
         sample, chosen = columns.read(row)
         chosen = chosen & (sample.hashes != 0) if counts_keys else chosen
         warn_if_few(source.context, sample.theta, int(chosen.sum()))
@@ -157,22 +159,22 @@ def measure(source: Source, call: Call, selection: Selection, restriction: Restr
     return Expression(kind, run)
 
 
-def is_additive(call: Call, source: Source) -> bool:
+def is_additive(call: Call, source: RollupSource) -> bool:
     numeric = call.field is None or source.types[call.field] in NUMBERS
     return numeric and call.function in ("count", "sum", "avg")
 
 
-def result_type(call: Call, source: Source) -> str:
+def result_type(call: Call, source: RollupSource) -> str:
     return {"count": "integer", "avg": "number"}.get(call.function) or source.types[str(call.field)]
 
 
-def total(sample: KeySample, column: Column, chosen: Mask, kind: str) -> Value:
+def total(sample: KeySample, column: KeyColumn, chosen: Mask, kind: str) -> Value:
     if sample.exact and not chosen.any():
         return None
     return (whole if kind == "integer" else settled)(sample.total(column, chosen))
 
 
-def keys_feed(source: Source, selection: Selection, key: str) -> Callable[[Row], ThetaSketch]:
+def keys_feed(source: RollupSource, selection: Selection, key: str) -> Callable[[GroupRow], ThetaSketch]:
     """A Tuple sketch holds a Theta sketch, and will do where the rollup has none."""
     if source.keeps(Theta, key) or not source.keeps(PerKey, key):
         return source.feed(selection, Theta, key)

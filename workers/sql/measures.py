@@ -6,24 +6,27 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
-from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
+from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.rollup import OTHER_GROUPS
-from sketchwood.workers.rollups.summaries.distinct import Hll, PerKey, Theta
-from sketchwood.workers.rollups.summaries.exact import Present, Times, Totals
-from sketchwood.workers.rollups.summaries.items import Frequent
-from sketchwood.workers.rollups.summaries.quantiles import Quantiles
-from sketchwood.workers.rollups.summaries.sequence import Numbering
+from sketchwood.workers.rollups.summaries import (
+    Frequent,
+    Hll,
+    Numbering,
+    PerKey,
+    Present,
+    Quantiles,
+    Theta,
+)
 from sketchwood.workers.rollups.summary import Summary
-from sketchwood.workers.sql import items, joins
-from sketchwood.workers.sql.bounded import Value, divide, settled
+from sketchwood.workers.sql import exact, items, joins
+from sketchwood.workers.sql.bounded import Value, settled
 from sketchwood.workers.sql.calls import EXPORTS, Call
 from sketchwood.workers.sql.conditions import Restriction
 from sketchwood.workers.sql.distributions import Distribution, InDoubt, check_precision, describe
-from sketchwood.workers.sql.doubt import Doubt, Spread
-from sketchwood.workers.sql.expressions import NUMBERS, Expression
-from sketchwood.workers.sql.gathered import Row
-from sketchwood.workers.sql.source import Selection, Source
+from sketchwood.workers.sql.doubt import Doubt, FieldReaders
+from sketchwood.workers.sql.expressions import NUMBERS, Expression, quotient
+from sketchwood.workers.sql.gathered import GroupRow
+from sketchwood.workers.sql.source import RollupSource, Selection
 
 _EXPORTED: dict[str, Any] = dict(zip(EXPORTS, (Theta, Hll, Quantiles, Frequent, PerKey), strict=True))
 _NEEDS = {
@@ -32,14 +35,16 @@ _NEEDS = {
 }
 
 
-def measure(source: Source, call: Call, selection: Selection, restriction: Restriction | None) -> Expression:
+def measure(
+    source: RollupSource, call: Call, selection: Selection, restriction: Restriction | None
+) -> Expression:
     check_type(call, source.types)
     plain = _of_sure_rows(source, call, selection, restriction)
     return allowing_for_doubt(source, call, selection, restriction, plain)
 
 
 def allowing_for_doubt(
-    source: Source, call: Call, selection: Selection, restriction: Restriction | None, plain: Expression
+    source: RollupSource, call: Call, selection: Selection, restriction: Restriction | None, plain: Expression
 ) -> Expression:
     """`plain` takes it that all the rows of the cells that it is given count, and no others."""
     if call.function in ("quantile", "histogram", "top") or source.needs.lacking:
@@ -47,21 +52,21 @@ def allowing_for_doubt(
     membership = joins.Membership(source.context, restriction) if restriction and restriction.joins else None
     bound = _bounding(source, call, selection, restriction, plain)
 
-    def run(row: Row) -> Value:
+    def run(row: GroupRow) -> Value:
         keys_in_doubt = membership is not None and not membership.is_certain
         if row.gathered[selection.index].is_whole and not keys_in_doubt:
             return plain.run(row)
         return bound(row, Doubt(row, selection.index, keys_in_doubt))
 
-    return Expression(plain.type, run)
+    return Expression(plain.type, run, plain.on_columns)
 
 
 def _bounding(
-    source: Source, call: Call, selection: Selection, restriction: Restriction | None, plain: Expression
-) -> Callable[[Row, Doubt], Value]:
-    def spread() -> Spread:
+    source: RollupSource, call: Call, selection: Selection, restriction: Restriction | None, plain: Expression
+) -> Callable[[GroupRow, Doubt], Value]:
+    def spread() -> FieldReaders:
         calls = (Call(function, call.field) for function in ("count", "sum", "min", "max"))
-        return Spread(*(_of_cells(source, each, selection).run for each in calls))
+        return FieldReaders(*(_of_cells(source, each, selection).run for each in calls))
 
     match call.function:
         case "count" | "distinct":
@@ -86,7 +91,7 @@ def _bounding(
 
 
 def _of_sure_rows(
-    source: Source, call: Call, selection: Selection, restriction: Restriction | None
+    source: RollupSource, call: Call, selection: Selection, restriction: Restriction | None
 ) -> Expression:
     if restriction is None or _only_drops_nulls(call, restriction):
         return _of_cells(source, call, selection)
@@ -113,7 +118,7 @@ def _only_drops_nulls(call: Call, restriction: Restriction) -> bool:
 
 
 def _restricted(
-    source: Source, call: Call, selection: Selection, restriction: Restriction
+    source: RollupSource, call: Call, selection: Selection, restriction: Restriction
 ) -> Expression | None:
     field = restriction.field
     counts_rows = call.function == "count" and call.field in (None, field)
@@ -121,7 +126,7 @@ def _restricted(
         chooses = restriction.compile().run
         present = source.feed(selection, Present, field)
         values, nulls = chooses(items.ANY_OTHER) is True, chooses(None) is True and call.field is None
-        rows = _rows(selection)
+        rows = exact.row_count(selection).run
         return Expression("integer", lambda row: values * present(row) + nulls * (rows(row) - present(row)))
     if restriction.joins or (restriction.by_identity and source.keeps(PerKey, field)):
         return joins.measure(source, call, selection, restriction)
@@ -135,27 +140,26 @@ def _restricted(
     return items.measure(source, call, selection, restriction)
 
 
-def _of_cells(source: Source, call: Call, selection: Selection) -> Expression:
+def _of_cells(source: RollupSource, call: Call, selection: Selection) -> Expression:
     function, field = call.function, call.field
     if field is None or (field == source.time_column and function == "count"):
-        return Expression("integer", _rows(selection))
+        return exact.row_count(selection)
     kind = source.types[field]
     if field == source.time_column:
-        times = source.feed(selection, Times)
-        return Expression("time", lambda row: times(row)[function == "max"])
+        return exact.extreme_time(source, selection, function == "max")
     if field in source.rollup.by and function in ("count", "distinct", "min", "max", "sum", "avg"):
-        return _of_groups(function, kind, source.by(field), selection)
+        return exact.of_by_field(source, selection, function, field)
     match function:
         case "count":
-            return Expression("integer", source.feed(selection, Present, field))
+            return exact.value_count(source, selection, field)
         case "min" | "max" if kind not in NUMBERS:
-            return _of_groups(function, kind, source.by(field), selection)
+            return exact.of_by_field(source, selection, function, field)
         case "sum" | "min" | "max":
-            totals, part = source.feed(selection, Totals, field), ("sum", "min", "max").index(function)
-            return Expression(kind, lambda row: totals(row)[part])
+            return exact.total(source, selection, function, field)
         case "avg":
-            totals, count = source.feed(selection, Totals, field), source.feed(selection, Present, field)
-            return Expression("number", lambda row: divide(totals(row).sum, count(row)))
+            return quotient(
+                exact.total(source, selection, "sum", field), exact.value_count(source, selection, field)
+            )
         case "distinct":
             only_hll = source.keeps(Hll, field) and not source.keeps(Theta, field)
             sketch = (
@@ -172,14 +176,12 @@ def _of_cells(source: Source, call: Call, selection: Selection) -> Expression:
     return _export(source, selection, _EXPORTED[function], field)
 
 
-def _rows(selection: Selection) -> Callable[[Row], int]:
-    return lambda row: row.cells[selection.index].rows
+def _distribution(
+    source: RollupSource, selection: Selection, field: str
+) -> Callable[[GroupRow], Distribution]:
+    ranks: Callable[[GroupRow], Distribution] = source.feed(selection, Quantiles, field)
 
-
-def _distribution(source: Source, selection: Selection, field: str) -> Callable[[Row], Distribution]:
-    ranks: Callable[[Row], Distribution] = source.feed(selection, Quantiles, field)
-
-    def read(row: Row) -> Distribution:
+    def read(row: GroupRow) -> Distribution:
         if (gathered := row.gathered[selection.index]).is_whole:
             return ranks(row)
         sure, possible = ranks(row), ranks(row.widest())
@@ -189,30 +191,9 @@ def _distribution(source: Source, selection: Selection, field: str) -> Callable[
     return read
 
 
-def _of_groups(function: str, kind: str, index: int, selection: Selection) -> Expression:
-    """An aggregate of a field in `by`, whose every value is known, but for groups past `max_groups`."""
-
-    def run(row: Row) -> Value:
-        groups: dict[Any, int] = row.cells[selection.index].groups
-        values = [
-            (group[index], rows) for group, rows in groups.items() if group and group[index] is not None
-        ]
-        count, distinct = sum(rows for _, rows in values), {value for value, _ in values}
-        unknown = groups.get(OTHER_GROUPS, 0)
-        if function in ("count", "distinct"):
-            known = count if function == "count" else len(distinct)
-            return settled(Estimate(known, known, known + unknown))
-        if function in ("min", "max") or not values:
-            value = (max if function == "max" else min)(distinct, default=None)
-        else:
-            total = sum(value * rows for value, rows in values)
-            value = total if function == "sum" else total / count
-        return UNKNOWN._replace(value=value) if unknown else value
-
-    return Expression({"count": "integer", "distinct": "integer", "avg": "number"}.get(function, kind), run)
-
-
-def _count_by_rank(source: Source, call: Call, selection: Selection, restriction: Restriction) -> Expression:
+def _count_by_rank(
+    source: RollupSource, call: Call, selection: Selection, restriction: Restriction
+) -> Expression:
     chooses, points = restriction.compile().run, restriction.constants()
     pieces, low = [], -math.inf
     for point in map(float, points):
@@ -221,9 +202,9 @@ def _count_by_rank(source: Source, call: Call, selection: Selection, restriction
     pieces = [(low, high) for low, high in (*pieces, (low, math.inf)) if low <= high]
     runs = [list(run) for chosen, run in groupby(pieces, lambda piece: chooses(piece[0]) is True) if chosen]
     with_nulls = call.field is None and chooses(None) is True
-    feed, rows = source.feed(selection, Quantiles, restriction.field), _rows(selection)
+    feed, rows = source.feed(selection, Quantiles, restriction.field), exact.row_count(selection).run
 
-    def count(row: Row) -> Value:
+    def count(row: GroupRow) -> Value:
         ranks = feed(row)
         check_precision(ranks, restriction.kind, points)
         counts = [ranks.count_between(run[0][0], run[-1][1]) for run in runs]
@@ -234,7 +215,7 @@ def _count_by_rank(source: Source, call: Call, selection: Selection, restriction
     return Expression("integer", count)
 
 
-def _faulty_numbers(source: Source, call: Call, sketch: Any) -> list[int] | None:
+def _faulty_numbers(source: RollupSource, call: Call, sketch: Any) -> list[int] | None:
     if (faults := sketch.faults()) is None:
         source.context.warn(
             f"{call.field} has more than {sketch.size:,} stretches of lost or doubled numbers, too many to "
@@ -249,6 +230,11 @@ def _faulty_numbers(source: Source, call: Call, sketch: Any) -> list[int] | None
     return list(islice((n for fault in faults for n in range(fault.first, fault.last + 1)), sketch.size))
 
 
-def _export(source: Source, selection: Selection, kind: type[Summary], field: str) -> Expression:
+def _export(source: RollupSource, selection: Selection, kind: type[Summary], field: str) -> Expression:
     summary = source.summary(selection, kind, field)
-    return joins.exported(lambda row: summary.sketch(row.cells[selection.index].parts[summary]))
+
+    def sketch(row: GroupRow) -> Any:
+        cells = row.cells[selection.index]
+        return summary.sketch(cells.page.columns[source.position(summary)], cells.indices)
+
+    return joins.exported(sketch)

@@ -9,11 +9,11 @@ from sketchwood.schemas.answers import Answer, Covers
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.sql import limits
 from sketchwood.workers.sql.bounded import Value
-from sketchwood.workers.sql.results import Table
+from sketchwood.workers.sql.results import ResultTable
 from sketchwood.workers.sql.times import format_time
 
 
-def answer_of(table: Table, covers: Covers, warnings: list[str]) -> Answer:
+def answer_of(table: ResultTable, covers: Covers, warnings: list[str]) -> Answer:
     splitter = _Splitter()
     rows = [splitter.split_all(zip(row, table.types, strict=True)) for row in table.rows]
     return Answer(
@@ -37,11 +37,8 @@ class _Splitter:
         return [value for value, _ in pairs], [bounds for _, bounds in pairs]
 
     def _split(self, value: Value, kind: str) -> tuple[Any, Any]:
-        self._size += 16 + (len(value) if type(value) is str else 0)
-        if self._size > limits.MAX_ANSWER_BYTES:
-            raise SketchwoodError(
-                f"the answer is over the limit of {limits.MAX_ANSWER_BYTES >> 20} MB. Add a LIMIT."
-            )
+        self._size += limits.VALUE_BYTES + (len(value) if type(value) is str else 0)
+        limits.check_answer_size(self._size)
         if value is None:
             return None, None
         if type(value) is Estimate:

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from sketchwood.algorithms.core.columns import Mask
 from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
-from sketchwood.algorithms.sketches.key_sample import Column, KeySample
+from sketchwood.algorithms.sketches.key_sample import KeyColumn, KeySample
 from sketchwood.workers.sql import joins
 from sketchwood.workers.sql.binding import Select, bind
 from sketchwood.workers.sql.bounded import Value, best_guess, settled
@@ -18,22 +18,29 @@ from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.distributions import Distribution, InDoubt, describe
 from sketchwood.workers.sql.expressions import Compiler, Expression, constant
 from sketchwood.workers.sql.measures import check_type
-from sketchwood.workers.sql.results import Results, Table
-from sketchwood.workers.sql.subqueries import Keys, KeyTable, has_columns, keys_of, table_of, values_of
+from sketchwood.workers.sql.results import Results, ResultTable
+from sketchwood.workers.sql.subqueries import (
+    KeyTable,
+    SubqueryKeys,
+    has_columns,
+    keys_of,
+    table_of,
+    values_of,
+)
 from sketchwood.workers.sql.syntax import Node, only, unsupported
 
 
-def select_over_keys(context: Context, node: Node, subquery: Node) -> Table:
+def select_over_keys(context: Context, node: Node, subquery: Node) -> ResultTable:
     inner = only(subquery, "this", "alias").this
     keys = table_of(context, inner) if has_columns(inner) else keys_of(context, inner)
-    select = bind(node, [keys.name] if isinstance(keys, Keys) else keys.types)
+    select = bind(node, [keys.name] if isinstance(keys, SubqueryKeys) else keys.types)
     if select.keys or not select.aggregates:
         raise unsupported(node, "Keys are kept as hashes: count or aggregate them, with no GROUP BY.")
 
     def resolve(found: Node) -> Expression | None:
         if not is_aggregate(found):
             return None
-        if isinstance(keys, Keys):
+        if isinstance(keys, SubqueryKeys):
             return _of_set(context, select, found, keys)
         return _of_table(context, select, found, keys)
 
@@ -41,7 +48,7 @@ def select_over_keys(context: Context, node: Node, subquery: Node) -> Table:
     return results.table(results.choose([None]))
 
 
-def _of_set(context: Context, select: Select, node: Node, keys: Keys) -> Expression:
+def _of_set(context: Context, select: Select, node: Node, keys: SubqueryKeys) -> Expression:
     call = call_of(node)
     if conditions := [*select.where, *call.conditions]:
         raise unsupported(conditions[0], "Put conditions inside the subquery.")
@@ -94,11 +101,11 @@ def _unbounded(table: KeyTable, value: Value) -> Value:
     return value if table.is_certain else UNKNOWN._replace(value=best_guess(value))
 
 
-def _distribution(table: KeyTable, column: Column, chosen: Mask) -> Distribution:
-    likely = _Spread(table.sample, column, chosen)
+def _distribution(table: KeyTable, column: KeyColumn, chosen: Mask) -> Distribution:
+    likely = _KeyDistribution(table.sample, column, chosen)
     if table.is_certain:
         return likely
-    sure = _Spread(table.sample, column, chosen & ~table.doubtful & (not table.unseen))
+    sure = _KeyDistribution(table.sample, column, chosen & ~table.doubtful & (not table.unseen))
     others = table.doubtful | chosen if table.unseen else table.doubtful
     return InDoubt(likely, sure, sure, table.sample.count(others).high + table.unseen)
 
@@ -122,8 +129,8 @@ def _passing(context: Context, table: KeyTable, conditions: list[Node]) -> Mask:
     return np.array([row[0] and passes(row) is True for row in rows], np.bool_)
 
 
-class _Spread:
-    def __init__(self, sample: KeySample, column: Column, chosen: Mask) -> None:
+class _KeyDistribution:
+    def __init__(self, sample: KeySample, column: KeyColumn, chosen: Mask) -> None:
         self._sample, self._column, self._chosen = sample, column, chosen
         self.least = float(column.values[chosen].min(initial=math.inf))
         self.most = float(column.values[chosen].max(initial=-math.inf))

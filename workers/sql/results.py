@@ -1,7 +1,7 @@
 """Applies HAVING, ORDER BY and LIMIT to rows whose values may be estimates."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -15,7 +15,7 @@ from sketchwood.workers.sql.expressions import Compiler, Expression
 from sketchwood.workers.sql.syntax import Node, text_of, unsupported
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     names: list[str]
     types: list[str]
     rows: list[list[Value]]
@@ -27,23 +27,25 @@ class Results:
     ) -> None:
         self._context, self._select, self._resolve = context, select, resolve
         compiler = Compiler(context.now, self._resolve_or_query)
-        self._outputs = [compiler.compile(output) for output in select.outputs]
-        self._having = compiler.all_of(select.having)
-        self._order = [compiler.compile(key.node) for key in select.order]
-        for key, compiled in zip(select.order, self._order, strict=True):
+        self.outputs = [compiler.compile(output) for output in select.outputs]
+        self.having = compiler.all_of(select.having)
+        self.order = [compiler.compile(key.node) for key in select.order]
+        for key, compiled in zip(select.order, self.order, strict=True):
             if compiled.type in ("list", "map"):
                 raise unsupported(key.node, "A list or map cannot be sorted.")
 
     def choose(self, rows: Sequence[Any]) -> list[Any]:
         """The rows to show, in order."""
+        return [rows[at] for at in self.positions(self.values([self.having, *self.order], rows))]
+
+    def positions(self, rows: Iterable[list[Value]]) -> list[int]:
+        """Those of the rows to show, in order. A row is the value of HAVING, and then its sort keys."""
         passed = []
-        for row in rows:
-            self._context.check_time()
-            truth = self._having.run(row)
+        for position, (truth, *keys) in enumerate(rows):
             if type(truth) is Estimate:
                 self._context.warn("HAVING is not certain: a row may be missing, or may not belong.")
             if best_guess(truth):
-                passed.append((row, [key.run(row) for key in self._order]))
+                passed.append((position, keys))
         for index, (_, descending, nulls_first) in reversed(list(enumerate(self._select.order))):
             nulls = [entry for entry in passed if best_guess(entry[1][index]) is None]
             others = [entry for entry in passed if best_guess(entry[1][index]) is not None]
@@ -51,22 +53,25 @@ class Results:
             passed = nulls + others if nulls_first else others + nulls
         start, limit = self._select.offset, self._select.limit
         end = len(passed) if limit is None else start + limit
-        if self._order and start < end and not self._is_certain([keys for _, keys in passed], end):
+        if self.order and start < end and not self._is_certain([keys for _, keys in passed], end):
             self._context.warn("The order is not certain: the bounds of some rows, shown or not, overlap.")
-        return [row for row, _ in passed[start:end]]
+        return [position for position, _ in passed[start:end]]
 
     def ranks_unknown(self, row: Any) -> bool:
         """Whether the row might pass HAVING, and nothing at all is known of its place in the order."""
-        estimates = [value for key in self._order if type(value := key.run(row)) is Estimate]
-        return bool(self._having.run(row) and estimates and estimates[0].value is None)
+        estimates = [value for key in self.order if type(value := key.run(row)) is Estimate]
+        return bool(self.having.run(row) and estimates and estimates[0].value is None)
 
-    def table(self, rows: Sequence[Any], done: Callable[[Any], None] = lambda _: None) -> Table:
-        values = []
+    def values(self, expressions: Sequence[Expression], rows: Iterable[Any]) -> Iterator[list[Value]]:
         for row in rows:
             self._context.check_time()
-            values.append([output.run(row) for output in self._outputs])
-            done(row)
-        return Table(self._select.names, [output.type for output in self._outputs], values)
+            yield [expression.run(row) for expression in expressions]
+
+    def table(self, rows: Iterable[Any]) -> ResultTable:
+        return self.table_of(list(self.values(self.outputs, rows)))
+
+    def table_of(self, values: list[list[Value]]) -> ResultTable:
+        return ResultTable(self._select.names, [output.type for output in self.outputs], values)
 
     def _is_certain(self, keys: list[list[Value]], end: int) -> bool:
         """Each row shown must surely precede the next, and the last one all those that are cut off."""

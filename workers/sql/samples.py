@@ -7,15 +7,15 @@ from sqlglot import exp
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
-from sketchwood.workers.rollups.summaries.sample import Sample
+from sketchwood.workers.rollups.summaries import RowSample
 from sketchwood.workers.sql.binding import Select, bind, types_of
 from sketchwood.workers.sql.choice import choose
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.expressions import Compiler, Expression
-from sketchwood.workers.sql.gathered import Row
-from sketchwood.workers.sql.results import Results, Table
+from sketchwood.workers.sql.gathered import GroupRow
+from sketchwood.workers.sql.results import Results, ResultTable
 from sketchwood.workers.sql.scan import scan
-from sketchwood.workers.sql.source import Source
+from sketchwood.workers.sql.source import RollupSource
 from sketchwood.workers.sql.syntax import Node, columns_in, only, unsupported, whole_number
 
 
@@ -35,7 +35,7 @@ def rewrite_sample_clause(node: Node) -> None:
         node.set("limit", exp.Limit(expression=exp.Literal.number(size)))
 
 
-def select_rows(context: Context, stream: Stream, node: Node) -> Table:
+def select_rows(context: Context, stream: Stream, node: Node) -> ResultTable:
     source, (select, results, feed, passes) = choose(context, stream, lambda source: _plan(source, node))
     (row,) = scan(source)
     widest = row.widest()
@@ -56,8 +56,10 @@ def select_rows(context: Context, stream: Stream, node: Node) -> Table:
     return results.table(results.choose(rows))
 
 
-def _plan(source: Source, node: Node) -> tuple[Select, Results, Callable[[Row], Any], Callable[[Any], Any]]:
-    summary = source.cell_type.find(Sample)
+def _plan(
+    source: RollupSource, node: Node
+) -> tuple[Select, Results, Callable[[GroupRow], Any], Callable[[Any], Any]]:
+    summary = source.page_type.find(RowSample)
     kept = [source.time_column, *(summary.fields if summary else ())]
     starred = [name for name in source.types if name in kept or not summary]
     node = node.copy()
@@ -74,7 +76,7 @@ def _plan(source: Source, node: Node) -> tuple[Select, Results, Callable[[Row], 
         if not isinstance(found, exp.Column):
             return None
         if found.name != source.time_column:
-            source.need(Sample, found.name, met=found.name in kept)
+            source.need(RowSample, found.name, met=found.name in kept)
         index = kept.index(found.name) if found.name in kept else 0
         return Expression(source.types[found.name], lambda values: values[index])
 
@@ -86,5 +88,5 @@ def _plan(source: Source, node: Node) -> tuple[Select, Results, Callable[[Row], 
     # Those on cells too, since a cell may have rows from both sides of a time range, or of many groups.
     passes = Compiler(source.context.now, resolve).all_of(select.where if summary else on_rows).run
     if not summary:
-        source.need(Sample, next(iter(source.definition.stream.fields)), met=False)
-    return select, Results(source.context, select, resolve), source.feed(selection, Sample), passes
+        source.need(RowSample, next(iter(source.definition.stream.fields)), met=False)
+    return select, Results(source.context, select, resolve), source.feed(selection, RowSample), passes

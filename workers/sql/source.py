@@ -9,27 +9,27 @@ from sqlglot import exp
 
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.duration import SECOND
-from sketchwood.schemas.rollup import Group
-from sketchwood.workers.rollups import CellType
-from sketchwood.workers.rollups.summaries.exact import Present, Totals
+from sketchwood.workers.rollups import PageType
+from sketchwood.workers.rollups.summaries import Present, Totals
 from sketchwood.workers.rollups.summary import SketchSummary, Summary
 from sketchwood.workers.sql.binding import types_of
 from sketchwood.workers.sql.calls import has_aggregate
 from sketchwood.workers.sql.conditions import Restriction, rounded, time_cuts
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.expressions import NUMBERS, Compiler, Expression
-from sketchwood.workers.sql.gathered import Row
+from sketchwood.workers.sql.gathered import GroupRow
+from sketchwood.workers.sql.group_table import GroupTable
 from sketchwood.workers.sql.needs import Needs
 from sketchwood.workers.sql.syntax import Node, columns_in, has_subquery, unsupported
 
-_cell_type = lru_cache(maxsize=256)(CellType)
+_page_type = lru_cache(maxsize=256)(PageType)
 
 
-class Place(NamedTuple):
-    """What conditions on cells are functions of."""
+class BucketAndGroup(NamedTuple):
+    """What conditions and keys are functions of: values for one cell, or columns for a page."""
 
-    time: int
-    group: Group
+    time: Any
+    group: Sequence[Any]
 
 
 class Selection:
@@ -40,15 +40,16 @@ class Selection:
         self.summaries: list[Summary] = []
 
 
-class Source:
+class RollupSource:
     def __init__(self, context: Context, definition: RollupDefinition) -> None:
         self.context, self.definition, self.rollup = context, definition, definition.rollup
-        self.cell_type = _cell_type(definition)
+        self.page_type = _page_type(definition)
         self.types, self.time_column = types_of(definition.stream), definition.stream.time_column
         self.selections: list[Selection] = []
         self.needs = Needs(definition)
         self.sketches = 0  # how many the query reads: with fewer, more of it is exact
         self.groups_by_time = False
+        self.aggregates_groups = False  # whether an aggregate takes a field in `by`
         self._by_conditions: dict[tuple[Node, ...], Selection] = {}
 
     def select(self, conditions: Sequence[Node]) -> tuple[Selection, Restriction | None]:
@@ -97,9 +98,11 @@ class Source:
             return None
         if node.name == self.time_column:
             self.needs.add_time()
-            return Expression("time", lambda place: place.time)
+            return Expression("time", lambda cell: cell.time, lambda cells: cells.time)
         index = self.by(node.name)
-        return Expression(self.types[node.name], lambda place: place.group[index])
+        return Expression(
+            self.types[node.name], lambda cell: cell.group[index], lambda cells: cells.group[index]
+        )
 
     def by(self, field: str) -> int:
         """The field's position in a cell's group."""
@@ -113,28 +116,37 @@ class Source:
         self.by(restriction.field)
 
     def keeps(self, kind: type[Summary], *fields: str) -> bool:
-        return self.cell_type.find(kind, *fields) is not None
+        return self.page_type.find(kind, *fields) is not None
 
     def summary(self, selection: Selection, kind: type[Summary], *fields: str) -> Any:
         """Have a summary gathered from the selection's cells. None if the rollup lacks it."""
-        summary = self.cell_type.find(kind, *fields)
+        summary = self.page_type.find(kind, *fields)
         self.need(kind, *fields, met=summary is not None)
         if summary and summary not in selection.summaries:
             selection.summaries.append(summary)
             self.sketches += isinstance(summary, SketchSummary)
         return summary
 
-    def feed(self, selection: Selection, kind: type[Summary], *fields: str) -> Callable[[Row], Any]:
+    def feed(self, selection: Selection, kind: type[Summary], *fields: str) -> Callable[[GroupRow], Any]:
         """A function that gives a row's summary, ready to be read."""
         summary = self.summary(selection, kind, *fields)
 
-        def read(row: Row) -> Any:
+        def read(row: GroupRow) -> Any:
             cells = row.cells[selection.index]
             if summary not in cells.read:
-                cells.read[summary] = summary.read(cells.parts[summary])
+                cells.read[summary] = summary.read(cells.page.columns[self.position(summary)], cells.indices)
             return cells.read[summary]
 
         return read
+
+    def arrays(self, selection: Selection, kind: type[Summary], *fields: str) -> Callable[[GroupTable], Any]:
+        """A function that gives an exact summary's arrays, with an entry for each group."""
+        summary = self.summary(selection, kind, *fields)
+        return lambda groups: groups.arrays(selection.index, summary, self.position(summary))
+
+    def position(self, summary: Any) -> int:
+        """Of the summary's column in a page."""
+        return self.page_type.summaries.index(summary)
 
     def need(self, kind: type[Summary], *fields: str, met: bool) -> None:
         if fields:

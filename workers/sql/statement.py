@@ -18,7 +18,7 @@ from sketchwood.workers.sql.grouped import select_groups
 from sketchwood.workers.sql.key_sets import KeySet
 from sketchwood.workers.sql.output import answer_of
 from sketchwood.workers.sql.over_keys import select_over_keys
-from sketchwood.workers.sql.results import Results, Table
+from sketchwood.workers.sql.results import Results, ResultTable
 from sketchwood.workers.sql.samples import rewrite_sample_clause, select_rows
 from sketchwood.workers.sql.subqueries import keys_of
 from sketchwood.workers.sql.syntax import Node, bare, only, parse, too_deep, unsupported
@@ -47,7 +47,7 @@ class _Query(Context):
         self._sets: dict[Node, KeySet] = {}
         self._scalars: dict[Node, Expression] = {}
 
-    def run(self, node: Node) -> Table:
+    def run(self, node: Node) -> ResultTable:
         if isinstance(node, exp.Show) and node.name.upper() in ("TABLES", "ALL TABLES"):
             only(node, "this")
             return show_tables(self)
@@ -68,7 +68,7 @@ class _Query(Context):
             self._scalars[query] = constant(types[0], rows[0][0] if rows else None)
         return self._scalars[query]
 
-    def _select(self, node: Node) -> Table:
+    def _select(self, node: Node) -> ResultTable:
         if isinstance(node := bare(node), exp.SetOperation):
             raise unsupported(node, "Keys are kept as hashes. Count them: SELECT count(*) FROM (...).")
         rewrite_sample_clause(node)

@@ -1,64 +1,84 @@
 """Cuts time into runs of whole buckets, and finds how much of a cell each selection chooses."""
 
-from bisect import bisect_right
-from functools import cache
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sketchwood.algorithms.core.columns import Floats, Ints
 from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.schemas.rollup import OTHER_GROUPS, Group
-from sketchwood.workers.sql.source import Place, Selection, Source
+from sketchwood.workers.rollups.groups import SHARED
+from sketchwood.workers.rollups.page import LATEST, Page
+from sketchwood.workers.sql.columnar import where_true
+from sketchwood.workers.sql.source import BucketAndGroup, RollupSource, Selection
 
-ALL_ROWS = None  # in the place of a likely share
-Choice = tuple[int, float | None]  # a selection, and the share of a cell's rows that it is likely to choose
+NO_ROWS, SOME_ROWS, ALL_ROWS = range(3)  # of a cell. With `SOME_ROWS`, it is not known which, if any
 
 
-class Stretch:
+class Choices(NamedTuple):
+    """How much of each cell is chosen. Both arrays have a row for each selection."""
+
+    amounts: NDArray[np.int8]
+    likely_rows: Floats  # where the amount is `SOME_ROWS`, if rows come evenly in time
+
+    @classmethod
+    def none(cls, selections: int, cells: int) -> "Choices":
+        return cls(np.zeros((selections, cells), np.int8), np.zeros((selections, cells)))
+
+
+class BucketRange:
     """Whole buckets, in all of which each selection chooses the same groups; or one bucket that is cut."""
 
     def __init__(
-        self, source: Source, start: int | None, end: int | None, cuts: list[int], floor: int | None
+        self, source: RollupSource, start: int | None, end: int | None, cuts: list[int], floor: int | None
     ) -> None:
         self.start, self.end = start, end
-        self._source, self._floor = source, floor
+        self._source = source
         inside = [cut for cut in cuts if (start is None or cut > start) and (end is None or cut < end)]
-        self._instants = [start if start is not None else (end or 0) - 1, *inside]
         self.is_cut = bool(inside)
-        self._outcomes = cache(self._find_outcomes)
-
-    def may_choose(self, group: Group) -> bool:
-        """The first selection is WHERE, of which the others are parts."""
-        return any(self._outcomes(group)[0])
-
-    def choices(self, group: Group, times: tuple[int, int] | None) -> list[Choice]:
-        """`times` are a cell's first and last, which only a stretch that is cut needs."""
-        if times is None:
-            return [
-                (index, ALL_ROWS if outcome is True else 0)
-                for index, (outcome,) in enumerate(self._outcomes(group))
-                if outcome
-            ]
-        first, last = times
-        start, end = bisect_right(self._instants, first) - 1, bisect_right(self._instants, last)
-        lengths = [b - a for a, b in pairwise([first, *self._instants[start + 1 : end], last + 1])]
-        choices: list[Choice] = []
-        for index, outcomes in enumerate(self._outcomes(group)):
-            if any(met := outcomes[start:end]):
-                chosen = sum(length for length, outcome in zip(lengths, met, strict=True) if outcome is True)
-                choices.append((index, ALL_ROWS if chosen == sum(lengths) else chosen / sum(lengths)))
-        return choices
-
-    def _find_outcomes(self, group: Group) -> list[list[bool | Estimate]]:
-        return [
-            [
-                (self._floor is None or time >= self._floor) and chooses(self._source, selection, time, group)
-                for time in self._instants
-            ]
-            for selection in self._source.selections
+        pieces = pairwise([start if start is not None else (end or 0) - 1, *inside, LATEST])
+        # The times in which WHERE may choose rows. It is the first selection, and includes the others.
+        self.pieces = [
+            (time, until)
+            for time, until in pieces
+            if (floor is None or time >= floor) and chooses(source, source.selections[0], time, OTHER_GROUPS)
         ]
 
+    def choices(self, page: Page, times: Sequence[Ints] | None) -> Choices:
+        """`times` are the cells' first and last, which only a bucket that is cut needs."""
+        choices = Choices.none(len(self._source.selections), len(page))
+        for selection, amounts, likely_rows in zip(self._source.selections, *choices, strict=True):
+            if times is None:
+                amounts[:] = self._amounts(selection, self.pieces[0][0], page)
+                continue
+            first, end = times[0], times[1] + 1
+            chosen = np.zeros(len(page), np.int64)  # microseconds
+            for time, until in self.pieces:
+                self._source.context.check_time()
+                overlap = np.minimum(end, until) - np.maximum(first, time)
+                in_piece = self._amounts(selection, time, page) * (overlap > 0)
+                amounts[in_piece != NO_ROWS] = SOME_ROWS
+                chosen += overlap * (in_piece == ALL_ROWS)
+            amounts[chosen == end - first] = ALL_ROWS
+            likely_rows[:] = chosen / (end - first) * page.rows
+        return choices
 
-def stretches_of(source: Source, floor: int | None = None) -> list[Stretch]:
+    def _amounts(self, selection: Selection, time: int, page: Page) -> NDArray[np.int8]:
+        truths = selection.chooses.values(BucketAndGroup(time, page.groups))
+        if not isinstance(truths, pa.Array):  # the condition names no field
+            return np.full(len(page), ALL_ROWS if truths else NO_ROWS, np.int8)
+        amounts: NDArray[np.int8] = where_true(truths) * np.int8(ALL_ROWS)
+        if (is_shared := page.hashes == SHARED).any():
+            outcome = chooses(self._source, selection, time, OTHER_GROUPS)
+            amounts[is_shared] = ALL_ROWS if outcome is True else SOME_ROWS if outcome else NO_ROWS
+        return amounts
+
+
+def stretches_of(source: RollupSource, floor: int | None = None) -> list[BucketRange]:
     """Those in which WHERE may choose something, from `floor` on."""
     every = source.rollup.every or 1
     named = {cut for selection in source.selections for cut in selection.cuts}
@@ -67,12 +87,12 @@ def stretches_of(source: Source, floor: int | None = None) -> list[Stretch]:
     stretches = []
     for start, end in pairwise([None, *edges, None]):
         source.context.check_time()
-        if (stretch := Stretch(source, start, end, cuts, floor)).may_choose(OTHER_GROUPS):
+        if (stretch := BucketRange(source, start, end, cuts, floor)).pieces:
             stretches.append(stretch)
     return stretches
 
 
-def horizon_met(source: Source) -> int | None:
+def horizon_met(source: RollupSource) -> int | None:
     """The start of the oldest bucket that is kept, if WHERE may choose rows that have expired."""
     horizon, every = source.context.coverage(source.definition).horizon, source.rollup.every
     if horizon is None or not every:
@@ -82,22 +102,22 @@ def horizon_met(source: Source) -> int | None:
     return horizon if is_met and source.context.expired_rows(source.definition) else None
 
 
-def reaches_before(source: Source, selection: Selection, time: int) -> bool:
+def reaches_before(source: RollupSource, selection: Selection, time: int) -> bool:
     instants = [cut - 1 for cut in (*selection.cuts, time) if cut <= time]
     return any(chooses(source, selection, instant, OTHER_GROUPS) for instant in instants)
 
 
-def names_a_time_before(source: Source, selection: Selection, time: int) -> bool:
+def names_a_time_before(source: RollupSource, selection: Selection, time: int) -> bool:
     """Whether it asks for earlier rows in so many words, rather than for whatever is kept."""
     return any(cut <= time for cut in selection.cuts) and reaches_before(source, selection, time)
 
 
-def chooses(source: Source, selection: Selection, time: int, group: Group) -> bool | Estimate:
+def chooses(source: RollupSource, selection: Selection, time: int, group: Group) -> bool | Estimate:
     """An `Estimate` where it depends on which of the other groups a row is in."""
-    outcome: bool | Estimate = selection.chooses.run(place_of(source, time, group)) or False
+    outcome: bool | Estimate = selection.chooses.run(bucket_and_group(source, time, group)) or False
     return outcome
 
 
-def place_of(source: Source, time: int, group: Group) -> Place:
+def bucket_and_group(source: RollupSource, time: int, group: Group) -> BucketAndGroup:
     unknown: Any = (UNKNOWN,) * len(source.rollup.by)
-    return Place(time, group or unknown)
+    return BucketAndGroup(time, group or unknown)

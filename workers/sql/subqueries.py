@@ -10,7 +10,7 @@ import numpy as np
 from sqlglot import exp
 
 from sketchwood.algorithms.core.columns import Mask
-from sketchwood.algorithms.sketches.key_sample import Column, KeySample
+from sketchwood.algorithms.sketches.key_sample import KeyColumn, KeySample
 from sketchwood.algorithms.sketches.theta import ALL, ThetaSketch
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.sql import joins
@@ -19,17 +19,17 @@ from sketchwood.workers.sql.calls import call_of, has_aggregate, is_aggregate
 from sketchwood.workers.sql.choice import choose
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.expressions import NUMBERS, Compiler, Expression
-from sketchwood.workers.sql.gathered import LIKELY, POSSIBLY, SURELY, Row
+from sketchwood.workers.sql.gathered import LIKELY, POSSIBLY, SURELY, GroupRow
 from sketchwood.workers.sql.key_sets import KeySet, certain
 from sketchwood.workers.sql.measures import check_type
 from sketchwood.workers.sql.scan import scan
-from sketchwood.workers.sql.source import Selection, Source
+from sketchwood.workers.sql.source import RollupSource, Selection
 from sketchwood.workers.sql.syntax import Node, bare, only, unsupported
 
 _FORM = "A subquery selects one key of a stream, or groups by that key and adds count, sum and avg."
 
 
-class Keys(NamedTuple):
+class SubqueryKeys(NamedTuple):
     name: str
     members: KeySet
     unique: bool  # whether SQL gives each key once
@@ -41,7 +41,7 @@ class KeyTable(NamedTuple):
     types: dict[str, str]
     sample: KeySample
     chosen: Mask
-    columns: dict[str, Column]
+    columns: dict[str, KeyColumn]
     doubtful: Mask  # keys that may have other values than these, and may or may not be chosen
     unseen: float  # how many more keys, of the sample's or not, are as doubtful
 
@@ -56,7 +56,7 @@ def has_columns(query: Node) -> bool:
     return isinstance(query, exp.Select) and any(map(has_aggregate, query.iter_expressions()))
 
 
-def keys_of(context: Context, query: Node) -> Keys:
+def keys_of(context: Context, query: Node) -> SubqueryKeys:
     query = bare(query)
     if isinstance(query, exp.SetOperation):
         return _combine(context, query)
@@ -64,19 +64,19 @@ def keys_of(context: Context, query: Node) -> Keys:
         table = table_of(context, query)
         if list(table.types) != [table.name]:
             raise unsupported(query, "Here, a subquery selects one column: the key.")
-        return Keys(table.name, _members_of(table), True)
+        return SubqueryKeys(table.name, _members_of(table), True)
     stream = stream_of(context, source_of(query))
     select = bind(query, types_of(stream))
     key = _key_of(query, select, select.outputs, stream.time_column)
 
-    def plan(source: Source) -> tuple[Callable[[Row], ThetaSketch], joins.Membership]:
+    def plan(source: RollupSource) -> tuple[Callable[[GroupRow], ThetaSketch], joins.Membership]:
         selection, membership = _select(source, select, key)
         return joins.keys_feed(source, selection, key), membership
 
     source, (feed, membership) = choose(context, stream, plan)
     (row,) = scan(source)
     members = membership.of_cells(feed, row)
-    return Keys(select.names[0], members, bool(select.distinct or select.keys), feed(row.widest()))
+    return SubqueryKeys(select.names[0], members, bool(select.distinct or select.keys), feed(row.widest()))
 
 
 def _members_of(table: KeyTable) -> KeySet:
@@ -97,17 +97,18 @@ def table_of(context: Context, query: Node) -> KeyTable:
     if len({name.lower() for name in select.names}) < len(select.names):
         raise unsupported(query, "Give each column its own name.")
     source, plan = choose(context, stream, lambda source: _PerKey(source, select, key))
-    return plan.table(scan(source)[0])
+    (row,) = scan(source)
+    return plan.table(row)
 
 
-def values_of(column: Column, kind: str) -> list[float | None]:
+def values_of(column: KeyColumn, kind: str) -> list[float | None]:
     """As SQL would have them."""
     convert = int if kind == "integer" else float
     return [None if math.isnan(value) else convert(value) for value in column.values.tolist()]
 
 
 class _PerKey:
-    def __init__(self, source: Source, select: Select, key: str) -> None:
+    def __init__(self, source: RollupSource, select: Select, key: str) -> None:
         self._source, self._select, self._key = source, select, key
         selection, self._membership = _select(source, select, key)
         self._columns = joins.KeyColumns(source, selection, key, self._membership)
@@ -122,7 +123,7 @@ class _PerKey:
         if len(self._key_names) > 1 or (select.distinct and not self._key_names):
             raise SketchwoodError(_FORM)
 
-    def table(self, row: Row) -> KeyTable:
+    def table(self, row: GroupRow) -> KeyTable:
         gathered, widest = row.gathered[0], row.widest()
         sample, chosen = self._columns.read(widest._replace(membership=LIKELY))
         doubtful = np.zeros_like(chosen)
@@ -137,7 +138,7 @@ class _PerKey:
             rows = list(zip(*values, strict=True))
             chosen &= np.array([self._having.run(each) is True for each in rows], np.bool_)
             for name, (_, output) in self._outputs.items():
-                columns[name] = columns[name] or Column(np.array(list(map(output.run, rows)), np.float64))
+                columns[name] = columns[name] or KeyColumn(np.array(list(map(output.run, rows)), np.float64))
         types = dict.fromkeys(self._key_names, self._source.types[self._key])
         types |= {name: output.type for name, (_, output) in self._outputs.items()}
         filled = {name: column for name, column in columns.items() if column}
@@ -159,12 +160,12 @@ class _PerKey:
         return Expression(kind, operator.itemgetter(len(self._aggregates) - 1))
 
 
-def _aggregate(sample: KeySample, function: str, index: int) -> Column:
+def _aggregate(sample: KeySample, function: str, index: int) -> KeyColumn:
     if function == "count":
         return sample.column(index)
     counts, sums = sample.column(index).values, sample.column(index + 1)
     totals = np.where(counts > 0, sums.values, np.nan)  # the sum of no values is NULL
-    return Column(totals / np.maximum(counts, 1)) if function == "avg" else Column(totals, sums.buckets)
+    return KeyColumn(totals / np.maximum(counts, 1)) if function == "avg" else KeyColumn(totals, sums.buckets)
 
 
 def _key_of(query: Node, select: Select, nodes: Sequence[Node], time_column: str) -> str:
@@ -179,7 +180,7 @@ def _key_of(query: Node, select: Select, nodes: Sequence[Node], time_column: str
     return str(key.name)
 
 
-def _select(source: Source, select: Select, key: str) -> tuple[Selection, joins.Membership]:
+def _select(source: RollupSource, select: Select, key: str) -> tuple[Selection, joins.Membership]:
     selection, restriction = source.select(select.where)
     if restriction and (restriction.field != key or not restriction.by_identity):
         source.cannot_apply(restriction)
@@ -187,7 +188,7 @@ def _select(source: Source, select: Select, key: str) -> tuple[Selection, joins.
     return selection, joins.Membership(source.context, restriction)
 
 
-def _combine(context: Context, query: Node) -> Keys:
+def _combine(context: Context, query: Node) -> SubqueryKeys:
     """sqlglot nests set operations from left to right, but INTERSECT binds tighter than the others."""
     chain = []
     while isinstance(query, exp.SetOperation):
@@ -196,7 +197,7 @@ def _combine(context: Context, query: Node) -> Keys:
             raise SketchwoodError(f"{query.key.upper()} ALL is not supported: a sketch holds each key once.")
         chain.append(query)
         query = query.this
-    terms: list[tuple[Node | None, Keys]] = [(None, keys_of(context, query))]
+    terms: list[tuple[Node | None, SubqueryKeys]] = [(None, keys_of(context, query))]
     for operation in reversed(chain):
         keys = keys_of(context, operation.expression)
         joins.check_same_type(terms[0][1].members.sure.kind, keys.members.sure.kind)
@@ -207,13 +208,15 @@ def _combine(context: Context, query: Node) -> Keys:
     return reduce(_apply, terms[1:], terms[0][1])
 
 
-def _apply(left: Keys, step: tuple[Node, Keys]) -> Keys:
+def _apply(left: SubqueryKeys, step: tuple[Node, SubqueryKeys]) -> SubqueryKeys:
     operation, right = step
     if isinstance(operation, exp.Union):
-        return Keys(left.name, left.members | right.members, bool(operation.args.get("distinct")))
+        return SubqueryKeys(left.name, left.members | right.members, bool(operation.args.get("distinct")))
     sides = [left] if isinstance(operation, exp.Except) else [left, right]
     holders = [s for side in sides for s in (side.members.possible, side.within) if s and s.theta == ALL]
     members = (
         left.members - right.members if isinstance(operation, exp.Except) else left.members & right.members
     )
-    return Keys(left.name, members, True, min(holders, key=lambda holder: len(holder.hashes), default=None))
+    return SubqueryKeys(
+        left.name, members, True, min(holders, key=lambda holder: len(holder.hashes), default=None)
+    )
