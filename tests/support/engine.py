@@ -21,13 +21,13 @@ def ingest(pipeline, state, batches, partitions=1, rows_at_once=50_000, save_eac
     with closing(LocalRun(pipeline, state, partitions, wall_clock)) as run:
         for stream, batch in batches.items():
             file = os.urandom(16)
-            run.manifest.begin(stream, file, "")
+            run.file_list.begin(stream, file, "")
             for start in range(0, len(batch), rows_at_once):
                 rows = np.arange(start, min(start + rows_at_once, len(batch)))
                 run.feed(stream, file, batch.take(rows), rows % partitions, int(rows[-1]) + 1)
                 if save_each:
                     run.save()
                 run.save_if_due()
-            run.manifest.finish(stream, file)
+            run.file_list.finish(stream, file)
         run.save()
     return Client(pipeline, state=state)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
+from sketchwood.workers.agents.local.file_list import FileRead
 from sketchwood.workers.agents.local.known_files.index import CONTENT_FORMAT, KnownFile
 from sketchwood.workers.agents.local.known_files.plan import Overlap, Planner, Reading
-from sketchwood.workers.agents.local.manifest import FileRead
 from sketchwood.workers.agents.local.run import LocalRun
 from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.input.files import InputFile, partitions_of
@@ -32,7 +32,7 @@ class FileCounter:
         options, readings = self.reader.options, {}
         for name, stream in {stream.name: stream for stream, _ in inputs}.items():
             scans = [scan_file(file, stream.inputs, options) for s, file in inputs if s.name == name]
-            for reading in Planner(stream, self.engine.manifest, options, overlap).plan(scans):
+            for reading in Planner(stream, self.engine.file_list, options, overlap).plan(scans):
                 readings[reading.scan.file] = reading
         for stream, files in groupby(inputs, lambda pair: pair[0]):
             try:
@@ -45,7 +45,7 @@ class FileCounter:
             self.engine.save()
 
     def _count_file(self, stream: Stream, reading: Reading) -> None:
-        scan, known, manifest = reading.scan, reading.known, self.engine.manifest
+        scan, known, file_list = reading.scan, reading.known, self.engine.file_list
         name = scan.file.name
         if reading.copy_of:
             _say(f"{name}: skipped, since its rows are in {reading.copy_of.scan.file.name}.")
@@ -55,9 +55,9 @@ class FileCounter:
         if known is None:
             if not scan.size:  # the reader checks the header, and says that there are no rows
                 list(self.reader.read(stream, scan.file, folder=self.state))
-        elif (start_row := manifest.rows_counted(stream.name, self._reads(stream, reading, known))) is None:
+        elif (start_row := file_list.rows_counted(stream.name, self._reads(stream, reading, known))) is None:
             if reading.is_migrated:
-                manifest.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
+                file_list.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
             _say(f"{name}: already counted in {self.state}.")
         else:
             self._read(stream, reading, known, start_row)
@@ -69,7 +69,7 @@ class FileCounter:
 
     def _reads(self, stream: Stream, reading: Reading, known: KnownFile) -> dict[bytes, FileRead]:
         """How far each rollup and model is in the file as it is now."""
-        reads = reading.head_start or self.engine.manifest.reads(stream.name, known.id)
+        reads = reading.head_start or self.engine.file_list.reads(stream.name, known.id)
         if not reading.has_grown:
             return reads
         return {
@@ -78,7 +78,7 @@ class FileCounter:
         }
 
     def _read(self, stream: Stream, reading: Reading, known: KnownFile, start_row: int) -> None:
-        file, manifest = reading.scan.file, self.engine.manifest
+        file, file_list = reading.scan.file, self.engine.file_list
         if start_row:
             _say(f"{file.name}: going on after the {start_row:,} rows already counted.")
         if reading.scan.size > _LARGE_BYTES:
@@ -94,17 +94,17 @@ class FileCounter:
                 )
         self._begin(stream, reading, known)
         if not reading.is_older:
-            manifest.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
-            manifest.finish(stream.name, known.id)
+            file_list.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
+            file_list.finish(stream.name, known.id)
         self._is_in_a_file = False
 
     def _begin(self, stream: Stream, reading: Reading, known: KnownFile) -> None:
-        """A file enters the manifest only with its first rows, so one that cannot be read leaves no trace."""
+        """A file enters the file list only with its first rows, so one that cannot be read leaves no trace."""
         if not self._is_in_a_file:
             self._is_in_a_file = True
             name = known.name if reading.is_older else reading.scan.file.name
-            self.engine.manifest.begin(stream.name, known.id, name, self._reads(stream, reading, known))
-            self.engine.manifest.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
+            self.engine.file_list.begin(stream.name, known.id, name, self._reads(stream, reading, known))
+            self.engine.file_list.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
 
 
 def _say(text: str) -> None:

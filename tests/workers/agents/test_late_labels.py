@@ -41,9 +41,9 @@ class Bank:
         batch = batch_of(pa.record_batch(columns), np.zeros(len(next(iter(columns.values())))))
         file = self.files.to_bytes(4)
         with closing(LocalRun(self.pipeline, self.state, 2, lambda: self.now)) as run:
-            run.manifest.begin(stream, file, "")
+            run.file_list.begin(stream, file, "")
             run.feed(stream, file, batch, batch.offsets % 2, len(batch))
-            run.manifest.finish(stream, file)
+            run.file_list.finish(stream, file)
             run.save()
 
     def pay(self, *ids):

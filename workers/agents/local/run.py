@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,12 @@ from sketchwood.schemas.definitions import ModelDefinition, StreamUser
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.agents.aggregate.restore import restore_aggregate
+from sketchwood.workers.agents.format_1.folder import old_keys, upgrade_in_folder
 from sketchwood.workers.agents.ingest import Arrival, IngestTask, JoinTask, Source, restore_task
+from sketchwood.workers.agents.local.file_list import FileList
 from sketchwood.workers.agents.local.folder import database_in
 from sketchwood.workers.agents.local.journal import LocalJournal
-from sketchwood.workers.agents.local.manifest import FileManifest
+from sketchwood.workers.agents.local.tidying import compact_if_wasteful, delete, uncommitted_pages
 from sketchwood.workers.state.checkpoint import checkpoint
 from sketchwood.workers.state.disk import RocksDisk, open_database
 from sketchwood.workers.state.pacer import Pacer
@@ -30,26 +33,14 @@ class LocalRun:
     def __init__(self, pipeline: Pipeline, state: Path, partitions: int, clock: Callable[[], int]) -> None:
         self._pipeline = pipeline
         self._clock = clock
-        self._disk = RocksDisk(open_database(database_in(state)))
-        models = [d for d in pipeline.definitions if isinstance(d, ModelDefinition)]
-        self._journal = journal = LocalJournal(self._disk, state, {d.updates_topic for d in models}, clock)
-        self.manifest = FileManifest(self._disk, pipeline)
-        partitions = self.manifest.use_partitions(partitions)
-        writer = os.urandom(8)
-        journal.aggregates = {d.id: restore_aggregate(d, 0, journal, 0, writer) for d in pipeline.definitions}
-        for aggregate in journal.aggregates.values():
-            aggregate.is_only_shard = True
-        journal.joins = {
-            d.join_topic: JoinTask(d, Source(0, 1), journal, 0, writer) for d in models if d.sides
-        }
-        self._tasks: dict[StreamUser, list[IngestTask]] = {
-            d: [
-                restore_task(d, Source(p, partitions, is_beside_aggregator=True), journal, 0, writer)
-                for p in range(partitions)
-            ]
-            for stream in pipeline.streams
-            for d in pipeline.users_of(stream)
-        }
+        self._is_saved = True  # otherwise it has failed or been interrupted, and ends at once
+        self._database = open_database(database_in(state))
+        self._disk = RocksDisk(self._database)
+        try:
+            self._restore(state, partitions)
+        except BaseException:
+            self._disk.close()
+            raise
         self._pacer = Pacer(_CHECKPOINT_EVERY_S, clock() / SECOND)
 
     def feed(
@@ -61,9 +52,9 @@ class LocalRun:
         rows_read: int,
     ) -> None:
         """Count a file's rows below `rows_read`, but for those counted before. `batch` has their numbers."""
-        now = self._clock()
+        now, self._is_saved = self._clock(), False
         for definition in self._pipeline.users_of(stream):
-            file = self.manifest.read_by(definition.id, file_id)
+            file = self.file_list.read_by(definition.id, file_id)
             if rows_read <= file.rows:
                 continue
             new = batch.since(file.rows)
@@ -85,11 +76,45 @@ class LocalRun:
         now, journal = self._clock(), self._journal
         for tasks in (self._ingest_tasks(), list(journal.joins.values()), list(journal.aggregates.values())):
             asyncio.run(checkpoint(tasks, journal, now, final=True))
-        journal.commit(self.manifest.take_changes())
+        journal.commit(self.file_list.take_changes())
+        self._is_saved = True
         self._pacer.record(now / SECOND, self._clock() / SECOND)
 
     def close(self) -> None:
-        self._disk.close()
+        with closing(self._disk):
+            if self._is_saved:
+                compact_if_wasteful(self._database)
+
+    def _restore(self, state: Path, partitions: int) -> None:
+        pipeline, clock = self._pipeline, self._clock
+        delete(self._disk, uncommitted_pages(self._disk))
+        models = [d for d in pipeline.definitions if isinstance(d, ModelDefinition)]
+        self._journal = journal = LocalJournal(self._disk, state, {d.updates_topic for d in models}, clock)
+        self.file_list = FileList(self._disk, pipeline)
+        self._upgrade()
+        partitions = self.file_list.use_partitions(partitions)
+        writer = os.urandom(8)
+        journal.aggregates = {d.id: restore_aggregate(d, 0, journal, 0, writer) for d in pipeline.definitions}
+        for aggregate in journal.aggregates.values():
+            aggregate.is_only_shard = True
+        journal.joins = {
+            d.join_topic: JoinTask(d, Source(0, 1), journal, 0, writer) for d in models if d.sides
+        }
+        self._tasks: dict[StreamUser, list[IngestTask]] = {
+            d: [
+                restore_task(d, Source(p, partitions, is_beside_aggregator=True), journal, 0, writer)
+                for p in range(partitions)
+            ]
+            for stream in pipeline.streams
+            for d in pipeline.users_of(stream)
+        }
+
+    def _upgrade(self) -> None:
+        journal, partitions = self._journal, self.file_list.use_partitions(1)
+        for definition in self._pipeline.definitions:
+            if asyncio.run(upgrade_in_folder(definition, partitions, journal, self._clock())):
+                journal.commit(self.file_list.take_changes())
+            delete(self._disk, old_keys(definition, partitions, journal))
 
     def _ingest_tasks(self) -> list[IngestTask]:
         return [task for tasks in self._tasks.values() for task in tasks]

@@ -1,12 +1,12 @@
-"""Recognizes the files in a manifest of format 1, which has only a hash of each one's stored bytes."""
+"""Recognizes the files in a file list of format 1, which has only a hash of each one's stored bytes."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
 from io import BufferedReader
 from typing import NamedTuple
 
+from sketchwood.workers.agents.local.file_list import FileRead
 from sketchwood.workers.agents.local.known_files.names import uncompressed
-from sketchwood.workers.agents.local.manifest import FileRead
 from sketchwood.workers.input.files import InputFile
 
 _BLOCK = 1 << 20

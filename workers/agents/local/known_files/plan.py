@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
+from sketchwood.workers.agents.local.file_list import FileList, FileRead
 from sketchwood.workers.agents.local.known_files.format_1 import OldFile, OldFiles
 from sketchwood.workers.agents.local.known_files.index import CONTENT_FORMAT, Content, Index, KnownFile
 from sketchwood.workers.agents.local.known_files.names import are_copies, partition_of
-from sketchwood.workers.agents.local.manifest import FileManifest, FileRead
 from sketchwood.workers.input.file_options import FileOptions
 from sketchwood.workers.input.files.fingerprint import Scan
 from sketchwood.workers.input.files.tables import raw_blocks
@@ -33,7 +33,7 @@ class Reading:
     copy_of: "Reading | None" = None  # another file of the command, which has all of these rows
     is_older: bool = False  # than the known file
     has_grown: bool = False
-    is_migrated: bool = False  # from a manifest of format 1
+    is_migrated: bool = False  # from a file list of format 1
     rereads_last_row: bool = False  # which was rejected for being half written
     head_start: dict[bytes, FileRead] = field(default_factory=dict)  # rows counted from another file
 
@@ -56,16 +56,16 @@ class Planner:
     """For one stream. One file of the command claims a known file; any other is its copy, or is new."""
 
     def __init__(
-        self, stream: Stream, manifest: FileManifest, options: FileOptions, overlap: Overlap | None
+        self, stream: Stream, file_list: FileList, options: FileOptions, overlap: Overlap | None
     ) -> None:
         self._stream = stream
-        self._manifest = manifest
+        self._file_list = file_list
         self._options = options
         self._overlap = overlap
         self._index = Index()
         self._claims: dict[KnownFile, Reading] = {}
-        files = manifest.files(stream.name)
-        for file_id, data in manifest.contents(stream.name):
+        files = file_list.files(stream.name)
+        for file_id, data in file_list.contents(stream.name):
             content = CONTENT_FORMAT.decode(data)
             path = os.fsdecode(content.path)
             self._index.add(KnownFile(file_id, files.pop(file_id, FileRead(path)).name, path, content))
@@ -155,7 +155,7 @@ class Planner:
         elif match.relation == _Relation.COMPLETES:
             reading.rereads_last_row = known.content.last_row_rejected
             was_counted = any(
-                read.finished for read in self._manifest.reads(self._stream.name, known.id).values()
+                read.finished for read in self._file_list.reads(self._stream.name, known.id).values()
             )
             if was_counted and not reading.rereads_last_row:
                 if not self._skips_half_line(scan, scan.line_number(match.shared)):
@@ -174,7 +174,7 @@ class Planner:
         by_chance = not self._stream.time and match.shared < _CHANCE_LINES and elsewhere
         line = scan.line_number(match.shared)
         if not by_chance and self._skips(scan, known.name, f" up to line {line - 1:,}, and then differs"):
-            reads = self._manifest.reads(self._stream.name, known.id)
+            reads = self._file_list.reads(self._stream.name, known.id)
             if (rival := self._claims.get(known)) and (rival.has_grown or not reads):
                 raise SketchwoodError(f"{scan.file.name}: run {known.name} first, in a command of its own.")
             blocks = raw_blocks(scan.file, self._stream.inputs, self._options)

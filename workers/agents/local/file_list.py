@@ -17,25 +17,25 @@ class FileRead(msgspec.Struct):
     finished: bool = False
 
 
-class _Stored(msgspec.Struct):
+class _StoredList(msgspec.Struct):
     partitions: int = 1
     files: dict[bytes, dict[bytes, FileRead]] = {}  # by definition id, then by file id
 
 
-MANIFEST_KEY = b"\0manifest"
+LIST_KEY = b"\0manifest"
 _CONTENT_KEY = b"\0content"  # then a stream's name, a zero byte and a file id
 # In format 1 a file's id is the SHA-256 of its stored bytes, and no content is described.
-_FORMAT = StoredFormat[_Stored]("list of files", 2, _Stored, oldest=1)
+_FORMAT = StoredFormat[_StoredList]("list of files", 2, _StoredList, oldest=1)
 
 
-class FileManifest:
+class FileList:
     def __init__(self, disk: Disk, pipeline: Pipeline) -> None:
         self._disk = disk
         self._pipeline = pipeline
-        self._stored = _Stored()
+        self._stored = _StoredList()
         self._unsaved: dict[bytes, bytes] = {}
-        if any(disk.keys(MANIFEST_KEY, MANIFEST_KEY + b"\0")):
-            self._stored = _FORMAT.decode(disk.get(MANIFEST_KEY))
+        if any(disk.keys(LIST_KEY, LIST_KEY + b"\0")):
+            self._stored = _FORMAT.decode(disk.get(LIST_KEY))
 
     def use_partitions(self, count: int) -> int:
         """Partitions are only ever added."""
@@ -86,7 +86,7 @@ class FileManifest:
             files[file_id].finished = True
 
     def take_changes(self) -> list[Change]:
-        changes: list[Change] = [(MANIFEST_KEY, _FORMAT.encode(self._stored)), *self._unsaved.items()]
+        changes: list[Change] = [(LIST_KEY, _FORMAT.encode(self._stored)), *self._unsaved.items()]
         self._unsaved = {}
         return changes
 
