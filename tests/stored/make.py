@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import lzma
 import sys
 import tarfile
 import tempfile
+import uuid
 from pathlib import Path
 from unittest import mock
 
@@ -12,100 +14,12 @@ import msgspec
 import numpy as np
 
 from sketchwood import algorithms
-from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.agents.local.journal import LocalJournal
 from sketchwood.workers.client import Client
+from tests.stored import topics
+from tests.stored.pipeline import FOLDER, PIPELINE, answers, write_inputs
+from tests.support.broker import real_broker
 from tests.support.commands import invoke
-
-FOLDER = Path(__file__).parent
-ROWS = 600
-PIPELINE = """
-name = "stored"
-[streams.rows]
-time = "ts"
-fields = { a = "number", b = "number", n = "integer", word = "text", who = "text", up = "boolean" }
-[[streams.rows.rollups]]
-by = ["up"]
-every = "1m"
-keep = "1h"
-distinct = ["word"]
-hll = ["n"]
-quantiles = ["a"]
-frequent = ["word"]
-weighted = { word = ["a"] }
-per = { who = ["a"] }
-sample = ["word"]
-distinct_error = "10%"
-sample_size = 3
-[[streams.rows.rollups]]
-distinct = ["a"]
-quantiles = ["a"]
-turnstile = { who = ["n"] }
-sequence = ["n"]
-distinct_error = "20%"
-quantile_error = "5%"
-frequent_error = "5%"
-sequence_capacity = 10
-[streams.verdicts]
-fields = { n = "integer", late = "boolean" }
-[models]
-cvfdt = { stream = "rows", kind = "cvfdt", features = ["a", "b", "who"], label = "up" }
-vfdt = { stream = "rows", kind = "vfdt", features = ["a", "who"], label = "up" }
-linear = { stream = "rows", kind = "linear", features = ["a", "b", "who"], label = "up" }
-kmeans = { stream = "rows", kind = "kmeans", features = ["a", "b"], k = 3 }
-pca = { stream = "rows", kind = "pca", features = ["a", "b"], k = 1 }
-ski_rental = { stream = "rows", kind = "ski_rental", features = ["a"], key = "who", price = 50 }
-portfolio = { stream = "rows", kind = "portfolio", features = ["a", "b"] }
-[models.late]
-stream = "rows"
-kind = "cvfdt"
-features = ["a"]
-label = "late"
-id = "n"
-labels = { stream = "verdicts", wait = "9999w" }
-"""
-QUERIES = [
-    "SELECT up, count(*), count(DISTINCT word), count(DISTINCT n), median(a), sum(a) FROM rows GROUP BY up",
-    "SELECT word, count(*), sum(a) FROM rows GROUP BY word ORDER BY 2 DESC, word LIMIT 3",
-    "SELECT count(DISTINCT a), missing(n), doubled(n) FROM rows",
-    "SELECT sum(n) FROM rows WHERE who = 'k1'",
-    "SELECT avg(total) FROM (SELECT who, sum(a) AS total FROM rows GROUP BY who)",
-    "SELECT word FROM rows LIMIT 3",
-]
-
-
-def write_inputs(folder, turn):
-    """Rows, and the late labels of the turn before and of half of this one. Returns `run`'s arguments."""
-    random = np.random.default_rng(turn)
-    a, b = np.exp(random.normal(0, 0.01, (2, ROWS))).tolist()
-    numbers = range(turn * ROWS, (turn + 1) * ROWS)
-    words = random.zipf(1.5, ROWS).tolist()
-    rows = [
-        {
-            "ts": 1_700_000_000 + 3 * n,
-            "a": x,
-            "b": y,
-            "n": n,
-            "word": f"w{w}",
-            "who": f"k{n % 5}",
-            "up": x > 1,
-        }
-        for n, x, y, w in zip(numbers, a, b, words, strict=True)
-    ]
-    judged = range(max(0, numbers.start - ROWS // 2), numbers.stop - ROWS // 2)
-    files = {"rows": rows, "verdicts": [{"n": n, "late": n % 2 == 0} for n in judged]}
-    for stream, records in files.items():
-        (folder / f"{stream}-{turn}.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(records))
-    return [f"{stream}={stream}-{turn}.jsonl" for stream in files]
-
-
-def answers(pipeline, state):
-    client = Client(pipeline, state=state)
-    figures = {sql: client.query(sql).rows for sql in QUERIES}
-    for name in client.pipeline.models:
-        described = client.describe(name)
-        figures[name] = [described["seen"], described["accuracy"], described.get("late_labels")]
-    return json.loads(msgspec.json.encode(figures))
 
 
 def library_objects():
@@ -135,7 +49,7 @@ def library_objects():
     return made
 
 
-def make(version):
+def make_folder(version):
     with tempfile.TemporaryDirectory() as temporary, contextlib.chdir(temporary):
         work = Path()
         (work / "pipeline.toml").write_text(PIPELINE)
@@ -149,7 +63,9 @@ def make(version):
             mock.patch.object(LocalJournal, "forward", _keeping(LocalJournal.forward, records["join"])),
         ):
             invoke("run", "pipeline.toml", *write_inputs(work, 0), "--state", "state")
-        (work / "answers.json").write_text(json.dumps(answers(parse_pipeline(PIPELINE), "state"), indent=1))
+        (work / "answers.json").write_text(
+            json.dumps(answers(Client("pipeline.toml", state="state")), indent=1)
+        )
         (work / "records.msgpack").write_bytes(msgspec.msgpack.encode(records))
         objects = {name: made.to_bytes() for name, made in library_objects().items()}
         (work / "objects.msgpack").write_bytes(msgspec.msgpack.encode(objects))
@@ -157,6 +73,12 @@ def make(version):
             for path in sorted(work.rglob("*")):
                 if path.is_file() and not path.name.startswith(("LOG", "LOCK")) and path.suffix != ".jsonl":
                     archive.add(path)
+
+
+def make_topics(version, env=None):
+    with tempfile.TemporaryDirectory() as folder, real_broker() as broker:
+        recorded = topics.record(broker, f"t{uuid.uuid4().hex[:10]}", Path(folder), env)
+    (FOLDER / f"format-{version}.topics.xz").write_bytes(lzma.compress(msgspec.msgpack.encode(recorded)))
 
 
 def _keeping(method, kept):
@@ -168,4 +90,5 @@ def _keeping(method, kept):
 
 
 if __name__ == "__main__":
-    make(int(sys.argv[1]))
+    make_folder(int(sys.argv[1]))
+    make_topics(int(sys.argv[1]))

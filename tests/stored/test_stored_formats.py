@@ -15,9 +15,9 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.joins import JOIN_FORMAT
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress
 from sketchwood.workers.client import Client
-from sketchwood.workers.state import keys
+from sketchwood.workers.kafka.format_1 import is_old_merge_record
 from sketchwood.workers.state.disk import RocksDisk, open_database
-from tests.stored.make import FOLDER, ROWS, answers, write_inputs
+from tests.stored.pipeline import FOLDER, ROWS, answers, write_inputs
 from tests.support.commands import invoke
 
 
@@ -45,7 +45,7 @@ def without_versions(data):
 def test_a_state_folder_gives_the_answers_that_it_gave_then():
     then = json.loads(Path("answers.json").read_text())
     assert then["cvfdt"][0] == ROWS
-    assert answers("pipeline.toml", "state") == then
+    assert answers(Client("pipeline.toml", state="state")) == then
 
 
 def test_every_cell_and_learner_goes_on_from_a_state_folder():
@@ -57,9 +57,17 @@ def test_every_cell_and_learner_goes_on_from_a_state_folder():
     assert set(seen.values()) == {2 * ROWS}
 
 
-def test_records_of_the_merge_and_join_topics_open():
-    merged = [MERGE_FORMAT.decode(record) for record in stored("records")["merge"]]
+def test_records_of_the_merge_topic_open_unless_they_are_of_format_1_which_is_skipped():
+    records = stored("records")["merge"]
+    if msgspec.msgpack.decode(records[0])[1] == 1:
+        assert all(map(is_old_merge_record, records))
+        return
+    assert not any(map(is_old_merge_record, records))
+    merged = map(MERGE_FORMAT.decode, records)
     assert max(record.tally.accepted for record in merged if isinstance(record, Progress)) == ROWS + ROWS // 2
+
+
+def test_records_of_the_join_topic_open():
     assert (
         sum(len(JOIN_FORMAT.decode(record).ids) for record in stored("records")["join"]) == ROWS + ROWS // 2
     )
@@ -77,9 +85,8 @@ def test_every_class_opens_its_old_bytes_and_refuses_newer_ones():
 
 def test_a_checkpoint_of_a_newer_release_is_refused():
     with closing(RocksDisk(open_database(Path("state/run.rocksdb")))) as disk:
-        manifests = [
-            key for key in disk.keys(keys.FORMAT, b"\x02") if keys.cell_of(key) == keys.MANIFEST_CELL
-        ]
-        disk.apply([(key, as_newer(disk.get(key))) for key in manifests])
-    with pytest.raises(SketchwoodError, match="in format 101, and this release reads format 1"):
+        values = {key: disk.get(key) for key in disk.keys(b"\1", b"\xff")}
+        starts = {key: value.find(b"\x93\xaacheckpoint", 0, 20) for key, value in values.items()}
+        disk.apply([(k, values[k][:at] + as_newer(values[k][at:])) for k, at in starts.items() if at >= 0])
+    with pytest.raises(SketchwoodError, match=r"in format 10\d, and this release reads format"):
         Client("pipeline.toml", state="state").query("SELECT count(*) FROM rows")

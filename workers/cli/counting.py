@@ -99,7 +99,7 @@ class FileCounter:
         self._is_in_a_file = False
 
     def _begin(self, stream: Stream, reading: Reading, known: KnownFile) -> None:
-        """A file enters the file list only with its first rows, so one that cannot be read leaves no trace."""
+        """A file enters the list only with its first rows, so one that cannot be read leaves no trace."""
         if not self._is_in_a_file:
             self._is_in_a_file = True
             name = known.name if reading.is_older else reading.scan.file.name

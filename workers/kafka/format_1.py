@@ -35,8 +35,7 @@ from sketchwood.workers.state.writer import StoreWriter
 
 log = logging.getLogger(__name__)
 
-_OLD_MERGE_RECORD = b"\x93\xacmerge record\x01"  # msgpack: [kind, 1, ...]
-_BARE_MANIFEST = b"\x93\xaacheckpoint"
+_BARE_MANIFEST = b"\x93\xaacheckpoint"  # msgpack: [kind, ...]
 
 
 def upgrade_partition(users: Iterable[StreamUser], source: Source, journal: Journal, slot: int) -> None:
@@ -45,7 +44,7 @@ def upgrade_partition(users: Iterable[StreamUser], source: Source, journal: Jour
         owner, key = f"{user}, partition {source.partition}", keys.partition_store(user.id, source.partition)
         _refuse_old_disk(journal.disk(slot), key, owner)
         ledger = Ledger(journal.disk(slot), user.id, source.partition)
-        if ledger.is_fenced or any(ledger.keys()):
+        if ledger.is_fenced or any(ledger.stored_keys()):
             store = StoreWriter(journal, slot, key, os.urandom(8), owner)
             upgrade = None
             if _is_due(ledger, store, owner):
@@ -67,7 +66,7 @@ class AggregatorUpgrade:
             for shard in range(definition.shards):
                 _refuse_old_disk(disk, keys.shard_store(definition.id, shard), owner)
             ledger = Ledger(disk, definition.id, GLOBAL)
-            if merge_partition(definition.id, 0) == slot and (ledger.is_fenced or any(ledger.keys())):
+            if merge_partition(definition.id, 0) == slot and (ledger.is_fenced or any(ledger.stored_keys())):
                 task = restore_aggregate(definition, 0, journal, slot, os.urandom(8))
                 if is_due := _is_due(ledger, task.store, owner):
                     task.offset, task.state.merge_topic_id = bounds[0], self._merge.id
@@ -78,7 +77,7 @@ class AggregatorUpgrade:
         """What the old ones held is in the ingest changelog, or is read from the input again."""
         slot = fetched.place.partition
         for record in fetched.records:
-            if not (record.value() or b"").startswith(_OLD_MERGE_RECORD):
+            if not is_old_merge_record(record.value() or b""):
                 yield record
             elif record.offset() >= self._ends.get(slot, fetched.end):
                 del self._ends[slot]
@@ -87,6 +86,10 @@ class AggregatorUpgrade:
                     "are not counted until a worker of this release has them. Nothing is lost.",
                     self._merge.name,
                 )
+
+
+def is_old_merge_record(data: bytes) -> bool:
+    return data.startswith(b"\x93\xacmerge record\x01")
 
 
 def refuse_until_upgraded(pipeline: Pipeline, connection: Connection, role: str) -> None:
@@ -100,7 +103,7 @@ def refuse_until_upgraded(pipeline: Pipeline, connection: Connection, role: str)
                 formats |= {(record.key() or b"")[:1] for record in fetched.records}
     if formats == {FORMAT}:
         raise LostDataError(
-            f'the state of pipeline "{pipeline.name}" is still in the format of an earlier release. Stop that '
+            f'the state of pipeline "{pipeline.name}" is in the format of an earlier release. Stop that '
             "release's workers and start this one's, which carry it over whole, with no `resend`."
         )
 
@@ -124,12 +127,12 @@ async def _replace(ledger: Ledger, store: StoreWriter, upgrade: Task | None, own
         log.info("%s: carrying over its state from an earlier release.", owner)
         await checkpoint([upgrade], journal, wall_clock(), final=True)
         _go_on_if_alone(store)
-    if not store.manifest or not any(ledger.keys()):
+    if not store.manifest or not any(ledger.stored_keys()):
         return
     journal.put(slot, ledger.fence_key, FENCE)
     await journal.flush()
     _go_on_if_alone(store)
-    for key in ledger.keys():
+    for key in ledger.stored_keys():
         journal.put(slot, key, None)
         await journal.make_room()
     await journal.flush()

@@ -13,6 +13,7 @@ from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.snapshots import Delta, Parcel, Progress, Rebuild
 from sketchwood.workers.agents.aggregate.state import Heard
 from sketchwood.workers.agents.aggregate.task import AggregateTask
+from sketchwood.workers.agents.format_1.history import is_carried_over
 from sketchwood.workers.rollups.folding import BYTES_AT_ONCE, DELTAS, RollupPages, in_batches, split
 from sketchwood.workers.rollups.levels import Coarsener, Level, spans_of
 from sketchwood.workers.rollups.page import EARLIEST, Page, PageType
@@ -49,7 +50,7 @@ class RollupAggregator(AggregateTask):
         self._spans = spans_of(rollup.every)
         self.state.levels = self.state.levels or [Level() for _ in self._spans]
         self._counts_expired = shard == 0  # each shard hears the same count
-        self._deltas: list[tuple[int, Page]] = []  # each with its partition
+        self._deltas: list[tuple[int | None, Page]] = []  # each with its partition, if rows can be late
         self._resent: list[Page] = []
         self._pages.horizon = EARLIEST if self.state.horizon is None else self.state.horizon
 
@@ -59,7 +60,7 @@ class RollupAggregator(AggregateTask):
         pages, state = self._pages, self.state
         pages.expire(state.horizon)
         if self._rollup.max_groups:  # a limit that the file sets is of each partition
-            pages.max_groups = self._rollup.max_groups * max(1, state.partitions)
+            pages.max_groups = self._rollup.max_groups * max(1, state.partitions, len(state.heard))
         if resent:
             await self._add(pages.type.concat(resent), now)
         fresh = pages.type.concat([page for _, page in deltas])
@@ -84,7 +85,8 @@ class RollupAggregator(AggregateTask):
             is_of_use = self.state.rebuild or not self.state.is_short
             if record.data and is_of_use:
                 origin = origin_of(record.partition, record.number)
-                self._deltas.append((record.partition, self._decode(record.data).of_origin(origin)))
+                partition = None if is_carried_over(record) else record.partition
+                self._deltas.append((partition, self._decode(record.data).of_origin(origin)))
 
     def _hear(self, report: Progress) -> None:
         self.state.note_report(self._heard_up_to(report.partition, report.history, report.number), report)
@@ -173,7 +175,7 @@ class RollupAggregator(AggregateTask):
         if state.reached is not None:
             await coarsener.copy_closed_spans(state.reached, now)
 
-    def _count_late_rows(self, deltas: list[tuple[int, Page]]) -> None:
+    def _count_late_rows(self, deltas: list[tuple[int | None, Page]]) -> None:
         """A partition knows only its own horizon, so rows that another's has passed are counted here."""
         if (horizon := self.state.horizon) is None:
             return
@@ -189,7 +191,10 @@ class RollupAggregator(AggregateTask):
                 heard.late += trails * max(0, heard.latest.tally.expired - heard.expired)
                 heard.expired = heard.latest.tally.expired
         for partition, page in deltas:
-            self.state.heard[partition].late += int(page.rows[page.starts < in_time_from[partition]].sum())
+            if partition is not None:
+                self.state.heard[partition].late += int(
+                    page.rows[page.starts < in_time_from[partition]].sum()
+                )
 
 
 def _due(deltas: list[PageRef], now: int) -> list[PageRef]:

@@ -53,7 +53,7 @@ def _everything(definition: Definition, ledger: Ledger) -> Iterator[MergeRecord]
         return
     attempt, page_type = os.urandom(8), PageType(definition)
     yield Rebuild(attempt, "begin")
-    yield from (Rebuild(attempt, "page", page_type.encode(page)) for page in ledger.pages(page_type))
     for heard in state_in(ledger).heard.values():
         yield Rebuild(attempt, "report", report=heard.latest.as_report())
+    yield from (Rebuild(attempt, "page", page_type.encode(page)) for page in ledger.pages(page_type))
     yield Rebuild(attempt, "end")

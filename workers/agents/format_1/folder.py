@@ -35,7 +35,7 @@ async def upgrade_in_folder(definition: Definition, partitions: int, journal: Jo
 
 def old_keys(definition: Definition, partitions: int, journal: Journal) -> Iterator[bytes]:
     for user, partition in (*_owners(definition, partitions), (definition, GLOBAL)):
-        yield from Ledger(journal.disk(0), user.id, partition).keys()
+        yield from Ledger(journal.disk(0), user.id, partition).stored_keys()
 
 
 def _owners(definition: Definition, partitions: int) -> list[tuple[StreamUser, int]]:

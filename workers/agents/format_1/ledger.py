@@ -66,7 +66,7 @@ class Ledger:
         found = next(self._live(self._bound(MARKERS, 0), self.fence_key, 2**64), None)
         self.marker = _MARKER_FORMAT.decode(self.read(found)) if found else None
 
-    def keys(self) -> Iterator[bytes]:
+    def stored_keys(self) -> Iterator[bytes]:
         """All but the fence."""
         return (key for key in self._disk.keys(self._key, self._key + _PAST_THE_END) if key != self.fence_key)
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from sketchwood.schemas.snapshots import Progress, Tally
+from sketchwood.schemas.snapshots import Covered, JoinTally, Progress, Tally
 from sketchwood.schemas.stored import StoredFormat
 from sketchwood.workers.agents.format_1.history import history_of
 from sketchwood.workers.agents.ingest.misses import Span
@@ -26,11 +26,13 @@ class OldProgress(msgspec.Struct):
     end: int = 0
 
     def as_report(self, number: int = 0) -> Progress:
-        return Progress(history=history_of(0), number=number, **msgspec.structs.asdict(self))
+        sides = [join.rows.offsets, join.labels.offsets] if (join := self.tally.join) else []
+        covered = Covered(self.offset, self.sent_at, sides)
+        return Progress(history=history_of(0), number=number, covered=covered, **msgspec.structs.asdict(self))
 
     def as_awaited(self) -> Progress:
         """Says that none of what the partition had reported has been counted yet."""
-        tally = Tally(first_offset=self.tally.first_offset)
+        tally = Tally(first_offset=self.tally.first_offset, join=self.tally.join and JoinTally())
         return msgspec.structs.replace(
             self.as_report(), offset=0, end=self.offset, backfilling=True, tally=tally
         )
