@@ -48,7 +48,7 @@ def test_a_layer_imports_none_above_it(layer):
     assert [(path, name) for path, name in found if f"{name}.".startswith(above)] == []
 
 
-def test_only_the_kafka_folder_imports_kafka_clients_and_nothing_imports_pickle():
+def test_only_the_kafka_folder_imports_clients_only_its_faust_folder_faust_and_nothing_pickle():
     found = [entry for folder in ("algorithms", "schemas", "workers") for entry in imports_in(folder)]
     clients = {
         path.relative_to(ROOT).parts[:2]
@@ -56,6 +56,8 @@ def test_only_the_kafka_folder_imports_kafka_clients_and_nothing_imports_pickle(
         if name.split(".")[0] in ("faust", "aiokafka", "confluent_kafka") and "schema_registry" not in name
     }
     assert clients == {("workers", "kafka")}
+    faust = {path.parent for path, name in found if name.split(".")[0] in ("faust", "mode")}
+    assert faust == {ROOT / "workers/kafka/faust"}
     assert [path for path, name in found if name.split(".")[0] == "pickle"] == []
 
 

@@ -15,7 +15,7 @@ from benchmarks.reference.environments import quix_python, streams_java
 from benchmarks.reference.peers.tally import Orders
 from benchmarks.reference.processes import measure, reap
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.reader import Place, Reader
+from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 from sketchwood.workers.kafka.topics import Topics
 
 
@@ -76,8 +76,8 @@ def _peer(command, job, broker, topic, changelog=None):
 
 
 def _ends(broker, topic, partitions):
-    with closing(Reader(Connection(broker), topic)) as reader:
-        return [reader.bounds(Place(topic, partition))[1] for partition in range(partitions)]
+    with closing(PartitionReader(Connection(broker), topic)) as reader:
+        return [reader.bounds(TopicPartition(topic, partition))[1] for partition in range(partitions)]
 
 
 class Contestant(NamedTuple):

@@ -14,7 +14,7 @@ from benchmarks.reference.job import Job
 from benchmarks.reference.tables import print_header, print_row
 from benchmarks.system.rig import rig_for
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.reader import Place, Reader
+from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 
 TRICKLE = 100
 SETTLE_S = 35  # a learner is stored up to 30 s after its last row
@@ -72,8 +72,10 @@ def _delays(rig, rate, seconds):
     """The rate reached, and each event's seconds from being sent to the first answer that covers it."""
     records = list(islice(rig.records, int(rate * seconds)))
     client, partitions = rig.cluster.client(rig.workers[0]), range(rig.job.partitions)
-    with closing(Reader(Connection(rig.cluster.broker), rig.topic)) as reader:
-        firsts = np.array([reader.bounds(Place(rig.topic, partition))[1] for partition in partitions])
+    with closing(PartitionReader(Connection(rig.cluster.broker), rig.topic)) as reader:
+        firsts = np.array(
+            [reader.bounds(TopicPartition(rig.topic, partition))[1] for partition in partitions]
+        )
     number = np.arange(len(records))
     offsets = firsts[number % len(partitions)] + number // len(partitions)
     shown, deadline = np.full(len(records), np.inf), time.monotonic() + seconds + 120

@@ -8,7 +8,7 @@ from benchmarks.reference.tables import print_header, print_row
 from benchmarks.system.rig import ALL_ROLES, rig_for
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import Layout
-from sketchwood.workers.kafka.reader import Place, Reader
+from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 
 
 def workers(options, broker):
@@ -44,8 +44,10 @@ class Meter:
         layout = Layout(cluster.name)
         self._topics = layout.changelog("ingest"), layout.merge, layout.changelog("aggregate")
         self._sizes = Counter()
-        self._reader = Reader(Connection(cluster.broker), cluster.name)
-        places = [Place(t, p) for t in self._topics for p in range(cluster.topics.find(t).partitions)]
+        self._reader = PartitionReader(Connection(cluster.broker), cluster.name)
+        places = [
+            TopicPartition(t, p) for t in self._topics for p in range(cluster.topics.find(t).partitions)
+        ]
         self._reader.assign({place: self._reader.bounds(place)[1] for place in places})
 
     def read(self):

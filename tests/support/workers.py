@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 from urllib.request import urlopen
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import load_pipeline
@@ -17,7 +17,7 @@ from sketchwood.workers.client import Client
 from sketchwood.workers.kafka.admin.groups import Groups
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import Layout
-from sketchwood.workers.kafka.reader import Place
+from sketchwood.workers.kafka.reader import TopicPartition
 from sketchwood.workers.kafka.topics import Topics
 from tests.support.ports import free_port
 
@@ -109,7 +109,7 @@ class Cluster:
     def offsets_committed(self, stream):
         """The sum of what lag tools would see."""
         topic = load_pipeline(self.file).stream(stream).topic
-        places = [Place(topic, partition) for partition in range(self.topics.find(topic).partitions)]
+        places = [TopicPartition(topic, partition) for partition in range(self.topics.find(topic).partitions)]
         groups = Groups(Connection(self.broker), self.topics)
         return sum(groups.offsets(Layout(self.name).offsets_group("ingest"), places).values())
 
@@ -118,7 +118,7 @@ class Cluster:
         settings = {"bootstrap.servers": self.broker, "group.id": self.name, "enable.partition.eof": True}
         consumer = Consumer(settings | {"enable.auto.commit": False})
         unread = set(range(self.topics.find(topic).partitions))
-        consumer.assign([TopicPartition(topic, partition, -2) for partition in unread])
+        consumer.assign([TopicPartition(topic, partition).at(-2) for partition in unread])
         records = []
         while unread:
             for message in consumer.consume(10_000, 0.1):

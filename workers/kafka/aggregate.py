@@ -12,7 +12,7 @@ from sketchwood.workers.kafka.layout import (
     merge_partition,
     merge_partitions,
 )
-from sketchwood.workers.kafka.reader import Fetched, Place
+from sketchwood.workers.kafka.reader import Fetched, TopicPartition
 from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND, rebuild_aggregator
 from sketchwood.workers.kafka.topics import Topic
 from sketchwood.workers.state.journal import Journal
@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 class AggregateJob(Job[AggregateTask]):
     role = "aggregate"
-    records_at_once = 256  # each may be half a megabyte
+    fetching = "pages"
+    records_at_once = 2_000
     share_of_interval = 0.25
 
     def prepare(self) -> Topic:
@@ -36,11 +37,11 @@ class AggregateJob(Job[AggregateTask]):
         self.check_own_topics(self._merge, self._changelog)
         return False
 
-    def places(self, slot: int, slots: int) -> list[Place]:
-        return [Place(self.layout.merge, slot)] if slot in merge_partitions(self.pipeline) else []
+    def partitions_of(self, slot: int, slots: int) -> list[TopicPartition]:
+        return [TopicPartition(self.layout.merge, slot)] if slot in merge_partitions(self.pipeline) else []
 
     def restore(
-        self, place: Place, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
+        self, tp: TopicPartition, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
     ) -> list[AggregateTask]:
         tasks = [
             restore_aggregate(definition, shard, journal, slot, writer)
@@ -56,12 +57,12 @@ class AggregateJob(Job[AggregateTask]):
             task.state.merge_topic_id = self._merge.id
         return tasks
 
-    def skip_lost(self, task: AggregateTask, place: Place, first_offset: int) -> None:
+    def skip_lost(self, task: AggregateTask, tp: TopicPartition, first_offset: int) -> None:
         self._skip(
             task, first_offset, f"dropped offsets {task.offset} to {first_offset - 1} before they were read"
         )
 
-    def rewind(self, task: AggregateTask, place: Place, bounds: tuple[int, int]) -> None:
+    def rewind(self, task: AggregateTask, tp: TopicPartition, bounds: tuple[int, int]) -> None:
         self._skip(task, bounds[0], "has lost its newest records")
 
     def remedy(self, *, is_deleted: bool) -> str:

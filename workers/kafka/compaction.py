@@ -16,12 +16,11 @@ import numpy as np
 from aiokafka import errors
 from aiokafka.client import AIOKafkaClient
 from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.structs import TopicPartition
-from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth
 
-from sketchwood.workers.kafka.reader import Fetched, Place
+from sketchwood.workers.kafka.faust.credentials import aiokafka_settings
+from sketchwood.workers.kafka.reader import Fetched, TopicPartition
 from sketchwood.workers.kafka.settings import WorkerSettings
-from sketchwood.workers.kafka.topics import TIMEOUT_S, BrokerError, Topics
+from sketchwood.workers.kafka.topics import BrokerError, Topics
 
 # Base offset, length, magic, attributes, last offset's delta and record count of a record batch.
 _HEADER = struct.Struct(">qi4xb4xhi30xi")
@@ -55,8 +54,8 @@ class Compaction:
         self._topics = topics
         self._client: Any = None
         self._policies: dict[str, tuple[float, str]] = {}
-        self._transactional: set[Place] = set()
-        self._paces: dict[Place, _Pace] = {}
+        self._transactional: set[TopicPartition] = set()
+        self._paces: dict[TopicPartition, _Pace] = {}
         self._in_touch_at = -math.inf
 
     def note_contact(self) -> None:
@@ -66,19 +65,19 @@ class Compaction:
                 pace.level_at = -math.inf
         self._in_touch_at = time.monotonic()
 
-    def take_up(self, place: Place, partition_end: int) -> None:
-        self._paces[place] = _Pace(partition_end, time.monotonic())
+    def take_up(self, tp: TopicPartition, partition_end: int) -> None:
+        self._paces[tp] = _Pace(partition_end, time.monotonic())
 
     async def removed(self, fetched: Fetched, start: int, partition_end: int) -> list[range]:
         """The offsets from `start` up to the end of these records that compaction has removed."""
-        place, pace, now = fetched.place, self._paces[fetched.place], time.monotonic()
+        tp, pace, now = fetched.tp, self._paces[fetched.tp], time.monotonic()
         if start >= pace.end:
             pace.level_at = max(pace.level_at, pace.end_seen_at)
             pace.end, pace.end_seen_at = partition_end, now
         keeps_up = now - pace.level_at < _KEEPING_UP_S and not self._is_out_of_touch
         removed = []
-        if len(fetched.records) < fetched.end - start and await self._may_be_compacted(place.topic):
-            removed = await self._look_up(place, _gaps(fetched, start), keeps_up)
+        if len(fetched.records) < fetched.end - start and await self._may_be_compacted(tp.topic):
+            removed = await self._look_up(tp, _gaps(fetched, start), keeps_up)
         # Nothing is fetched while a partition is idle, and all that time the worker stays level.
         pace.level_at = math.inf if fetched.end >= partition_end else min(pace.level_at, now)
         return removed
@@ -103,9 +102,9 @@ class Compaction:
             self._policies[topic] = time.monotonic(), policy
         return "compact" in policy
 
-    async def _look_up(self, place: Place, gaps: list[range], keeps_up: bool) -> list[range]:
+    async def _look_up(self, tp: TopicPartition, gaps: list[range], keeps_up: bool) -> list[range]:
         # Aborted records may be cleaned the moment they are aborted, which no reader can be ahead of.
-        if keeps_up and place in self._transactional:
+        if keeps_up and tp in self._transactional:
             return []
         removed = []
         ahead: list[_Batch] = []  # the nearest last
@@ -114,43 +113,37 @@ class Compaction:
             while at < gap.stop:
                 while ahead and ahead[-1].offsets.stop <= at:
                     ahead.pop()
-                ahead = ahead or (await self._batches(place, at))[::-1]
+                ahead = ahead or (await self._batches(tp, at))[::-1]
                 batch = ahead[-1] if ahead else _Batch(range(at, gap.stop), False, False)
                 stop = min(gap.stop, batch.offsets.stop)
                 if missing := range(at, min(stop, batch.offsets.start) if batch.is_intact else stop):
                     removed.append(missing)
                 at = stop
-        return [] if keeps_up and place in self._transactional else removed
+        return [] if keeps_up and tp in self._transactional else removed
 
-    async def _batches(self, place: Place, offset: int) -> list[_Batch]:
+    async def _batches(self, tp: TopicPartition, offset: int) -> list[_Batch]:
         """Some of the log's batches, from the first that ends after this offset."""
         try:
-            data = await self._fetch(place, offset)
+            data = await self._fetch(tp, offset)
         except (errors.KafkaError, OSError) as error:
             await self.close()  # the next client finds the partition's leader afresh
             broker = self._settings.connection.broker
-            raise GapLookupError(f'cannot read topic "{place.topic}" at {broker}: {error!r}') from error
+            raise GapLookupError(f'cannot read topic "{tp.topic}" at {broker}: {error!r}') from error
         batches = [batch for batch in _headers(data) if batch.offsets.stop > offset]
         if any(batch.is_transactional for batch in batches):
-            self._transactional.add(place)
+            self._transactional.add(tp)
         return batches
 
-    async def _fetch(self, place: Place, offset: int) -> bytes:
+    async def _fetch(self, tp: TopicPartition, offset: int) -> bytes:
         """By aiokafka, because librdkafka shows no batches."""
         if self._client is None:
-            connection = self._settings.connection
-            self._client = AIOKafkaClient(
-                bootstrap_servers=connection.addresses,
-                client_id="sketchwood",
-                request_timeout_ms=TIMEOUT_S * 1000,
-                **credentials_to_aiokafka_auth(connection.faust_settings()["broker_credentials"]),
-            )
+            self._client = AIOKafkaClient(**aiokafka_settings(self._settings.connection))
             await self._client.bootstrap()
-        await self._client.add_topic(place.topic)
-        leader = self._client.cluster.leader_for_partition(TopicPartition(*place))
+        await self._client.add_topic(tp.topic)
+        leader = self._client.cluster.leader_for_partition(tp)
         if leader in (None, -1):
             raise errors.LeaderNotAvailableError
-        wanted = [(place.topic, [(place.partition, offset, _FETCH_BYTES)])]
+        wanted = [(tp.topic, [(tp.partition, offset, _FETCH_BYTES)])]
         response = await self._client.send(leader, FetchRequest(0, 0, _FETCH_BYTES, 0, wanted))
         ((_, ((_, error_code, *_, data),)),) = response.topics
         if error_code:

@@ -1,7 +1,5 @@
 """How to reach the cluster, set once for every client. docs/security.md lists the variables."""
 
-import os
-import socket
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -49,18 +47,6 @@ class Connection:
         if isinstance(self.login, OAuth):
             self.login.token()  # here its failure is one message, and in a new client a timeout
         return dict(self._tried_config)
-
-    def faust_settings(self) -> dict[str, Any]:
-        """For `faust.App`. The client id is how `sketchwood status` names this worker."""
-        from faust.auth import SSLCredentials
-
-        context = self.tls.context() if self.tls else None
-        anonymous = SSLCredentials(context) if context else None
-        return {
-            "broker": [f"kafka://{address}" for address in self.addresses],
-            "broker_client_id": f"sketchwood-{socket.gethostname()}-{os.getpid()}",
-            "broker_credentials": self.login.faust_credentials(context) if self.login else anonymous,
-        }
 
     @cached_property
     def _tried_config(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE, changes_in
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.input_watch import InputWatch
 from sketchwood.workers.kafka.layout import Layout, merge_partitions
-from sketchwood.workers.kafka.reader import OutOfRangeError, Place, Reader
+from sketchwood.workers.kafka.reader import OutOfRangeError, PartitionReader, TopicPartition
 from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND, rebuild_aggregator
 from sketchwood.workers.kafka.topics import BrokerError, Topics
 from sketchwood.workers.state.disk import RocksDisk, open_database
@@ -42,14 +42,14 @@ class Follower:
         shutil.rmtree(folder, ignore_errors=True)
         self._disk = RocksDisk(open_database(folder, has_changelog=True))
         self._replica = Replica(pipeline.definitions, self._disk)
-        self._reader = Reader(connection, layout.offsets_group("query"))
+        self._reader = PartitionReader(connection, layout.offsets_group("query"), "pages")
         # A reader of its own, because a request waits behind an idle fetch.
-        self._input_reader = Reader(connection, layout.offsets_group("query"))
+        self._input_reader = PartitionReader(connection, layout.offsets_group("query"))
         self._watch = InputWatch(pipeline, topics, self._input_reader)
-        places = {Place(self._changelog, partition) for partition in merge_partitions(pipeline)}
-        bounds = {place: self._reader.bounds(place) for place in places}
-        self._reader.assign({place: first for place, (first, _) in bounds.items()})
-        self._unread = {place: end for place, (first, end) in bounds.items() if first < end}
+        tps = {TopicPartition(self._changelog, partition) for partition in merge_partitions(pipeline)}
+        bounds = {tp: self._reader.bounds(tp) for tp in tps}
+        self._reader.assign({tp: first for tp, (first, _) in bounds.items()})
+        self._unread = {tp: end for tp, (first, end) in bounds.items() if first < end}
         self._verified_at = self._looked_at = self.heard_at = time.monotonic()
         self.ready = False
 
@@ -72,12 +72,12 @@ class Follower:
         for fetched in lot:
             self.heard_at = now
             self._replica.apply(changes_in(fetched))
-            if fetched.end >= self._unread.get(fetched.place, 0):
-                self._unread.pop(fetched.place, None)
+            if fetched.end >= self._unread.get(fetched.tp, 0):
+                self._unread.pop(fetched.tp, None)
         if self._unread:
             self._verified_at = now
             return
-        backlog = sum(self._reader.ends[fetched.place] - fetched.end for fetched in lot)
+        backlog = sum(self._reader.ends[fetched.tp] - fetched.end for fetched in lot)
         if self.ready and backlog > 4 * RECORDS_AT_ONCE and now - self._verified_at < _SKIP_MANIFESTS_S:
             return  # checking manifests that later ones have outdone would only put us further behind
         self._replica.publish()
@@ -88,7 +88,7 @@ class Follower:
             self.ready, self._verified_at = self.ready or not self._watch.in_doubt, now
         elif now - self._verified_at > PATIENCE_S and not self._reader.behind:
             raise LostDataError(
-                f'{unverified[0]}: stored cells are missing from topic "{self._changelog}". '
+                f'{unverified[0]}: stored pages are missing from topic "{self._changelog}". '
                 + rebuild_aggregator(self._pipeline)
             )
 

@@ -16,11 +16,16 @@ from sketchwood.workers.input.records import Decoder
 from sketchwood.workers.input.records.registry import RegistryUnavailableError
 from sketchwood.workers.kafka.compaction import Compaction
 from sketchwood.workers.kafka.job import Job
-from sketchwood.workers.kafka.layout import CHANGELOG_SETTINGS, JOIN_SETTINGS
-from sketchwood.workers.kafka.reader import Fetched, Place
+from sketchwood.workers.kafka.layout import (
+    CHANGELOG_SETTINGS,
+    DEAD_LETTER_SETTINGS,
+    JOIN_SETTINGS,
+    KEPT_FOR_EVER,
+)
+from sketchwood.workers.kafka.reader import Fetched, TopicPartition
 from sketchwood.workers.kafka.recovery import recount_input
 from sketchwood.workers.kafka.registry import registry_of
-from sketchwood.workers.kafka.retention import ensure_dead_letter_topic
+from sketchwood.workers.kafka.retention import ensure_kept_topic
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.topics import Topic
 from sketchwood.workers.state.journal import Journal, Output
@@ -33,6 +38,7 @@ _REBALANCE_S = 4
 
 class IngestJob(Job[IngestTask]):
     role = "ingest"
+    fetching = "events"
     records_at_once = 10_000
     reports_when_idle = True
     share_of_interval = 1.0
@@ -58,10 +64,10 @@ class IngestJob(Job[IngestTask]):
         if not slots:
             return None
         self._merge = self.merge_topic()
-        ensure_dead_letter_topic(self.topics, dead_letter_topic(self.pipeline.name))
+        ensure_kept_topic(self.topics, dead_letter_topic(self.pipeline.name), DEAD_LETTER_SETTINGS)
         self._changelog = self.topics.ensure(self.layout.changelog(self.role), slots, CHANGELOG_SETTINGS)
         for definition in map(self.pipeline.model, self.pipeline.models):
-            self.topics.ensure(definition.drift_topic, 1)
+            ensure_kept_topic(self.topics, definition.drift_topic, KEPT_FOR_EVER)
             if definition.model.output is not None:
                 self.topics.ensure(definition.model.output, slots)
             if definition.sides:
@@ -80,39 +86,41 @@ class IngestJob(Job[IngestTask]):
             task.source.takeover_s = self.settings.session_timeout_s + _REBALANCE_S
         return has_changed
 
-    def places(self, slot: int, slots: int) -> list[Place]:
+    def partitions_of(self, slot: int, slots: int) -> list[TopicPartition]:
         topics = filter(None, self._inputs.values())
-        return [Place(topic.name, p) for topic in topics for p in range(slot, topic.partitions, slots)]
+        return [
+            TopicPartition(topic.name, p) for topic in topics for p in range(slot, topic.partitions, slots)
+        ]
 
     def restore(
-        self, place: Place, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
+        self, tp: TopicPartition, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
     ) -> list[IngestTask]:
-        topic, changelog = self._inputs[place.topic], self._changelog
+        topic, changelog = self._inputs[tp.topic], self._changelog
         assert topic is not None
         first, end = bounds
-        self._compaction.take_up(place, end)
+        self._compaction.take_up(tp, end)
         source = Source(
-            place.partition, topic.partitions, topic.id, first, changelog.partitions, changelog.id, end
+            tp.partition, topic.partitions, topic.id, first, changelog.partitions, changelog.id, end
         )
         users = [
-            user for s in self._streams if s.topic == place.topic for user in self.pipeline.users_of(s.name)
+            user for s in self._streams if s.topic == tp.topic for user in self.pipeline.users_of(s.name)
         ]
-        users += [self._joins[place.topic]] if place.topic in self._joins else []
+        users += [self._joins[tp.topic]] if tp.topic in self._joins else []
         return [restore_task(user, source, journal, slot, writer) for user in users]
 
-    def skip_lost(self, task: IngestTask, place: Place, first_offset: int) -> None:
+    def skip_lost(self, task: IngestTask, tp: TopicPartition, first_offset: int) -> None:
         loss = (
-            f'{task.label}: topic "{place.topic}" now starts at offset {first_offset}, so the '
+            f'{task.label}: topic "{tp.topic}" now starts at offset {first_offset}, so the '
             f"{first_offset - task.offset} offsets from {task.offset} to {first_offset - 1} were deleted "
             "before they were counted."
         )
         self._accept(loss)
         task.skip_lost(first_offset)
 
-    def rewind(self, task: IngestTask, place: Place, bounds: tuple[int, int]) -> None:
+    def rewind(self, task: IngestTask, tp: TopicPartition, bounds: tuple[int, int]) -> None:
         is_join = isinstance(task, JoinTask)
         raise LostDataError(
-            f'partition {place.partition} of topic "{place.topic}" ends at offset {bounds[1]}, but '
+            f'partition {tp.partition} of topic "{tp.topic}" ends at offset {bounds[1]}, but '
             f"offsets up to {task.offset} were counted: it has lost records. "
             + (
                 "Rename the model, so that it alone starts over."
@@ -130,7 +138,7 @@ class IngestJob(Job[IngestTask]):
     def can_read(self, fetched: Fetched) -> bool:
         try:
             for stream in self._streams:
-                if stream.topic == fetched.place.topic:
+                if stream.topic == fetched.tp.topic:
                     Decoder(stream, self._registry).decode(fetched.records)
         except RegistryUnavailableError:
             return False
@@ -151,7 +159,7 @@ class IngestJob(Job[IngestTask]):
                         record.offset(), record.timestamp()[1] * 1000, record.value() or b""
                     )
         for stream in self._streams:
-            if stream.topic == fetched.place.topic:
+            if stream.topic == fetched.tp.topic:
                 own = [task for task in tasks if task.definition.stream.name == stream.name]
                 self._process(stream, fetched, compacted, own, journal)
 
@@ -177,7 +185,7 @@ class IngestJob(Job[IngestTask]):
         tasks: list[IngestTask],
         journal: Journal,
     ) -> None:
-        place, records, end = fetched
+        tp, records, end = fetched
         decoded = self._decoders[stream.name].decode(records)
         self._warn_of_absent_fields(stream.name, len(records))
         rejected, letters = [], []
@@ -187,7 +195,7 @@ class IngestJob(Job[IngestTask]):
             if readers := [task for task in tasks if task.offset <= rejected[-1]]:
                 mark = decoded.copies.get(rejected[-1])
                 missed_by = [task.misses.name for task in readers if mark is None or task.missed(mark)]
-                letters.append(Output(*to_dead_letter(stream, place.partition, record, reason, missed_by)))
+                letters.append(Output(*to_dead_letter(stream, tp.partition, record, reason, missed_by)))
         journal.publish(dead_letter_topic(self.pipeline.name), letters)
         arrival = Arrival(decoded.batch, end, rejected, decoded.tombstones, decoded.copies, compacted)
         now = wall_clock()

@@ -24,7 +24,7 @@ from sketchwood.workers.agents.coverage import catching_up, reported_unread, sid
 from sketchwood.workers.agents.global_view import GlobalView, Shards
 from sketchwood.workers.agents.reports import Reports
 from sketchwood.workers.agents.view import Coverage
-from sketchwood.workers.kafka.reader import Place, Reader
+from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 from sketchwood.workers.kafka.topics import BrokerError, Topics
 
 NOBODY_REPORTS = "no worker is reporting on partitions"
@@ -42,6 +42,7 @@ class Verdict(NamedTuple):
     behind: Mapping[int, int] = {}  # by partition: records unread, some of them for too long
     unattended: Mapping[int, int] = {}  # the same, where nobody reports
     sides_behind: int = 0  # records of a join's two streams
+    dropped: int = 0  # offsets gone from partitions that have never reported, whose stores may hold them
 
 
 @dataclass
@@ -67,11 +68,11 @@ class _Sighting:
 class InputWatch:
     """Make it before reading the changelog, so that its first look is no later than the first reports."""
 
-    def __init__(self, pipeline: Pipeline, topics: Topics, reader: Reader) -> None:
+    def __init__(self, pipeline: Pipeline, topics: Topics, reader: PartitionReader) -> None:
         self._pipeline, self._topics, self._reader = pipeline, topics, reader
         self._find_topics()
-        self._firsts = reader.edges(self._places, latest=False)
-        self._ends = deque([(-math.inf, reader.edges(self._places, latest=True))], _HISTORY)
+        self._firsts = reader.edges(self._tps, latest=False)
+        self._ends = deque([(-math.inf, reader.edges(self._tps, latest=True))], _HISTORY)
         self._looked_at = self._found_at = time.monotonic()
         self._sightings: dict[bytes, dict[int, _Sighting]] = {d.id: {} for d in pipeline.definitions}
         self._states: dict[bytes, tuple[Shards | None, Reports]] = {}
@@ -102,14 +103,14 @@ class InputWatch:
     def _find_topics(self) -> None:
         names = {user.stream.topic for d in self._pipeline.definitions for user in users_for(d)}
         self._inputs = {topic.name: topic for topic in map(self._topics.find, sorted(names)) if topic}
-        self._places = [Place(t.name, p) for t in self._inputs.values() for p in range(t.partitions)]
+        self._tps = [TopicPartition(t.name, p) for t in self._inputs.values() for p in range(t.partitions)]
 
     def _look(self) -> None:
         if time.monotonic() - self._found_at > _FIND_EVERY_S:
             self._find_topics()
             self._found_at = time.monotonic()
-            self._firsts = self._reader.edges(self._places, latest=False)
-        ends = self._reader.edges(self._places, latest=True)
+            self._firsts = self._reader.edges(self._tps, latest=False)
+        ends = self._reader.edges(self._tps, latest=True)
         if ends != self._ends[-1][1]:
             self._ends.append((time.monotonic(), ends))
 
@@ -133,38 +134,39 @@ class InputWatch:
         if topic is None or state.topic_id not in (None, topic.id):
             return Verdict()
         ends = {p: end for (name, p), end in self._ends[-1][1].items() if name == topic.name}
-        behind, unattended = {}, {}
+        behind, unattended, dropped = {}, {}, 0
         for partition, end in ends.items():
-            place, seen = Place(topic.name, partition), sightings.get(partition)
+            tp, seen = TopicPartition(topic.name, partition), sightings.get(partition)
             if seen is None:
-                unattended[partition] = max(0, end - self._firsts.get(place, 0))
+                unattended[partition] = max(0, end - self._firsts.get(tp, 0))
+                dropped += end - unattended[partition]
             elif self._is_unattended(seen, sightings, end > seen.report.offset, now):
                 unattended[partition] = max(0, end - seen.report.offset)
-            elif not seen.report.backfilling and self._is_overdue(place, seen.report.offset, seen, now):
+            elif not seen.report.backfilling and self._is_overdue(tp, seen.report.offset, seen, now):
                 behind[partition] = end - seen.report.offset
-        return Verdict(ends, behind, unattended)
+        return Verdict(ends, behind, unattended, dropped=dropped)
 
     def _judge_join(self, definition: Definition, state: Reports, now: float) -> Verdict:
         sightings = self._sightings[definition.id]
         slowest = max(sightings.values(), key=lambda seen: seen.patience_s)
         unread = [
-            (place, offset, end - offset)
-            for place, offset in self._side_places(definition, state)
-            if (end := self._ends[-1][1].get(place, 0)) > offset
+            (tp, offset, end - offset)
+            for tp, offset in self._side_partitions(definition, state)
+            if (end := self._ends[-1][1].get(tp, 0)) > offset
         ]
         stopped = {
             p: 0 for p, seen in sightings.items() if self._is_unattended(seen, sightings, bool(unread), now)
         }
-        overdue = sum(
-            count for place, offset, count in unread if self._is_overdue(place, offset, slowest, now)
-        )
+        overdue = sum(count for tp, offset, count in unread if self._is_overdue(tp, offset, slowest, now))
         return Verdict(unattended=stopped, sides_behind=overdue)
 
-    def _side_places(self, definition: Definition, state: Reports) -> Iterator[tuple[Place, int]]:
+    def _side_partitions(
+        self, definition: Definition, state: Reports
+    ) -> Iterator[tuple[TopicPartition, int]]:
         for side, offsets in side_offsets(definition, state):
-            for place in self._places:
-                if place.topic == side.stream.topic:
-                    yield place, offsets.get(place.partition, self._firsts.get(place, 0))
+            for tp in self._tps:
+                if tp.topic == side.stream.topic:
+                    yield tp, offsets.get(tp.partition, self._firsts.get(tp, 0))
 
     def _is_unattended(
         self, seen: _Sighting, fellows: Mapping[int, _Sighting], has_unread: bool, now: float
@@ -180,11 +182,11 @@ class InputWatch:
             self.in_doubt |= has_unread or any(not other.head_start_s for other in fellows.values())
         return False
 
-    def _is_overdue(self, place: Place, offset: int, seen: _Sighting, now: float) -> bool:
+    def _is_overdue(self, tp: TopicPartition, offset: int, seen: _Sighting, now: float) -> bool:
         """Whether the record at this offset has waited for longer than a working pipeline lets it."""
-        if self._ends[-1][1].get(place, 0) <= offset:
+        if self._ends[-1][1].get(tp, 0) <= offset:
             return False
-        since = next(at for at, ends in self._ends if ends.get(place, 0) > offset)
+        since = next(at for at, ends in self._ends if ends.get(tp, 0) > offset)
         if since > -math.inf:
             return now - max(since, seen.first_at) > seen.patience_s
         # It was there before we began to look, and so perhaps for long.
@@ -229,7 +231,7 @@ class WatchedView(GlobalView):
         if coverage.offsets and coverage.missing and set(coverage.missing) <= verdict.unattended.keys():
             # We know what the partitions that have never reported hold.
             coverage = replace(coverage, unread=reported_unread(definition, self.reports(definition)))
-        missing = sorted({*coverage.missing, *verdict.unattended})
+        missing, unread = sorted({*coverage.missing, *verdict.unattended}), unread + verdict.dropped
         return replace(coverage, missing=missing, warnings=warnings, unread=coverage.unread + unread)
 
 

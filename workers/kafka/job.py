@@ -8,7 +8,7 @@ from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
 from sketchwood.workers.kafka.layout import MERGE_PARTITIONS, MERGE_SETTINGS, Layout
-from sketchwood.workers.kafka.reader import Fetched, Place
+from sketchwood.workers.kafka.reader import Fetched, Fetching, TopicPartition
 from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.topics import Topic, Topics
@@ -22,6 +22,7 @@ class Job(ABC, Generic[T]):
     """Methods that wait for the broker are coroutines, or are called off the event loop."""
 
     role: ClassVar[str]
+    fetching: ClassVar[Fetching]
     records_at_once: ClassVar[int]
     reports_when_idle: ClassVar[bool] = False
     share_of_interval: ClassVar[float]  # of `checkpoint_interval_s` between its checkpoints
@@ -67,23 +68,23 @@ class Job(ABC, Generic[T]):
 
     @abstractmethod
     def look_at_topics(self, tasks: Sequence[T]) -> bool:
-        """Whether there are new places to read. Raises if a topic is not the one that the tasks have read."""
+        """Whether there are new partitions to read. Raises if a topic has been replaced."""
 
     @abstractmethod
-    def places(self, slot: int, slots: int) -> list[Place]: ...
+    def partitions_of(self, slot: int, slots: int) -> list[TopicPartition]: ...
 
     @abstractmethod
     def restore(
-        self, place: Place, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
+        self, tp: TopicPartition, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
     ) -> list[T]:
         """`bounds` are the partition's first offset, and the one after its last."""
 
     @abstractmethod
-    def skip_lost(self, task: T, place: Place, first_offset: int) -> None:
+    def skip_lost(self, task: T, tp: TopicPartition, first_offset: int) -> None:
         """The topic has dropped records that the task has not read."""
 
     @abstractmethod
-    def rewind(self, task: T, place: Place, bounds: tuple[int, int]) -> None:
+    def rewind(self, task: T, tp: TopicPartition, bounds: tuple[int, int]) -> None:
         """The partition ends before what the task has read."""
 
     @abstractmethod

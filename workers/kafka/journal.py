@@ -6,39 +6,44 @@ from collections.abc import Iterable
 from confluent_kafka import Message
 
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.faust.table import SlotStore
 from sketchwood.workers.kafka.layout import merge_partition
+from sketchwood.workers.kafka.ownership import SlotTables
 from sketchwood.workers.kafka.sender import Sender
+from sketchwood.workers.state import keys
 from sketchwood.workers.state.disk import Disk
 from sketchwood.workers.state.journal import BYTES_A_RECORD, UNFLUSHED_LIMIT, Output
 from sketchwood.workers.state.manifest import change_of
+
+_BATCH_BYTES = 256 * 1024  # a broker sends whole batches, so a reader of one chunk fetches this much
 
 
 class KafkaJournal:
     """Writes the changelog itself: Faust's writes are slow, and reach the disk before Kafka has them."""
 
-    def __init__(self, connection: Connection, store: SlotStore, changelog: str, merge_topic: str) -> None:
-        self._sender = Sender(connection, self._note_offset)
-        self._store = store
+    def __init__(self, connection: Connection, tables: SlotTables, changelog: str, merge_topic: str) -> None:
+        self._sender = Sender(connection, self._note_offset, batch_bytes=_BATCH_BYTES)
+        self._tables = tables
         self._changelog = changelog
         self._merge_topic = merge_topic
         self._unflushed: defaultdict[int, list[tuple[bytes, bytes | None]]] = defaultdict(list)
-        self._landed: defaultdict[int, list[int]] = defaultdict(list)  # those records' offsets
-        self._outrun: set[int] = set()  # slots in which another writer's records came before one of ours
+        self._landed: defaultdict[int, set[int | None]] = defaultdict(set)  # those records' offsets
+        # By slot, the offset after the last record read or written, until another writer comes between.
+        self._ends: dict[int, int] = {}
         self._unflushed_bytes = self.bytes_written = 0
 
     def begin(self, slot: int) -> None:
         """The slot is being restored from all that its changelog holds."""
-        self._outrun.discard(slot)
+        self._ends[slot] = self._tables.position(slot)
 
     def disk(self, slot: int) -> Disk:
-        return self._store.disk(slot)
+        return self._tables.disk(slot)
 
     def position(self, slot: int) -> int:
-        return self._store.position(slot) + len(self._unflushed.get(slot, ()))
+        end = self._ends[slot] if slot in self._ends else self._tables.position(slot)
+        return end + len(self._unflushed.get(slot, ()))
 
     def is_sole_writer(self, slot: int) -> bool:
-        return slot not in self._outrun
+        return slot in self._ends
 
     def put(self, slot: int, key: bytes, value: bytes | None) -> None:
         self._unflushed[slot].append((key, value))
@@ -68,16 +73,22 @@ class KafkaJournal:
     async def flush(self) -> None:
         await self._sender.flush()
         for slot, records in self._unflushed.items():
-            start, offsets = self._store.position(slot), self._landed.pop(slot)
-            # The disk's position stops before another writer's record, which it would otherwise miss.
-            unbroken = sum(offset == expected for expected, offset in enumerate(offsets, start))
-            if unbroken < len(offsets):
-                self._outrun.add(slot)
-            changes = (change_of(*record, offset) for record, offset in zip(records, offsets, strict=True))
-            self._store.apply(slot, changes, start + unbroken)
+            start, landed = self._ends.pop(slot, None), self._landed.pop(slot, None)
+            # A partition's records land in order. A retried one may come back with no offset.
+            if start is not None and landed == set(offsets := range(start, start + len(records))):
+                changes = (
+                    change_of(*record, offset) for record, offset in zip(records, offsets, strict=True)
+                )
+                self._tables.apply(slot, changes, offsets.stop)
+                self._ends[slot] = offsets.stop
+            else:  # the checkpoint may still read its pages. The next restore reads the rest from Kafka
+                pages = [
+                    (key, value) for key, value in records if value is not None and not keys.is_manifest(key)
+                ]
+                self._tables.apply(slot, pages, self._tables.position(slot))
         self._unflushed.clear()
         self._unflushed_bytes = 0
 
     def _note_offset(self, stored: Message) -> None:
         if stored.topic() == self._changelog:
-            self._landed[stored.partition() or 0].append(max(0, stored.offset() or 0))
+            self._landed[stored.partition() or 0].add(stored.offset())

@@ -1,20 +1,14 @@
 """Fetches records in bulk from partitions and offsets that the caller chooses."""
 
 import logging
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import compress, count, groupby
-from typing import NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    OFFSET_END,
-    Consumer,
-    KafkaError,
-    KafkaException,
-    Message,
-    TopicPartition,
-)
+import confluent_kafka
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message
 
 from sketchwood.schemas.batch import Record
 from sketchwood.workers.kafka.connection import Connection
@@ -23,15 +17,37 @@ from sketchwood.workers.kafka.topics import TIMEOUT_S, BrokerError
 log = logging.getLogger(__name__)
 
 _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._NOT_IMPLEMENTED, KafkaError._BAD_COMPRESSION)
+_MIB = 2**20
+_BYTES_AT_ONCE = 8 * _MIB
+_LARGE_RECORDS_A_STEP = 16
+
+# "events" are small and many. "pages" may be half a megabyte each. "lookups" are pages at scattered offsets.
+Fetching = Literal["events", "pages", "lookups"]
+_IN_BULK = {
+    "queued.max.messages.kbytes": 8 * 1024,
+    "max.partition.fetch.bytes": 4 * _MIB,  # long runs of one partition make large batches
+    "fetch.max.bytes": 4 * _MIB,
+    "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the queue has filled
+    "fetch.wait.max.ms": 500,
+}
+_WITHOUT_READING_AHEAD = {
+    "queued.min.messages": 1,
+    "max.partition.fetch.bytes": 64 * 1024,  # a larger record batch still comes whole
+    "fetch.queue.backoff.ms": 2,
+    "fetch.wait.max.ms": 5,  # the next request waits behind this one
+}
 
 
-class Place(NamedTuple):
+class TopicPartition(NamedTuple):
     topic: str
     partition: int
 
+    def at(self, offset: int = confluent_kafka.OFFSET_INVALID) -> confluent_kafka.TopicPartition:
+        return confluent_kafka.TopicPartition(*self, offset)
+
 
 class Fetched(NamedTuple):
-    place: Place
+    tp: TopicPartition
     records: list[Record]
     end: int  # the next offset to read. Transaction markers can put it past the last record
 
@@ -40,10 +56,12 @@ class OutOfRangeError(Exception):
     """A partition does not have the offset asked for."""
 
 
-class Reader:
+class PartitionReader:
     """Joins no group. `group` only names the offsets that `commit` writes."""
 
-    def __init__(self, connection: Connection, group: str) -> None:
+    def __init__(self, connection: Connection, group: str, fetching: Fetching = "events") -> None:
+        self._fetching = fetching
+        self.was_cut_short = False  # whether the last `read` stopped at its limit in bytes
         self._broker = connection.broker
         self._consumer = Consumer(
             connection.client_config()
@@ -54,85 +72,100 @@ class Reader:
                 "enable.partition.eof": True,
                 "auto.offset.reset": "error",
                 "isolation.level": "read_committed",
-                "queued.max.messages.kbytes": 8 * 1024,
-                "max.partition.fetch.bytes": 4 * 2**20,  # long runs of one partition make large batches
-                "fetch.max.bytes": 4 * 2**20,
-                "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the queue has filled
-                "fetch.wait.max.ms": 500,
             }
+            | (_WITHOUT_READING_AHEAD if fetching == "lookups" else _IN_BULK)
         )
         self._topics: set[str] = set()
-        self.ends: dict[Place, int] = {}  # as of the last fetch
-        self.behind: set[Place] = set()  # partitions not known to have been read to their end
+        self.ends: dict[TopicPartition, int] = {}  # as of the last fetch
+        self.behind: set[TopicPartition] = set()  # partitions not known to have been read to their end
 
-    def assign(self, offsets: Mapping[Place, int]) -> None:
-        self._consumer.assign([TopicPartition(*place, offset) for place, offset in offsets.items()])
-        self._topics = {place.topic for place in offsets}
+    def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
+        self._consumer.assign([tp.at(offset) for tp, offset in offsets.items()])
+        self._topics = {tp.topic for tp in offsets}
         self.behind = set(offsets)
 
-    def bounds(self, place: Place) -> tuple[int, int]:
+    def bounds(self, tp: TopicPartition) -> tuple[int, int]:
         """The first offset that a partition still has, and the one after its last."""
         try:
-            bounds = self._consumer.get_watermark_offsets(TopicPartition(*place), timeout=TIMEOUT_S)
+            bounds = self._consumer.get_watermark_offsets(tp.at(), timeout=TIMEOUT_S)
         except KafkaException as error:
             problem = error.args[0].str()
-            raise BrokerError(f'cannot read topic "{place.topic}" at {self._broker}: {problem}') from error
+            raise BrokerError(f'cannot read topic "{tp.topic}" at {self._broker}: {problem}') from error
         return bounds
 
-    def edges(self, places: Collection[Place], *, latest: bool) -> dict[Place, int]:
+    def edges(self, tps: Collection[TopicPartition], *, latest: bool) -> dict[TopicPartition, int]:
         """Where each partition starts, or its committed records end, in one request a broker."""
-        wanted = [TopicPartition(*place, OFFSET_END if latest else OFFSET_BEGINNING) for place in places]
+        wanted = [tp.at(OFFSET_END if latest else OFFSET_BEGINNING) for tp in tps]
         try:
             found = self._consumer.offsets_for_times(wanted, TIMEOUT_S) if wanted else []
         except KafkaException as error:
             raise BrokerError(f"cannot look up offsets at {self._broker}: {error.args[0].str()}") from error
-        return {Place(tp.topic, tp.partition): tp.offset for tp in found if not tp.error and tp.offset >= 0}
+        return {
+            TopicPartition(tp.topic, tp.partition): tp.offset
+            for tp in found
+            if not tp.error and tp.offset >= 0
+        }
 
     def read(self, most: int, gather_s: float, idle_s: float = 0) -> list[Fetched]:
         """At most one `Fetched` a partition. With `idle_s`, gathering starts once a first record has come."""
         messages = self._consumer.consume(1, idle_s) if idle_s else []
         if messages or not idle_s:
-            messages += self._consumer.consume(most - len(messages), gather_s)
-        fetched: dict[Place, Fetched] = {}
-        for place, run, error in self._runs(messages):
-            records = fetched[place].records if place in fetched else []
+            messages += self._gather(most - len(messages), gather_s)
+        fetched: dict[TopicPartition, Fetched] = {}
+        for tp, run, error in self._runs(messages):
+            records = fetched[tp].records if tp in fetched else []
             last = run[-1].offset()
             if error is None:
-                fetched[place] = Fetched(place, records + run if records else run, last + 1)
-                self.behind.add(place)
+                fetched[tp] = Fetched(tp, records + run if records else run, last + 1)
+                self.behind.add(tp)
             elif error.code() == KafkaError._PARTITION_EOF:
-                fetched[place] = Fetched(place, records, last)
-                self.behind.discard(place)
+                fetched[tp] = Fetched(tp, records, last)
+                self.behind.discard(tp)
             elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-                raise OutOfRangeError(place)
+                raise OutOfRangeError(tp)
             elif error.fatal() or error.code() in _REFUSALS:
-                raise BrokerError(f'cannot read topic "{place.topic}" at {self._broker}: {error.str()}')
+                raise BrokerError(f'cannot read topic "{tp.topic}" at {self._broker}: {error.str()}')
             else:
-                log.warning("Reading %s: %s", place.topic, error.str())
-        for place, lot in fetched.items():
-            high = self._consumer.get_watermark_offsets(TopicPartition(*place), cached=True)[1]
-            self.ends[place] = high if place in self.behind else lot.end  # an open transaction is no lag
+                log.warning("Reading %s: %s", tp.topic, error.str())
+        for tp, lot in fetched.items():
+            high = self._consumer.get_watermark_offsets(tp.at(), cached=True)[1]
+            self.ends[tp] = high if tp in self.behind else lot.end  # an open transaction is no lag
         return list(fetched.values())
 
-    def commit(self, offsets: Mapping[Place, int]) -> None:
+    def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         if offsets:
             with suppress(KafkaException):  # they are for lag tools alone
-                self._consumer.commit(offsets=[TopicPartition(*p, offset) for p, offset in offsets.items()])
+                self._consumer.commit(offsets=[p.at(offset) for p, offset in offsets.items()])
 
     def close(self) -> None:
         self._consumer.close()
 
-    def _runs(self, messages: list[Message]) -> Iterator[tuple[Place, list[Record], KafkaError | None]]:
+    def _gather(self, most: int, gather_s: float) -> list[Message]:
+        if self._fetching == "events":
+            return self._consumer.consume(most, gather_s)
+        messages: list[Message] = []
+        size, deadline, is_flowing = 0, time.monotonic() + gather_s, True
+        while is_flowing and len(messages) < most and size < _BYTES_AT_ONCE:
+            wanted = min(_LARGE_RECORDS_A_STEP, most - len(messages))
+            step = self._consumer.consume(wanted, max(0, deadline - time.monotonic()))
+            messages += step
+            size, is_flowing = size + sum(map(len, step)), len(step) == wanted
+        self.was_cut_short = size >= _BYTES_AT_ONCE
+        return messages
+
+    def _runs(
+        self, messages: list[Message]
+    ) -> Iterator[tuple[TopicPartition, list[Record], KafkaError | None]]:
         """Stretches of one partition's records, and each error alone. No bytecode runs for a record."""
         several = len(self._topics) > 1
         for _, of_topic in groupby(messages, Message.topic) if several else [(None, iter(messages))]:
             for partition, of_partition in groupby(of_topic, Message.partition):
                 run = list(of_partition)
-                place, records = Place(run[0].topic() or "", partition or 0), cast("list[Record]", run)
+                tp, records = TopicPartition(run[0].topic() or "", partition or 0), cast("list[Record]", run)
                 start = 0
                 for at in (*compress(count(), map(Message.error, run)), len(run)):
                     if start < at:
-                        yield place, records[start:at], None
+                        yield tp, records[start:at], None
                     if at < len(run):
-                        yield place, records[at : at + 1], run[at].error()
+                        yield tp, records[at : at + 1], run[at].error()
                     start = at + 1

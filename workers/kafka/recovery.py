@@ -22,12 +22,13 @@ def recount_input(pipeline: Pipeline, topics: Topics, *, is_deleted: bool) -> st
     start = (
         "start the workers" if is_deleted else f'stop the workers, delete topic "{changelog}", and start them'
     )
+    recount = f"{start} again: they count them afresh. Once they are running, run `sketchwood resend`."
     try:
         shortened = _shortened_inputs(pipeline, topics)
     except BrokerError:  # `resend` needs no right on the inputs
-        return f"If the inputs still have all their records, {start} again: they count them afresh."
+        return f"If the inputs still have all their records, {recount}"
     if not shortened:
-        return f"The inputs still have all their records, so {start} again: they count them afresh."
+        return f"The inputs still have all their records, so {recount}"
     return (
         f'Topic "{shortened[0]}" may no longer have all that was counted. Queries by --broker still answer. '
         "To count what is left, start over with `sketchwood reset`."

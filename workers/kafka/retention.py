@@ -1,6 +1,7 @@
 """Keeps a topic's records from expiring by the broker's defaults."""
 
 import logging
+from collections.abc import Mapping
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -11,17 +12,17 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ResourceType,
 )
 
-from sketchwood.workers.kafka.layout import DEAD_LETTER_SETTINGS, KEPT_FOR_EVER
+from sketchwood.workers.kafka.layout import KEPT_FOR_EVER
 from sketchwood.workers.kafka.topics import TIMEOUT_S, Topics
 
 log = logging.getLogger(__name__)
 
 
-def ensure_dead_letter_topic(topics: Topics, name: str) -> None:
-    if topics.find(name):
+def ensure_kept_topic(topics: Topics, name: str, settings: Mapping[str, str]) -> None:
+    if (topic := topics.find(name)) is None:
+        topics.ensure(name, 1, settings)
+    elif topic.id:  # the embedded broker has no settings
         lift_default_retention(topics, name)
-    else:
-        topics.ensure(name, 1, DEAD_LETTER_SETTINGS)
 
 
 def lift_default_retention(topics: Topics, name: str) -> None:

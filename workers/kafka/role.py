@@ -1,4 +1,4 @@
-"""Runs a job as a Faust agent that gets one event a batch."""
+"""Runs a job on the slots that its group gives this worker."""
 
 import asyncio
 import logging
@@ -7,15 +7,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple
 
-from faust import StreamT
-
 from sketchwood.workers.agents.clock import wall_clock
 from sketchwood.workers.input.records.registry import RegistryUnavailableError
 from sketchwood.workers.kafka.compaction import GapLookupError
-from sketchwood.workers.kafka.faust.app import build_app
+from sketchwood.workers.kafka.faust.membership import FaustMembership
 from sketchwood.workers.kafka.job import Job, T
 from sketchwood.workers.kafka.journal import KafkaJournal
-from sketchwood.workers.kafka.reader import Fetched, OutOfRangeError, Place, Reader
+from sketchwood.workers.kafka.ownership import Membership
+from sketchwood.workers.kafka.reader import Fetched, OutOfRangeError, PartitionReader, TopicPartition
 from sketchwood.workers.kafka.slots import Slots
 from sketchwood.workers.kafka.status import PartitionStatus, Phase, RoleStatus
 from sketchwood.workers.kafka.topics import BrokerError, Topic
@@ -47,38 +46,32 @@ class Role(Generic[T]):
     def __init__(self, job: Job[T], changelog: Topic) -> None:
         self.job = job
         settings = job.settings
-        self._app, table = build_app(job.layout.group(job.role), job.role, changelog, settings)
-        self.journal = KafkaJournal(settings.connection, table.slots, changelog.name, job.layout.merge)
-        self.slots = Slots(job, changelog, table.slots, self.journal)
+        self._group: Membership[Delivery] = FaustMembership(job.layout, job.role, changelog, settings, self)
+        self.journal = KafkaJournal(settings.connection, self._group.tables, changelog.name, job.layout.merge)
+        self.slots = Slots(job, changelog, self._group.tables, self.journal)
         self.pacer = Pacer(settings.checkpoint_interval_s * job.share_of_interval, time.monotonic())
         self.phase: Phase = "joining"
         self.status = RoleStatus(job.role, self.phase)  # these two may be read from any thread
         self.progressed_at = self._assigned_at = time.monotonic()
-        self._table = table
-        self._reader = Reader(settings.connection, job.layout.offsets_group(job.role))
+        self._reader = PartitionReader(settings.connection, job.layout.offsets_group(job.role), job.fetching)
         self._working = asyncio.Lock()  # held by whoever touches the tasks
         self._sent = self._expected = 0
         self._taken = asyncio.Event()
         self._behind = False
-        self._checkpointed: dict[Place, int] = {}
-        self._paused: dict[Place, Fetched] = {}  # with the records that could not be read yet
+        self._checkpointed: dict[TopicPartition, int] = {}
+        self._paused: dict[TopicPartition, Fetched] = {}  # with the records that could not be read yet
         self._failure: asyncio.Future[None] = asyncio.Future()
-        self._channel: Any = self._app.channel(maxsize=1)
-        self._app.agent(self._channel, name=job.role)(self._agent)
-        self._app.on_partitions_revoked.connect(self._on_revoked)
-        self._app.on_partitions_assigned.connect(self._on_assigned)
-        table.on_recover(self._on_recovered)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set, and then checkpoint and leave the group; or until something fails."""
-        loops = (self._run_faust, self._feed, self._observe, self._retry_paused)
+        loops = (self._group.run, self._feed, self._observe, self._retry_paused)
         running = [asyncio.ensure_future(self._guarded(loop)) for loop in loops]
         stopping: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
         try:
             await asyncio.wait([self._failure, stopping], return_when=asyncio.FIRST_COMPLETED)
             if not self._failure.done():
                 try:
-                    await asyncio.wait_for(self._on_revoked(), _LAST_CHECKPOINT_S)
+                    await asyncio.wait_for(self._hand_over(), _LAST_CHECKPOINT_S)
                 except TimeoutError:
                     log.warning(
                         "Stopping without a last checkpoint. The next owner reads those records again."
@@ -90,35 +83,29 @@ class Role(Generic[T]):
             for task in (*running, stopping):
                 task.cancel()
             await self.job.close()
-            await self._app.stop()
-
-    async def _run_faust(self) -> None:
-        await self._app.start()
-        while not self._app.crashed:
-            await asyncio.sleep(1)
-        raise BrokerError(f"the {self.job.role} role lost its group: {self._app.crash_reason!r}")
+            await self._group.leave()
 
     async def _observe(self) -> None:
         status, seen = self.status, None
         while True:
             status.phase = self.phase
-            status.slots = sorted(tp.partition for tp in self._app.assignor.assigned_actives())
-            status.records_restored = self._table.slots.records_restored
-            status.records_to_restore = self._table.records_to_restore if self.phase == "recovering" else 0
+            status.slots = self._group.owned
+            status.records_restored = self._group.tables.records_restored
+            status.records_to_restore = self._group.records_to_restore if self.phase == "recovering" else 0
             status.partitions = self._partitions() if self.phase == "running" else []
-            if seen != (seen := (self._expected, status.records_restored)):
+            if seen != (seen := (self._expected, status.records_restored, self.journal.bytes_written)):
                 self.progressed_at = time.monotonic()
             # Faust waits for ever for a last offset that has no record. We read the rest ourselves.
             if time.monotonic() - max(self.progressed_at, self._assigned_at) > _RECOVERY_STALL_S:
-                await self._on_recovered()
+                await self.on_recovered()
             await asyncio.sleep(1)
 
     def _partitions(self) -> list[PartitionStatus]:
         partitions = []
-        for place, offset in self.slots.offsets.items():
-            end = max(offset, self._reader.ends.get(place, 0))
-            tallies = self.job.tallies(self.slots.by_place[place])
-            partitions.append(PartitionStatus(*place, offset, end, end - offset, tallies))
+        for tp, offset in self.slots.offsets.items():
+            end = max(offset, self._reader.ends.get(tp, 0))
+            tallies = self.job.tallies(self.slots.by_partition[tp])
+            partitions.append(PartitionStatus(*tp, offset, end, end - offset, tallies))
         return partitions
 
     async def _guarded(self, step: Callable[..., Awaitable[None]], *arguments: Any) -> None:
@@ -130,16 +117,19 @@ class Role(Generic[T]):
             if not self._failure.done():
                 self._failure.set_exception(error)
 
-    async def _on_revoked(self, *_: Any, **__: Any) -> None:
+    async def on_revoked(self) -> None:
+        await asyncio.shield(self._hand_over())  # tasks cannot go on from a checkpoint that was cancelled
+
+    async def _hand_over(self) -> None:
         async with self._working:
             was, self.phase = self.phase, "joining"
             if was == "running":
                 await self._guarded(self._checkpoint, True)
 
-    async def _on_assigned(self, *_: Any, **__: Any) -> None:
+    async def on_assigned(self) -> None:
         self.phase, self._assigned_at = "recovering", time.monotonic()
 
-    async def _on_recovered(self) -> None:
+    async def on_recovered(self) -> None:
         if self.phase == "recovering":
             self.phase = "positioning"
 
@@ -154,18 +144,20 @@ class Role(Generic[T]):
 
     async def _position(self) -> None:
         async with self._working:
-            if self.phase != "positioning":
+            if not self._is_positioning():
                 return
-            owned = sorted(tp.partition for tp in self._app.assignor.assigned_actives())
-            before = self.slots.by_place.keys()
+            owned = self._group.owned
+            before = self.slots.by_partition.keys()
             try:
                 await asyncio.to_thread(self.slots.adopt, owned)
             except BrokerError as error:
                 log.warning("%s. Trying again.", error)
                 await asyncio.sleep(1)
                 return
+            if not self._is_positioning():  # a rebalance came meanwhile
+                return
             self._reader.assign({p: n for p, n in self.slots.offsets.items() if p not in self._paused})
-            if self.slots.by_place.keys() - before:
+            if self.slots.by_partition.keys() - before:
                 # What came during a handover is read before the first report, and so is no backlog.
                 self.pacer.last_ended_s = time.monotonic()
             self._expected = self._sent
@@ -182,10 +174,11 @@ class Role(Generic[T]):
             async with self._working:
                 self._reposition()
             return
-        self._behind = sum(self._reader.ends[lot.place] - lot.end for lot in fetched) > most
+        backlog = sum(self._reader.ends[lot.tp] - lot.end for lot in fetched)
+        self._behind = backlog > most or (backlog > 0 and self._reader.was_cut_short)
         self._sent += 1
         self._taken.clear()
-        await self._channel.put(Delivery(self._sent - 1, fetched))
+        await self._group.deliver(Delivery(self._sent - 1, fetched))
         # The agent has the reader until it is done, unless Faust has dropped the delivery.
         with suppress(TimeoutError):
             await asyncio.wait_for(self._taken.wait(), 1)
@@ -204,19 +197,18 @@ class Role(Generic[T]):
     async def _retry_paused(self) -> None:
         while True:
             await asyncio.sleep(_PAUSE_S)
-            for place, fetched in list(self._paused.items()):
+            for tp, fetched in list(self._paused.items()):
                 if await asyncio.to_thread(self.job.can_read, fetched):
                     async with self._working:
-                        self._paused.pop(place, None)
+                        self._paused.pop(tp, None)
                         self._reposition()
 
-    async def _agent(self, deliveries: StreamT[Delivery]) -> None:
-        async for delivery in deliveries:
-            async with self._working:
-                self._taken.set()
-                if self.phase == "running" and delivery.number >= self._expected:
-                    await self._guarded(self._process, delivery)
-                delivery.fetched.clear()  # Faust holds on to an event until the next
+    async def on_event(self, event: Delivery) -> None:
+        async with self._working:
+            self._taken.set()
+            if self.phase == "running" and event.number >= self._expected:
+                await self._guarded(self._process, event)
+            event.fetched.clear()  # Faust holds on to an event until the next
 
     async def _process(self, delivery: Delivery) -> None:
         if delivery.number > self._expected:  # Faust empties its queues around a rebalance
@@ -224,19 +216,17 @@ class Role(Generic[T]):
         self._expected += 1
         for fetched in delivery.fetched:
             self.status.records_read += len(fetched.records)
-            tasks = self.slots.by_place[fetched.place]
+            tasks = self.slots.by_partition[fetched.tp]
             for task in tasks:
-                task.input_end = self._reader.ends[fetched.place]
+                task.input_end = self._reader.ends[fetched.tp]
             try:
                 await self.job.process(fetched, tasks, self.journal)
             except GapLookupError as error:
                 log.warning("%s. Trying again.", error)
                 return self._reposition()
             except RegistryUnavailableError as error:
-                log.warning(
-                    "%s Partition %d of %s waits.", error, fetched.place.partition, fetched.place.topic
-                )
-                self._paused[fetched.place] = fetched
+                log.warning("%s Partition %d of %s waits.", error, fetched.tp.partition, fetched.tp.topic)
+                self._paused[fetched.tp] = fetched
                 self._reposition()
         if self._needs_checkpoint and self.pacer.is_due(
             self.slots.tasks, time.monotonic(), behind=self._behind
@@ -263,7 +253,9 @@ class Role(Generic[T]):
             with suppress(BrokerError):  # if a topic has just been deleted, this says what to do
                 await asyncio.to_thread(self.job.look_at_topics, tasks)
             raise
-        if self._checkpointed != (offsets := self.slots.offsets):
+        if lost:
+            self._checkpointed = {}
+        elif self._checkpointed != (offsets := self.slots.offsets):
             self._checkpointed = offsets
             self._reader.commit(offsets)
         self.pacer.record(started, time.monotonic())
@@ -271,6 +263,9 @@ class Role(Generic[T]):
         status.checkpoints += 1
         status.checkpointed_at, status.checkpoint_seconds = time.time(), self.pacer.last_cost_s
         status.checkpoint_bytes, status.bytes_written = written - status.bytes_written, written
+
+    def _is_positioning(self) -> bool:
+        return self.phase == "positioning"
 
     def _reposition(self) -> None:
         if self.phase == "running":

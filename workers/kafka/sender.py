@@ -12,7 +12,13 @@ from sketchwood.workers.kafka.topics import BrokerError
 
 
 class Sender:
-    def __init__(self, connection: Connection, on_stored: Callable[[Message], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        on_stored: Callable[[Message], None] = lambda _: None,
+        *,
+        batch_bytes: int = 1_000_000,
+    ) -> None:
         self._on_stored = on_stored
         self._producer = Producer(
             connection.client_config()
@@ -23,6 +29,7 @@ class Sender:
                 "message.max.bytes": LARGEST_RECORD,
                 "queue.buffering.max.kbytes": 128 * 1024,
                 "linger.ms": 20,
+                "batch.size": batch_bytes,
                 "compression.type": "zstd",
                 "compression.level": 1,
                 "partitioner": "murmur2_random",  # as Java's clients

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.reader import Fetched, OutOfRangeError, Place, Reader
+from sketchwood.workers.kafka.reader import Fetched, OutOfRangeError, PartitionReader, TopicPartition
 from sketchwood.workers.kafka.topics import TIMEOUT_S, BrokerError, Topic
 
 _RECORDS_AT_ONCE = 2_000
@@ -13,12 +13,12 @@ _RECORDS_AT_ONCE = 2_000
 
 def read_topic(connection: Connection, topic: Topic, newest: int | None = None) -> Iterator[Fetched]:
     """All its records, or about the `newest` so many, shared among the partitions."""
-    with closing(Reader(connection, "sketchwood.reader")) as reader:
-        bounds = {(place := Place(topic.name, p)): reader.bounds(place) for p in range(topic.partitions)}
-        ends = {place: end for place, (first, end) in bounds.items() if first < end}
-        starts = {place: bounds[place][0] for place in ends}
+    with closing(PartitionReader(connection, "sketchwood.reader")) as reader:
+        bounds = {(tp := TopicPartition(topic.name, p)): reader.bounds(tp) for p in range(topic.partitions)}
+        ends = {tp: end for tp, (first, end) in bounds.items() if first < end}
+        starts = {tp: bounds[tp][0] for tp in ends}
         if newest is not None:
-            starts = {place: max(starts[place], end - newest // len(ends) - 1) for place, end in ends.items()}
+            starts = {tp: max(starts[tp], end - newest // len(ends) - 1) for tp, end in ends.items()}
         reader.assign(starts)
         last_heard = time.monotonic()
         while ends:
@@ -31,8 +31,8 @@ def read_topic(connection: Connection, topic: Topic, newest: int | None = None) 
                     f'records of topic "{topic.name}" expired while being read. Try again.'
                 ) from None
             for fetched in lots:
-                if fetched.place in ends:
-                    if fetched.end >= ends[fetched.place]:
-                        del ends[fetched.place]
+                if fetched.tp in ends:
+                    if fetched.end >= ends[fetched.tp]:
+                        del ends[fetched.tp]
                     yield fetched
                     last_heard = time.monotonic()

@@ -1,15 +1,16 @@
 """`status`, `reset` and `resend` on real Kafka."""
 
 import json
+import re
 import socket
+from itertools import groupby
 
 import pytest
 from confluent_kafka import OFFSET_END, Producer, TopicPartition
 
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import load_pipeline
-from sketchwood.schemas.snapshots import MERGE_FORMAT, Chunk, Progress
-from sketchwood.workers.agents.aggregate.state import AggregateState
+from sketchwood.schemas.snapshots import MERGE_FORMAT, Chunk
 from sketchwood.workers.kafka.admin.pipeline_status import pipeline_status
 from sketchwood.workers.kafka.admin.resend import Resend
 from sketchwood.workers.kafka.admin.reset import Reset
@@ -150,7 +151,7 @@ def test_resend_restores_what_the_merge_topic_dropped_while_ingest_goes_on(clust
     with pytest.raises(LostDataError, match="sketchwood resend"):
         cluster.client().query("SELECT count(*) FROM visits")
 
-    assert "rollups[0]: sent 4 snapshots" in command(cluster, "resend").stdout
+    assert re.search(r"rollups\[0\]: sent [1-9]\d* snapshots", command(cluster, "resend").stdout)
     assert cluster.until(lambda: client.describe("buyer"))["seen"] == 150
     cluster.produce(topic, visits("late", 10))
     sql = "SELECT site, count(*), sum(spent) FROM visits GROUP BY site ORDER BY site"
@@ -159,7 +160,7 @@ def test_resend_restores_what_the_merge_topic_dropped_while_ingest_goes_on(clust
     assert status_of(cluster).problems == []
 
 
-def test_resend_keeps_large_cells_whole_and_does_not_vouch_for_a_damaged_store(cluster):
+def test_resend_does_not_vouch_for_a_damaged_store(cluster):
     many = [f"f{number}" for number in range(12)]
     fields = ", ".join(f'{field} = "integer"' for field in many)
     cluster.define(
@@ -172,19 +173,14 @@ def test_resend_keeps_large_cells_whole_and_does_not_vouch_for_a_damaged_store(c
     assert worker.stop() == 0
     producer = Producer({"bootstrap.servers": cluster.broker})
     for record in cluster.consume(layout.changelog("ingest")):
-        if record.partition() == 0 and keys.cell_of(record.key()) != keys.MANIFEST_CELL:
+        if record.partition() == 0 and not keys.is_manifest(record.key()):
             producer.produce(record.topic(), None, record.key(), 0)
     assert producer.flush(60) == 0
     drop_records(cluster, layout.merge, MERGE_PARTITIONS)
 
-    with pytest.raises(LostDataError, match=r"rollups\[0\], partition 0: stored cells are missing"):
+    with pytest.raises(LostDataError, match=r"rollups\[0\], partition 0: stored pages are missing"):
         list(Resend(pipeline, Connection(cluster.broker)).run())
-    *chunks, progress = (MERGE_FORMAT.decode(record.value()) for record in cluster.consume(layout.merge))
-    assert {(type(chunk), chunk.partition) for chunk in chunks} == {(Chunk, 1)}
-    assert (type(progress), progress.partition, progress.since, progress.offset) == (Progress, 1, 0, 10_000)
-    aggregator = AggregateState()
-    for chunk in chunks:
-        progress.offset += 1  # as a running worker reports between two chunks
-        aggregator.hear(progress)
-        whole = aggregator.assemble(chunk)
-    assert [cell.rows for cell in MERGE_FORMAT.decode(whole).cells] == [10_000]
+    sent = [MERGE_FORMAT.decode(record.value()) for record in cluster.consume(layout.merge)]
+    steps = [record.record if isinstance(record, Chunk) else record for record in sent]
+    assert [step for step, _ in groupby(each.step for each in steps)] == ["begin", "page", "report"]
+    assert (steps[-1].report.partition, steps[-1].report.offset) == (1, 10_000)

@@ -8,6 +8,7 @@ import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.faust.credentials import credentials_of
 from sketchwood.workers.kafka.security import oauth
 from tests.support.certificates import Authority
 from tests.support.token_endpoint import TokenEndpoint
@@ -36,15 +37,15 @@ def provider():
 def test_empty_variables_leave_the_connection_plain(read):
     connection = read(TLS="", TLS_CA="", SASL_MECHANISM="", SASL_PASSWORD="", OAUTH_TOKEN_URL="")
     assert (connection.tls, connection.login) == (None, None)
-    assert connection.faust_settings()["broker_credentials"] is None
+    assert credentials_of(connection) is None
 
 
 @pytest.mark.parametrize("login", [LOGIN, GRANT])
 def test_a_login_goes_over_tls_unless_that_is_turned_off(read, login):
-    credentials = read(**login).faust_settings()["broker_credentials"]
+    credentials = credentials_of(read(**login))
     assert credentials.protocol.value == "SASL_SSL"
     assert credentials.ssl_context.check_hostname
-    assert read(TLS="false").faust_settings()["broker_credentials"].protocol.value == "SASL_PLAINTEXT"
+    assert credentials_of(read(TLS="false")).protocol.value == "SASL_PLAINTEXT"
 
 
 @pytest.mark.parametrize("saved", [b"%s", b"%s\n", b"\xef\xbb\xbf%s\r\n"])
@@ -100,7 +101,7 @@ def test_no_repr_shows_a_secret(read, tmp_path, login):
     certificate, key = Authority(tmp_path, "authority").issue("client", password=SECRET)
     registry = {"REGISTRY_URL": f"https://shop:{SECRET}@127.0.0.1", "REGISTRY_AUTH": f"shop:{SECRET}"}
     connection = read(TLS_CERT=certificate, TLS_KEY=key, TLS_KEY_PASSWORD=SECRET, **login, **registry)
-    shown = repr([connection, connection.faust_settings()])
+    shown = repr([connection, credentials_of(connection)])
     assert "shop" in shown
     assert SECRET not in shown
 

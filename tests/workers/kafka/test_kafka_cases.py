@@ -10,6 +10,7 @@ from confluent_kafka.admin import NewPartitions
 
 from sketchwood.workers.kafka.faust.table import SlotStore
 from sketchwood.workers.kafka.layout import Layout
+from sketchwood.workers.state import keys
 from sketchwood.workers.state.disk import RocksDisk, open_database
 
 PIPELINE = """
@@ -96,7 +97,7 @@ def test_a_recreated_topic_is_noticed_even_if_it_has_grown_past_the_checkpoint(c
 
 def test_a_restore_ends_when_the_changelog_has_no_record_at_its_last_offset(cluster):
     _, topic = count_and_stop(cluster, visits(0, 10))
-    producer = transactional_producer(cluster)  # its manifest takes an offset, as a compacted record did
+    producer = transactional_producer(cluster)  # its commit marker takes an offset, as a compacted record did
     producer.begin_transaction()
     producer.produce(Layout(cluster.name).changelog("ingest"), None, b"gone", partition=0)
     producer.commit_transaction()
@@ -124,13 +125,13 @@ def test_disks_that_are_older_or_newer_than_the_changelog_or_damaged_give_exact_
     with closing(RocksDisk(open_database(slot(worker.state, 1)))) as disk:
         disk.apply([(SlotStore.offset_key, b"99999")])
     with closing(RocksDisk(open_database(slot(worker.state, 2)))) as disk:
-        disk.apply([(list(disk.keys(b"\x01", b"\x02"))[-1], None)])
+        disk.apply([(list(disk.keys(keys.FORMAT, b"\x03"))[-1], None)])
     cluster.produce(topic, visits(180, 270))
 
     worker = cluster.start(state=worker.state)
     assert cluster.until_covered(worker, "visits", 270) == 270
     assert "slot 1 is ahead of its changelog" in worker.log
-    assert "partition 2: stored cells are missing" in worker.log
+    assert "partition 2: stored pages are missing" in worker.log
 
 
 def test_a_rolling_edit_keeps_the_old_rollup_and_backfills_the_new_from_what_is_left(cluster):

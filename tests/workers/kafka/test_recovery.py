@@ -45,7 +45,7 @@ def delete(cluster, topic):
 def damage(cluster, topic):
     producer = Producer({"bootstrap.servers": cluster.broker})
     for record in cluster.consume(topic):
-        if keys.cell_of(record.key()) != keys.MANIFEST_CELL:
+        if not keys.is_manifest(record.key()):
             producer.produce(topic, None, record.key(), record.partition())
     assert producer.flush(60) == 0
 
@@ -123,9 +123,10 @@ def test_a_damaged_ingest_changelog_is_counted_again_from_an_input_that_is_whole
     damage(cluster, topic)
     for message in (cluster.start().failure(), resend(cluster, check=False).stderr):
         assert f'delete topic "{topic}", and start them again' in message
+        assert "Once they are running, run `sketchwood resend`." in message
         assert "reset" not in message
     delete(cluster, topic)
-    assert_goes_on(cluster, cluster.start(state=worker.state))
+    assert_goes_on(cluster, restart_and_resend(cluster, worker))
 
 
 def test_only_the_loss_of_both_the_ingest_changelog_and_the_input_calls_for_a_reset(cluster):

@@ -3,8 +3,13 @@
 import os
 from contextlib import closing
 
+import pytest
 from confluent_kafka.admin import ConfigResource, ResourceType
 
+from sketchwood.schemas.pipeline import load_pipeline
+from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.ingest import IngestJob
+from sketchwood.workers.kafka.settings import WorkerSettings
 from tests.support.commands import invoke
 from tests.support.secure_broker import secure_broker
 from tests.support.workers import Cluster, sketchwood
@@ -36,6 +41,20 @@ def with_one_letter(cluster):
 def test_a_worker_makes_a_dead_letter_topic_that_keeps_everything(cluster):
     with_one_letter(cluster)
     assert retention(cluster, "dead-letters") == FOR_EVER
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_drift_events_are_kept(cluster, exists):
+    fields = PIPELINE.replace('"integer"', '"integer", label = "text"')
+    cluster.define(
+        fields + '[models.m]\nstream = "visits"\nkind = "vfdt"\nfeatures = ["code"]\nlabel = "label"'
+    )
+    for name in ("visits", "drift")[: 1 + exists]:
+        cluster.topics.ensure(f"{cluster.name}.{name}", 1)
+    IngestJob(
+        load_pipeline(cluster.file), WorkerSettings(Connection(cluster.broker), cluster.folder)
+    ).prepare()
+    cluster.until(lambda: retention(cluster, "drift") == FOR_EVER, timeout=10)
 
 
 def test_a_worker_lifts_the_brokers_retention_from_a_dead_letter_topic_that_exists(cluster):

@@ -16,6 +16,7 @@ from confluent_kafka import Producer
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.faust.credentials import credentials_of
 from sketchwood.workers.kafka.topics import TIMEOUT_S, Topics
 from tests.support.broker import NoBrokerError
 from tests.support.certificates import Authority
@@ -144,7 +145,7 @@ def test_a_certificate_from_another_authority_is_refused(connect, tmp_path):
 def test_fausts_client_checks_the_host_name_too_unless_told_not_to(secure, connect):
     def shake_hands(connection):
         host, port = connection.broker.split(":")
-        context = connection.faust_settings()["broker_credentials"].context
+        context = credentials_of(connection).context
         with socket.create_connection((host, port)) as plain:
             context.wrap_socket(plain, server_hostname=host).close()
 

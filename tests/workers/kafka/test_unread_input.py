@@ -10,9 +10,10 @@ from confluent_kafka import Producer
 
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import load_pipeline
-from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Snapshots, Tally
-from sketchwood.workers.agents.aggregate.state import AggregateState
+from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Tally
+from sketchwood.workers.agents.aggregate.state import AggregateState, Heard
 from sketchwood.workers.agents.coverage import input_coverage
+from sketchwood.workers.agents.reports import agreed_by
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.follower import changelog_view
 from sketchwood.workers.kafka.layout import merge_partition
@@ -224,11 +225,11 @@ def test_a_backlog_is_in_the_answers_at_a_first_start_and_after_a_burst(cluster)
 
     # What the answers would have said after each report, had an aggregator been there to store it.
     (definition,) = load_pipeline(cluster.file).definitions
-    state, backlogs = AggregateState(opened=[0]), {}
+    state, backlogs = AggregateState(heard={0: Heard(b"")}), {}
     for record in cluster.consume(f"{cluster.name}.merge"):
         if isinstance(report := MERGE_FORMAT.decode(record.value()), Progress):
-            state.hear(report)
-            backlogs[report.offset] = input_coverage(definition, state, 1, 0)
+            state.note_report(state.heard[0], report)
+            backlogs[report.offset] = input_coverage(definition, agreed_by([state]), 1, 0)
     for end in (rows + 1, 2 * rows + 2):
         early = {n: each for n, each in backlogs.items() if end - rows <= n < end - rows * 3 // 4}
         assert early
@@ -248,16 +249,19 @@ def test_an_aggregator_that_is_still_among_old_reports_says_how_far_the_input_ha
     producer, stop = Producer({"bootstrap.servers": cluster.broker}), threading.Event()
 
     def send(record):
-        partition = merge_partition(definition.id)
+        partition = merge_partition(definition.id, 0)
         producer.produce(f"{cluster.name}.merge", MERGE_FORMAT.encode(record), definition.id, partition)
         producer.flush()
 
     def replay():
         """The reports of an hour ago, when the partition was empty."""
-        send(Snapshots(0, topic_id, [], opening=True))
         while not stop.wait(0.2):
             sent_at = int((time.time() - 3600) * SECOND)
-            send(Progress(0, topic_id, 0, 0, None, 1, Tally(), sent_at, interval_s=0.5, takeover_s=5))
+            send(
+                Progress(
+                    0, topic_id, b"history", 0, 0, None, 1, Tally(), sent_at, interval_s=0.5, takeover_s=5
+                )
+            )
 
     thread = threading.Thread(target=replay)
     thread.start()

@@ -73,7 +73,7 @@ class DeadLetters:
         # A record is dead-lettered again when a worker restarts, or a new rollup backfills.
         missed_by: dict[Origin, frozenset[bytes]] = {}
         for lot in self._read(self._topic):
-            self._ends[lot.place.partition] = lot.end
+            self._ends[lot.tp.partition] = lot.end
             for letter in filter(None, map(from_dead_letter, lot.records)):
                 missed_by[letter.origin] = _shared(letter.missed_by.union(missed_by.get(letter.origin, ())))
         self._unsent = {
@@ -85,17 +85,17 @@ class DeadLetters:
 
     def _surveyed(self) -> Iterator[tuple[int, list[Record]]]:
         for lot in self._read(self._topic):
-            end = self._ends.get(lot.place.partition, 0)
-            yield lot.place.partition, [record for record in lot.records if record.offset() < end]
+            end = self._ends.get(lot.tp.partition, 0)
+            yield lot.tp.partition, [record for record in lot.records if record.offset() < end]
 
     def _read(self, name: str) -> Iterator[Fetched]:
         if topic := self._topics.find(name):
             yield from read_topic(self._connection, topic)
 
     def _delete_before(self, offsets: Mapping[int, int]) -> None:
-        places = [TopicPartition(self._topic, *each) for each in offsets.items()]
+        tps = [TopicPartition(self._topic, *each) for each in offsets.items()]
         try:
-            requests = self._topics.admin.delete_records(places, request_timeout=TIMEOUT_S) if places else {}
+            requests = self._topics.admin.delete_records(tps, request_timeout=TIMEOUT_S) if tps else {}
             for request in requests.values():
                 request.result()
         except KafkaException as error:

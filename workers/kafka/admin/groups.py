@@ -2,17 +2,16 @@
 
 import asyncio
 import time
-import zlib
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.reader import Place
-from sketchwood.workers.kafka.topics import TIMEOUT_S, BrokerError, Topics
+from sketchwood.workers.kafka.reader import TopicPartition
+from sketchwood.workers.kafka.topics import TIMEOUT_S, Topics
 
 _NO_COORDINATOR = (
     KafkaError.NOT_COORDINATOR,
@@ -37,8 +36,11 @@ class Groups:
         if found is None:
             return []
         held = {m.member_id: {tp.partition for tp in m.assignment.topic_partitions} for m in found.members}
-        has_standbys = any(n > 1 for n in Counter(slot for slots in held.values() for slot in slots).values())
-        active = asyncio.run(self._active_slots(group, found.coordinator.id)) if has_standbys else held
+        active = held
+        if any(n > 1 for n in Counter(slot for slots in held.values() for slot in slots).values()):
+            from sketchwood.workers.kafka.faust.assignment import active_slots  # Faust is slow to import
+
+            active = asyncio.run(active_slots(self._connection, group, found.coordinator.id))
         members = []
         for member in found.members:
             slots = active.get(member.member_id, set())
@@ -46,13 +48,13 @@ class Groups:
             members.append(Member(name, sorted(slots), sorted(held[member.member_id] - slots)))
         return sorted(members)
 
-    def offsets(self, group: str, places: Collection[Place]) -> dict[Place, int]:
+    def offsets(self, group: str, tps: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """Through a consumer: the admin client's call crashes the process while a coordinator moves."""
-        if not (wanted := [TopicPartition(*place) for place in places]):
+        if not (wanted := [tp.at() for tp in tps]):
             return {}
         with closing(Consumer(self._connection.client_config() | {"group.id": group})) as consumer:
             found = self._ask("read the offsets of", group, lambda: consumer.committed(wanted, TIMEOUT_S))
-        return {Place(tp.topic, tp.partition): tp.offset for tp in found or () if tp.offset >= 0}
+        return {TopicPartition(tp.topic, tp.partition): tp.offset for tp in found or () if tp.offset >= 0}
 
     def delete(self, group: str) -> None:
         """Kafka refuses while the group has members."""
@@ -72,36 +74,6 @@ class Groups:
                     plain = KafkaException(KafkaError(error.args[0].code()))
                     raise self._topics.failure(f'{verb} group "{group}"', plain) from error
             time.sleep(0.2)
-
-    async def _active_slots(self, group: str, coordinator: int) -> dict[str, set[int]]:
-        """To Kafka a standby is an owner too. Faust's own record of it is data that librdkafka drops."""
-        from aiokafka import errors
-        from aiokafka.admin import AIOKafkaAdminClient
-        from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
-        from faust.assignor.client_assignment import ClientMetadata
-        from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth
-
-        admin = AIOKafkaAdminClient(
-            bootstrap_servers=self._connection.addresses,
-            request_timeout_ms=TIMEOUT_S * 1000,
-            **credentials_to_aiokafka_auth(self._connection.faust_settings()["broker_credentials"]),
-        )
-        try:
-            await admin.start()
-            (response,) = await admin.describe_consumer_groups([group], coordinator)
-        except (errors.KafkaError, OSError) as error:
-            raise BrokerError(
-                f'cannot look up group "{group}" at {self._connection.broker}: {error}'
-            ) from error
-        finally:
-            await admin.close()
-        active = {}
-        for member in response.to_object()["groups"][0]["members"]:
-            if assignment := member["member_assignment"]:
-                record = zlib.decompress(ConsumerProtocolMemberAssignment.decode(assignment).user_data)
-                owned = ClientMetadata.loads(record).assignment.active_tps
-                active[member["member_id"]] = {tp.partition for tp in owned}
-        return active
 
 
 def _call(method: Callable[..., Any], group: str) -> Callable[[], Any]:

@@ -17,7 +17,7 @@ from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.follower import changelog_view
 from sketchwood.workers.kafka.input_watch import NOBODY_REPORTS
 from sketchwood.workers.kafka.layout import Layout, merge_partitions, own_topics
-from sketchwood.workers.kafka.reader import Place
+from sketchwood.workers.kafka.reader import TopicPartition
 from sketchwood.workers.kafka.topics import Topics
 
 
@@ -91,16 +91,18 @@ class _Survey:
             self._problems,
         )
 
-    def _bounds(self, *names: str) -> dict[Place, tuple[int, int]]:
-        bounds: dict[Place, tuple[int, int]] = {}
+    def _bounds(self, *names: str) -> dict[TopicPartition, tuple[int, int]]:
+        bounds: dict[TopicPartition, tuple[int, int]] = {}
         for name in names:
             if topic := self._topics.find(name):
-                bounds |= {Place(name, p): pair for p, pair in enumerate(watermarks(self._topics, topic))}
+                bounds |= {
+                    TopicPartition(name, p): pair for p, pair in enumerate(watermarks(self._topics, topic))
+                }
             else:
                 self._problems.append(f'topic "{name}" does not exist.')
         return bounds
 
-    def _slots(self, role: str, bounds: dict[Place, tuple[int, int]]) -> Iterator[SlotStatus]:
+    def _slots(self, role: str, bounds: dict[TopicPartition, tuple[int, int]]) -> Iterator[SlotStatus]:
         changelog = self._topics.find(self._layout.changelog(role))
         members = self._groups.members(self._layout.group(role))
         if not members:
@@ -108,7 +110,7 @@ class _Survey:
         elif not any(member.slots for member in members):
             self._problems.append(f"the workers with the {role} role are rebalancing.")
         offsets = self._groups.offsets(self._layout.offsets_group(role), bounds)
-        lags = [self._lag(place, offsets.get(place), *pair) for place, pair in bounds.items()]
+        lags = [self._lag(tp, offsets.get(tp), *pair) for tp, pair in bounds.items()]
         slots = changelog.partitions if changelog else 1
         for slot in range(slots):
             if partitions := [lag for lag in lags if lag.partition % slots == slot]:
@@ -116,16 +118,16 @@ class _Survey:
                 standbys = [member.name for member in members if slot in member.standby_slots]
                 yield SlotStatus(role, slot, owner, standbys, partitions)
 
-    def _lag(self, place: Place, offset: int | None, first: int, end: int) -> PartitionLag:
-        where = f'partition {place.partition} of topic "{place.topic}"'
+    def _lag(self, tp: TopicPartition, offset: int | None, first: int, end: int) -> PartitionLag:
+        where = f'partition {tp.partition} of topic "{tp.topic}"'
         if offset is not None and offset < first:
-            advice = " Run `sketchwood resend`." * (place.topic == self._layout.merge)
+            advice = " Run `sketchwood resend`." * (tp.topic == self._layout.merge)
             self._problems.append(
                 f"{where} has dropped {first - offset:,} offsets past its checkpoint.{advice}"
             )
-        return PartitionLag(*place, offset, end, max(0, end - (first if offset is None else offset)))
+        return PartitionLag(*tp, offset, end, max(0, end - (first if offset is None else offset)))
 
-    def _definitions(self, inputs: list[Place]) -> list[DefinitionStatus]:
+    def _definitions(self, inputs: list[TopicPartition]) -> list[DefinitionStatus]:
         if self._topics.find(self._layout.changelog("aggregate")) is None:
             return []
         try:
@@ -135,7 +137,9 @@ class _Survey:
             self._problems.append(str(error))
             return []
 
-    def _definition(self, definition: Definition, view: GlobalView, inputs: list[Place]) -> DefinitionStatus:
+    def _definition(
+        self, definition: Definition, view: GlobalView, inputs: list[TopicPartition]
+    ) -> DefinitionStatus:
         unattended: Sequence[int] = ()
         try:
             coverage = view.coverage(definition)

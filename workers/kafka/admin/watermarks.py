@@ -14,7 +14,7 @@ def watermarks(topics: Topics, topic: Topic) -> list[tuple[int, int]]:
         requests = topics.admin.list_offsets(
             wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=TIMEOUT_S
         )
-        return [requests[place].result().offset for place in sorted(requests, key=lambda tp: tp.partition)]
+        return [requests[tp].result().offset for tp in sorted(requests, key=lambda tp: tp.partition)]
 
     try:
         firsts, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())  # type: ignore[no-untyped-call]

@@ -1,7 +1,9 @@
 """A Faust app that subscribes to its table's changelog alone, and so decides who owns which slot."""
 
 import asyncio
+import os
 import shutil
+import socket
 import time
 from functools import partial
 from typing import Any
@@ -11,6 +13,7 @@ from aiokafka import client
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka
 
+from sketchwood.workers.kafka.faust.credentials import credentials_of
 from sketchwood.workers.kafka.faust.table import FAUST_LOG, SlotTable
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.topics import Topic
@@ -22,13 +25,16 @@ client.MetadataRequest = partial(client.MetadataRequest, allow_auto_topic_creati
 def build_app(
     group: str, role: str, changelog: Topic, settings: WorkerSettings
 ) -> tuple[faust.App, SlotTable]:
-    # A disk is a copy of one changelog, and means nothing beside a topic that merely has the same name.
+    # The folder is named for the topic's id, so that a disk is never used with a recreated changelog.
     folder = settings.state / group / (changelog.id.encode().hex() or "embedded")
     for other in folder.parent.glob("*"):
         if other != folder:
             shutil.rmtree(other)
     app = faust.App(
         group,
+        broker=[f"kafka://{address}" for address in settings.connection.addresses],
+        broker_client_id=f"sketchwood-{socket.gethostname()}-{os.getpid()}",  # `status` shows it
+        broker_credentials=credentials_of(settings.connection),
         broker_session_timeout=settings.session_timeout_s,
         broker_heartbeat_interval=1.0,
         broker_request_timeout=max(30.0, settings.session_timeout_s),
@@ -43,7 +49,6 @@ def build_app(
         topic_disable_leader=True,
         web_enabled=False,
         PartitionAssignor=PartitionAssignor if changelog.id else _EmbeddedBrokerAssignor,
-        **settings.connection.faust_settings(),
     )
     app.boot_strategy.enable_kafka_producer = False
     app.transport.Consumer = _Consumer  # type: ignore[misc]

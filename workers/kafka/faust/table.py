@@ -1,4 +1,4 @@
-"""A Faust table whose RocksDB partitions the engine reads directly, with Faust's hazards closed."""
+"""A Faust table whose RocksDB partitions the engine reads directly."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -8,17 +8,16 @@ from typing import Any, cast
 import faust
 import rocksdict
 from faust.stores import rocksdb
-from faust.tables.manager import TableManager
 from faust.types import TP, CollectionT, EventT, StoreT
 
 from sketchwood.workers.state.disk import Change, RocksDisk, open_database
 from sketchwood.workers.state.manifest import change_of
 
-FAUST_LOG = logging.getLogger("faust")  # or its subclasses would chatter in ours
+FAUST_LOG = logging.getLogger("faust")  # subclasses would otherwise log under our package's name
 
 
 class SlotStore(rocksdb.Store):
-    """A database a slot. Each holds its changelog partition up to `position`, and then some."""
+    """The `SlotTables`, as a RocksDB database a slot."""
 
     logger = FAUST_LOG
 
@@ -28,6 +27,7 @@ class SlotStore(rocksdb.Store):
         # must not change its disk under them.
         self.held: set[int] = set()
         self.records_restored = 0
+        self._withheld_to: dict[int, int] = {}  # the end of what Faust has delivered and the disk may lack
         self._disks: dict[int, RocksDisk] = {}
 
     def disk(self, slot: int) -> RocksDisk:
@@ -36,7 +36,6 @@ class SlotStore(rocksdb.Store):
         return self._disks[slot]
 
     def position(self, slot: int) -> int:
-        """The next changelog offset to apply."""
         last = self.persisted_offset(TP("", slot))
         return 0 if last is None else last + 1
 
@@ -44,18 +43,26 @@ class SlotStore(rocksdb.Store):
         self.disk(slot).apply([*changes, (self.offset_key, b"%d" % (position - 1))])
 
     def wipe(self, slot: int) -> None:
+        self._withheld_to[slot] = max(self.position(slot), self._withheld_to.get(slot, 0))
         self._close(slot)
         rocksdict.Rdict.destroy(str(self.partition_path(slot)))
 
     def apply_changelog_batch(
         self, batch: Iterable[EventT[Any]], to_key: Callable[[Any], Any], to_value: Callable[[Any], Any]
     ) -> None:
-        free = [event.message for event in batch if event.message.partition not in self.held]
-        self.records_restored += len(free)
-        for slot in {message.partition for message in free}:
-            own = [message for message in free if message.partition == slot]
-            changes = (change_of(message.key or b"", message.value, message.offset) for message in own)
-            self.apply(slot, changes, own[-1].offset + 1)
+        """Faust keeps its own offsets, so its records may be behind the disk's position or past a gap."""
+        messages = [event.message for event in batch]
+        for slot in {message.partition for message in messages}:
+            position, withheld_to = self.position(slot), self._withheld_to.get(slot, 0)
+            if not (new := [m for m in messages if m.partition == slot and m.offset >= position]):
+                continue
+            if slot in self.held or position < min(withheld_to, new[0].offset):
+                self._withheld_to[slot] = max(withheld_to, new[-1].offset + 1)
+            else:
+                self.apply(
+                    slot, (change_of(m.key or b"", m.value, m.offset) for m in new), new[-1].offset + 1
+                )
+                self.records_restored += len(new)
 
     def revoke_partitions(self, table: CollectionT, tps: set[TP]) -> None:
         """Faust leaves closing to the garbage collector, and a database left open stays locked."""
@@ -84,10 +91,6 @@ class SlotTable(faust.Table):  # type: ignore[type-arg]
     @property
     def slots(self) -> SlotStore:
         return cast(SlotStore, self.data)
-
-    @property
-    def records_to_restore(self) -> int:
-        return cast(TableManager, self.app.tables).recovery.active_remaining_total()
 
     def _new_store(self) -> StoreT[bytes, bytes]:
         return SlotStore("rocksdb:", self.app, self, table_name=self.name, loop=self.loop)

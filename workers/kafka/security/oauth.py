@@ -1,14 +1,12 @@
 """OAuth's client-credentials grant. All the clients of a process share one token."""
 
-import asyncio
 import logging
 import re
-import ssl
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import time as now
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import msgspec
@@ -16,9 +14,6 @@ import msgspec
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.kafka.security.environment import PREFIX, required, secret, setting
 from sketchwood.workers.kafka.security.tls import trusting
-
-if TYPE_CHECKING:
-    from faust.auth import Credentials
 
 log = logging.getLogger(__name__)
 logging.getLogger("httpx2").setLevel(
@@ -99,24 +94,6 @@ class OAuth:
             return token.value, token.expires_at, self.client_id, self.extensions
 
         return {"sasl.mechanism": MECHANISM, "oauth_cb": refresh}
-
-    def faust_credentials(self, context: ssl.SSLContext | None) -> "Credentials":
-        from aiokafka.abc import AbstractTokenProvider
-        from faust.auth import OAuthCredentials
-
-        login = self
-
-        class Provider(AbstractTokenProvider):  # type: ignore[misc]
-            async def token(self) -> str:
-                try:
-                    return (await asyncio.to_thread(login.token)).value
-                except TokenError as error:  # aiokafka tries again after this kind, and dies of others
-                    raise ConnectionError(str(error)) from None
-
-            def extensions(self) -> dict[str, str]:
-                return login.extensions
-
-        return OAuthCredentials(oauth_cb=Provider(), ssl_context=context)
 
     def _fetch(self) -> _Token:
         import httpx2

@@ -1,15 +1,11 @@
 """Logging in to the brokers, with a password or an OAuth token."""
 
-import ssl
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.kafka.security import oauth
 from sketchwood.workers.kafka.security.environment import PREFIX, required, secret, setting, variables_set
-
-if TYPE_CHECKING:
-    from faust.auth import Credentials
 
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _VARIABLES = ("MECHANISM", "USERNAME", "PASSWORD", "PASSWORD_FILE")
@@ -27,13 +23,6 @@ class Password:
             "sasl.username": self.username,
             "sasl.password": self.password,
         }
-
-    def faust_credentials(self, context: ssl.SSLContext | None) -> "Credentials":
-        from faust.auth import SASLCredentials
-
-        return SASLCredentials(
-            username=self.username, password=self.password, mechanism=self.mechanism, ssl_context=context
-        )
 
 
 Login = Password | oauth.OAuth
