@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 
 from sketchwood.schemas.dead_letters import dead_letter_topic, to_dead_letter
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _RECORDS_BEFORE_SUSPECTING_A_TYPO = 100
 _REBALANCE_S = 4
+_BRIEF_RETENTION_MS = 2 * 3600 * 1000
 
 
 class IngestJob(Job[IngestTask]):
@@ -102,6 +103,7 @@ class IngestJob(Job[IngestTask]):
         source = Source(
             tp.partition, topic.partitions, topic.id, first, changelog.partitions, changelog.id, end
         )
+        source.is_fleeting = _is_fleeting(self.topics.settings(topic.name))
         users = [
             user for s in self._streams if s.topic == tp.topic for user in self.pipeline.users_of(s.name)
         ]
@@ -208,3 +210,11 @@ class IngestJob(Job[IngestTask]):
         if before < _RECORDS_BEFORE_SUSPECTING_A_TYPO <= read:
             for field in self._decoders[stream].never_seen:
                 log.warning('%s: none of the first %d records has a field "%s". A typo?', stream, read, field)
+
+
+def _is_fleeting(settings: Mapping[str, str]) -> bool:
+    return (
+        "compact" in settings.get("cleanup.policy", "")
+        or 0 <= int(settings.get("retention.ms", -1)) < _BRIEF_RETENTION_MS
+        or int(settings.get("retention.bytes", -1)) >= 0
+    )

@@ -36,7 +36,7 @@ class GroupListener(Protocol[E]):
     async def on_event(self, event: E) -> None: ...
 
 
-class Membership(Protocol[E]):
+class GroupMembership(Protocol[E]):
     @property
     def tables(self) -> SlotTables: ...
 

@@ -13,7 +13,7 @@ from sketchwood.workers.kafka.compaction import GapLookupError
 from sketchwood.workers.kafka.faust.membership import FaustMembership
 from sketchwood.workers.kafka.job import Job, T
 from sketchwood.workers.kafka.journal import KafkaJournal
-from sketchwood.workers.kafka.ownership import Membership
+from sketchwood.workers.kafka.ownership import GroupMembership
 from sketchwood.workers.kafka.reader import Fetched, OutOfRangeError, PartitionReader, TopicPartition
 from sketchwood.workers.kafka.slots import Slots
 from sketchwood.workers.kafka.status import PartitionStatus, Phase, RoleStatus
@@ -46,7 +46,9 @@ class Role(Generic[T]):
     def __init__(self, job: Job[T], changelog: Topic) -> None:
         self.job = job
         settings = job.settings
-        self._group: Membership[Delivery] = FaustMembership(job.layout, job.role, changelog, settings, self)
+        self._group: GroupMembership[Delivery] = FaustMembership(
+            job.layout, job.role, changelog, settings, self
+        )
         self.journal = KafkaJournal(settings.connection, self._group.tables, changelog.name, job.layout.merge)
         self.slots = Slots(job, changelog, self._group.tables, self.journal)
         self.pacer = Pacer(settings.checkpoint_interval_s * job.share_of_interval, time.monotonic())

@@ -1,4 +1,4 @@
-"""A role's `Membership`: a Faust app with one table, and one agent that gets an event a batch."""
+"""A role's `GroupMembership`: a Faust app with one table, and one agent that gets an event a batch."""
 
 import asyncio
 from typing import Any, Generic, cast
