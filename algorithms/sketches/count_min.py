@@ -58,10 +58,10 @@ class CountMinSketch(Sketch):
     @staticmethod
     def build(hashes: Hashes, weights: Floats, runs: Runs, size: int) -> Packed:
         entries = np.empty(len(hashes), _ENTRY)
-        entries["hash"], entries["weight"] = hashes, np.where(np.isnan(weights), 0, weights)
+        entries["hash"], entries["weight"] = hashes, np.nan_to_num(weights)
         listed = Packed.of_runs(entries.view(np.uint64).reshape(-1, 2), runs)
         large = (listed.sizes() > CountMinSketch._small_bytes(size)).nonzero()[0]
-        return listed.replacing(large, (_shrink(listed[index], (), size) for index in large))
+        return listed.replacing(large, (_shrink(listed[index], (), size) for index in large.tolist()))
 
     @staticmethod
     def _small_bytes(size: int) -> int:

@@ -13,7 +13,7 @@ def make_coupons(data: Bytes, begins: Ints, ends: Ints, coupons: Hashes) -> None
     """A coupon is an item's height, above 26 bits that choose its register."""
     for row in range(len(coupons)):
         first, second = murmur(data, begins[row], ends[row])
-        height = min(np.int64(leading_zeros(second)), 62) + 1
+        height = np.int64(leading_zeros(second | uint64(2))) + 1  # at most 63
         coupons[row] = uint64(height << 26) | (first & uint64((1 << 26) - 1))
 
 

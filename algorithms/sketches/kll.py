@@ -180,5 +180,4 @@ def _library(plain: bytes | memoryview, compacted: Sequence[bytes], size: int) -
     if len(plain):
         # The library sorts as it goes, and takes far less time over what NumPy has sorted already.
         sketch.update(np.sort(np.frombuffer(plain, np.float64)))
-    serialized: bytes = sketch.serialize()
-    return serialized + _LIBRARY
+    return bytes(sketch.serialize()) + _LIBRARY

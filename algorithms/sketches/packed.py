@@ -83,7 +83,8 @@ class Packed:
         import pyarrow as pa
 
         buffers = [None, pa.py_buffer(self.edges), pa.py_buffer(self.data)]
-        _, edges, data = pa.Array.from_buffers(pa.large_binary(), len(self), buffers).take(indices).buffers()
+        entries = pa.Array.from_buffers(pa.large_binary(), len(self), buffers)
+        _, edges, data = entries.take(arrow_indices(indices)).buffers()
         return type(self)(data, np.frombuffer(edges, np.int64, len(indices) + 1))
 
     def within(self, begins: Ints, ends: Ints) -> Self:
@@ -105,6 +106,14 @@ class Packed:
             pieces += (self.data[copied : self.edges[index]], entry)
             sizes[index], copied = len(entry), self.edges[index + 1]
         return type(self)(b"".join([*pieces, self.data[copied:].data]), edges_of(sizes))
+
+
+def arrow_indices(indices: Ints) -> Any:
+    """Arrow's own conversion imports pandas, which takes longer than most queries."""
+    import pyarrow as pa
+
+    buffer = pa.py_buffer(np.ascontiguousarray(indices, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(indices), [None, buffer])
 
 
 def edges_of(lengths: NDArray[Any]) -> Ints:

@@ -64,7 +64,9 @@ class SequenceSketch(Sketch):
         steps, runs = _cancel(steps.reshape(-1, 2), Runs(2 * firsts.searchsorted(runs.edges)))
         listed = Packed.of_runs(steps, runs)
         large = (listed.sizes() > SequenceSketch._small_bytes(size)).nonzero()[0]
-        return listed.replacing(large, (_tabulate(_steps_of(listed[index]), (), size) for index in large))
+        return listed.replacing(
+            large, (_tabulate(_steps_of(listed[index]), (), size) for index in large.tolist())
+        )
 
     @staticmethod
     def _small_bytes(size: int) -> int:

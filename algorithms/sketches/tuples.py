@@ -69,7 +69,8 @@ class TupleSketch(Sketch):
         keys = Runs(edges_of(headers["keys"]))
         entry_of_key = keys.of_rows()
         ranks, count_sizes = np.arange(keys.edges[-1]) - keys.edges[entry_of_key], headers["count_size"]
-        at, columns = begins + _HEADER.size, []
+        at = begins + _HEADER.size
+        columns: list[Any] = []
         for dtype in (np.dtype("<u8"), *_dtypes(int(headers["width"][0]), 1)):
             widths = count_sizes.astype(np.int64) if dtype.itemsize == 1 else np.full(len(at), 8)
             key_widths = widths[entry_of_key]
@@ -169,11 +170,13 @@ def _sum_by_key(hashes: Hashes, columns: Sequence[Any], runs: Runs) -> tuple[Has
 def _write(theta: int, hashes: Hashes, sums: Floats, runs: Runs) -> Packed:
     """For each run a header, the hashes, and each column. Counts take the bytes that the largest needs."""
     width, count_size = sums.shape[1], np.min_scalar_type(int(sums[:, 0].max(initial=0))).itemsize
-    headers = np.empty(len(runs), _HEADERS)
-    headers[:], headers["keys"] = (theta, 0, width, count_size), runs.lengths
+    filled = runs.lengths > 0
+    headers = np.empty(np.count_nonzero(filled), _HEADERS)
+    headers[:], headers["keys"] = (theta, 0, width, count_size), runs.lengths[filled]
     columns = map(np.ndarray.astype, sums.T, _dtypes(width, count_size))
     return Packed.side_by_side(
-        Packed.of_runs(headers), *(Packed.of_runs(a, runs) for a in (hashes, *columns))
+        Packed.of_runs(headers, Runs(edges_of(filled))),
+        *(Packed.of_runs(a, runs) for a in (hashes, *columns)),
     )
 
 

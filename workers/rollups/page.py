@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from sketchwood.algorithms.core.columns import Hashes, Ints
 from sketchwood.algorithms.core.errors import FormatError
+from sketchwood.algorithms.sketches.packed import arrow_indices
 from sketchwood.algorithms.sketches.runs import reduce_runs
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import RollupDefinition
@@ -60,7 +61,7 @@ class Page:
         return Page(
             self.starts[indices],
             self.hashes[indices],
-            [group.take(indices) for group in self.groups],
+            [group.take(arrow_indices(indices)) for group in self.groups],
             self.rows[indices],
             {position: column.take(indices) for position, column in self.columns.items()},
             None if self.origins is None else self.origins[indices],

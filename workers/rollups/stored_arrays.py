@@ -116,6 +116,7 @@ class Section:
         entry = next(self._entries)
         if isinstance(entry, list):
             return np.array(entry[start:end], dtype)
+        values: NDArray[Any]
         if entry.width and end > start:
             at = self._origin + entry.at
             data = self._read(at + entry.width * start, at + entry.width * end)
@@ -130,7 +131,7 @@ class Section:
         if dtype is np.uint8:
             return values
         # Always a copy, which is aligned and writable like any array that kernels are compiled for.
-        integers = np.add(values, entry.base, dtype=np.int64, casting="unsafe")
+        integers: NDArray[Any] = np.add(values, entry.base, dtype=np.int64, casting="unsafe")
         return integers / entry.scale if entry.scale else integers.view(dtype)
 
     def lists(self, dtype: Any, start: int, end: int) -> tuple[NDArray[Any], Ints]:

@@ -25,5 +25,6 @@ class Times(ExactSummary):
         times = rows.batch.times[rows.order]
         return self.reduce((times, times), rows.runs)
 
-    def read(self, column: ExactColumn, indices: Ints) -> tuple[int | None, ...]:
-        return tuple(self.merged(column, indices)) if len(indices) else (None, None)
+    def read(self, column: ExactColumn, indices: Ints) -> tuple[int | None, int | None]:
+        first, last = self.merged(column, indices)
+        return (first, last) if first <= last else (None, None)

@@ -46,7 +46,7 @@ class Totals(ExactSummary):
 
     def summarize(self, rows: CellRows) -> ExactColumn:
         field, runs = self.fields[0], rows.runs
-        values = rows.integers(field) if self._integers else rows.numbers(field)
+        values: NDArray[Any] = rows.integers(field) if self._integers else rows.numbers(field)
         if rows.column(field).null_count:
             present = rows.present(field)
             values, runs = values[present], runs.where(present)
