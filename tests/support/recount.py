@@ -1,66 +1,103 @@
-"""Checks the sketches of a rollup's cells against a count of the rows in plain Python."""
+"""Checks a rollup's pages against a count of the rows in plain Python."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
-from sketchwood.schemas.rollup import OTHER_GROUPS
-from sketchwood.workers.rollups import CellType
+from sketchwood.workers.rollups import PageType
 from sketchwood.workers.rollups.summaries.sample import Sample
+from sketchwood.workers.rollups.summaries.totals import Totals
 
 
 class Recount:
-    """The rollup samples `n`, which numbers the rows, and its sample has room for all.
+    """The rollup has `totals` of `n`, which numbers the rows.
 
-    So a cell names its own rows, even in the middle of a checkpoint.
+    If it also samples `n`, with room for all, each cell names its rows, and every sketch is checked by them.
     """
 
     def __init__(self, definition, partitions):
-        self.definition, self.type = definition, CellType(definition)
+        self.definition, self.type = definition, PageType(definition)
         self.rows = {}  # by `n`
         rollup = definition.rollup
         for partition, batch in enumerate(partitions):
-            groups = defaultdict(set)  # by bucket
-            for offset, (row, time) in enumerate(zip(batch.columns.to_pylist(), batch.times, strict=True)):
+            rows = zip(batch.columns.to_pylist(), batch.times.tolist(), strict=True)
+            for offset, (row, time) in enumerate(rows):
                 bucket, group = time // rollup.every * rollup.every, tuple(row[by] for by in rollup.by)
-                if len(groups[bucket]) < rollup.max_groups:
-                    groups[bucket].add(group)
-                group = group if group in groups[bucket] else OTHER_GROUPS
                 self.rows[row["n"]] = row | {"at": (partition, offset), "bucket": bucket, "group": group}
-        self._checked = {}  # the rows of each cell seen so far
+        self._checked = {}  # the rows of each page seen so far
 
     def check(self, view):
-        """The coarsest cells and the finest each hold every covered row once."""
-        coverage = view.coverage(self.definition)
-        live = {n for n, row in self.rows.items() if row["bucket"] >= (coverage.horizon or 0)}
-        covered = {n for n in live if (at := self.rows[n]["at"])[1] < coverage.offsets.get(at[0], 0)}
-        coarse, fine = (
-            sorted(n for cell in view.cells(self.definition, step=step) for n in self._numbers_in(cell))
-            for step in (None, self.definition.rollup.every)
-        )
-        assert coarse == fine == sorted(set(fine)), "sample"
-        assert covered <= set(fine) <= live, "sample"
+        """The finest cells and the coarsest each hold every covered row once, and at most `unread` more."""
+        coverage, every = view.coverage(self.definition), self.definition.rollup.every
+        live = [row for row in self.rows.values() if row["bucket"] >= (coverage.horizon or 0)]
+        covered = [row for row in live if row["at"][1] < coverage.offsets.get(row["at"][0], 0)]
+        fine, coarse = (list(view.pages(self.definition, step=step)) for step in (every, None))
+        counts, sums = self._figures(fine, self._key)
+        (fewest, least), (most, greatest) = self._recount(covered), self._recount(live)
+        assert fewest <= counts <= most, "rows"
+        assert counts.total() - len(covered) <= coverage.unread, "rows"
+        assert least <= sums <= greatest, "totals"
+        assert counts.total() > len(covered) or sums == least, "totals"
+        assert self._figures(coarse, self._group) == self._figures(fine, self._group), "levels"
+        if self.type.find(Sample):
+            held, coarsely_held = (
+                sorted(n for page in pages for n in self._numbers_in(page)) for pages in (fine, coarse)
+            )
+            assert held == coarsely_held == sorted(set(held)), "sample"
+            assert {row["n"] for row in covered} <= set(held) <= {row["n"] for row in live}, "sample"
 
-    def _numbers_in(self, cell):
-        if cell not in self._checked:
-            sample = self.type.find(Sample)
-            _, parts = self.type.peek(cell.data, [self.type.summaries.index(sample)])
-            self._checked[cell] = [row[-1] for row in sample.read(parts).rows()]
-            rows = [self.rows[n] for n in self._checked[cell]]
-            assert {row["group"] for row in rows} == {cell.group}, "by"
-            check_cell(self.type, cell.data, rows)
-        return self._checked[cell]
+    def _group(self, start, group):
+        """Which groups go past `max_groups` depends on their order, so then only buckets are compared."""
+        return () if self.definition.rollup.max_groups == 1 else group
+
+    def _key(self, start, group):
+        return start, self._group(start, group)
+
+    def _recount(self, rows):
+        counts, sums = Counter(), Counter()
+        for row in rows:
+            key = self._key(row["bucket"], row["group"])
+            counts[key] += 1
+            sums[key] += row["n"]
+        return counts, sums
+
+    def _figures(self, pages, key_of):
+        counts, sums, page = Counter(), Counter(), self.type.concat(pages)
+        *_, high, low = page.columns[self.type.summaries.index(self.type.find(Totals, "n"))].arrays
+        for cell, rows, total in zip(keys_in(page), page.rows.tolist(), high * 2**32 + low, strict=True):
+            counts[key_of(*cell)] += rows
+            sums[key_of(*cell)] += int(total)
+        return counts, sums
+
+    def _numbers_in(self, page):
+        if (data := self.type.encode(page)) not in self._checked:
+            sample, numbers = self.type.find(Sample), []
+            column = page.columns[self.type.summaries.index(sample)]
+            for index, (_, group) in enumerate(keys_in(page)):
+                rows = [self.rows[row[-1]] for row in sample.read(column, np.array([index])).rows()]
+                assert page.hashes[index] == 0 or {row["group"] for row in rows} == {group}, "by"
+                check_cell(self.type, page, index, rows)
+                numbers += [row["n"] for row in rows]
+            self._checked[data] = numbers
+        return self._checked[data]
 
 
-def check_cell(kind, data, rows):
+def keys_in(page):
+    """Each cell's start and group."""
+    cells = zip(page.starts.tolist(), *(group.to_pylist() for group in page.groups), strict=True)
+    return [(start, tuple(group)) for start, *group in cells]
+
+
+def check_cell(page_type, page, index, rows):
     """Every summary must hold these rows, which must have too few distinct values for any to be dropped."""
-    cell = kind.load(data)
-    assert cell.rows == len(rows), "rows"
-    for summary, part in zip(kind.summaries, cell.parts, strict=True):
+    assert page.rows[index] == len(rows), "rows"
+    for position, summary in enumerate(page_type.summaries):
         if holds := _CHECKS.get(type(summary).__name__):
             columns = ([row[field] for row in rows] for field in summary.fields)
-            assert holds(summary.read([part]), *columns), f"{summary.setting} of {summary.fields}"
+            held = summary.read(page.columns[position], np.array([index]))
+            assert holds(held, *columns), f"{summary.setting} of {summary.fields}"
 
 
 def _distinct(sketch, values):

@@ -1,260 +1,343 @@
-"""The real engine on a make-believe Kafka, under a seeded schedule of faults.
+"""The real agents, replica and view on a simulated Kafka, under a seeded schedule of faults.
 
-Several owners of the same partition may run at once, as frozen workers that wake up do. Any of them may
-die between any two writes. Unacknowledged changelog writes land in any order, or never. Each owner has
-a clock of its own, and `resend` runs at any moment.
+Several workers may run one slot at once, as frozen workers that wake up do. Any of them may die between any
+two writes, and what it had not had acknowledged is lost or lands late. Each has a clock of its own, and may
+start from a disk that another left long ago. Compaction and `resend` run at any moment.
 """
 
 import random
-from bisect import bisect_left
-from collections import defaultdict
-from types import coroutine
+from collections import Counter, defaultdict
 
 import numpy as np
 
-from sketchwood.schemas.definitions import RollupDefinition
-from sketchwood.schemas.snapshots import Snapshot, encode_snapshots
+from sketchwood.schemas.definitions import SHARDS
+from sketchwood.schemas.errors import LostDataError
+from sketchwood.workers.agents import resend
 from sketchwood.workers.agents.aggregate.restore import restore_aggregate
 from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.agents.ingest import Arrival, Source, restore_task
-from sketchwood.workers.agents.ingest.task import STATE_FORMAT
 from sketchwood.workers.state import keys
 from sketchwood.workers.state.checkpoint import checkpoint
 from sketchwood.workers.state.replica import Replica
-from sketchwood.workers.state.store import StateStore
+from sketchwood.workers.state.store import BrokenCheckpointError, StateStore
+from tests.support.memory_disk import MemoryDisk
+from tests.support.simulated_kafka import Log, Producer, SimulatedJournal, pause
 
 NOW = 1_800_000_000 * 10**6
 
-
-class MemoryDisk:
-    def __init__(self, values=(), position=0):
-        self.values = dict(values)
-        self.position = position
-        self._sorted = None
-
-    def keys(self, start, end):
-        self._sorted = self._sorted or sorted(self.values)
-        return iter(self._sorted[bisect_left(self._sorted, start) : bisect_left(self._sorted, end)])
-
-    def get(self, key):
-        return self.values[key]
-
-    def apply(self, changes):
-        self._sorted = None
-        for key, value in changes:
-            if value is None:
-                self.values.pop(key, None)
-            else:
-                self.values[key] = value
-
-    def frozen(self):
-        return MemoryDisk(self.values, self.position)
+# How often each comes, in a thousand steps. In the other steps a process goes on.
+FAULTS = {"take_over": 22, "freeze": 8, "crash": 10, "compact": 25, "restart_replica": 2, "resend": 2}
+LOSSES = {
+    "drop_merge_records": 3,
+    "recreate_merge_topic": 0.5,
+    "lose_aggregate_changelog": 0.5,
+    "lose_ingest_changelog": 0.7,
+    "resend": 8,
+}
+_READS_OF_THE_REPLICA = 50
 
 
-class Changelog:
-    def __init__(self):
-        self.records = {}  # by offset
-        self.end = 0
-        self.left_disks = [MemoryDisk()]
+class Process:
+    def __init__(self, world):
+        self.world, self.random = world, world.random
+        self.producer = Producer(world.random)
+        self.frozen_until = 0
+        self._running = self.run()
 
-    def append(self, key, value):
-        self.records[self.end] = key, value
-        self.end += 1
-
-    def between(self, start, end):
-        return [record for offset, record in self.records.items() if start <= offset < end]
-
-    def compact(self, below, drop_tombstones):
-        last = {key: offset for offset, (key, _) in self.records.items()}
-        self.records = {
-            offset: (key, value)
-            for offset, (key, value) in self.records.items()
-            if offset >= below or (last[key] == offset and not (value is None and drop_tombstones))
-        }
-
-    def live(self):
-        disk = MemoryDisk()
-        disk.apply(self.records.values())
-        return disk.values
-
-
-class Owner:
-    """One tenure of a slot, and the journal that its tasks write to."""
-
-    def __init__(self, world, changelog, restore, read):
-        self.world, self.changelog, self.read = world, changelog, read
-        self._disk = world.random.choice(changelog.left_disks).frozen()
-        self._disk.apply(changelog.between(self._disk.position, changelog.end))
-        self._disk.position = self.position = changelog.end
-        self.puts, self.sends, self.acknowledged = [], [], []
-        self.checkpointing = None
-        self.skew = world.random.randint(-world.skew, world.skew)
-        self.tasks = restore(self, world.random.randbytes(8))
-
-    def disk(self, slot):
-        return self._disk
-
-    def put(self, slot, key, value):
-        self.puts.append((key, value))
-
-    def send_to_aggregator(self, definition_id, record):
-        self.sends.append((definition_id, record))
-
-    def publish(self, topic, outputs):
-        self.world.published[topic] += outputs
-
-    async def make_room(self):
-        if self.world.random.random() < 0.1:
-            await self.flush()
-
-    @coroutine
-    def flush(self):
-        while self.puts or self.sends:
-            yield
-        self._disk.apply(self.acknowledged)
-        self._disk.position, self.acknowledged = self.position, []
+    @property
+    def has_ended(self):
+        return self._running is None and not self.producer.is_busy
 
     def step(self):
-        chance = self.world.random
-        if self.checkpointing is None:
-            self.read(self.tasks)
-            if chance.random() < 0.6:
-                self.begin_checkpoint(final=chance.random() < 0.5)
-            return
-        chance.shuffle(self.puts)
-        for _ in range(chance.randint(0, len(self.puts))):
-            self.acknowledged.append(self.puts.pop())
-            self.position += self.position == self.changelog.end
-            self.changelog.append(*self.acknowledged[-1])
-        delivered = chance.randint(0, len(self.sends))
-        self.world.merge += self.sends[:delivered]
-        del self.sends[:delivered]
+        self.producer.deliver_some()
         try:
-            self.checkpointing.send(None)
+            if self._running:
+                self._running.send(None)
         except StopIteration:
-            self.checkpointing = None
+            self._running = None
 
-    def begin_checkpoint(self, final):
-        self.checkpointing = self.world.protocol(self.tasks, self, self.world.now + self.skew, final=final)
-        try:
-            self.checkpointing.send(None)
-        except StopIteration:
-            self.checkpointing = None
+    def run_to_its_end(self):
+        while not self.has_ended:
+            self.step()
 
-    def die(self):
-        if self.checkpointing:
-            self.checkpointing.close()
-        self.changelog.left_disks.append(self._disk.frozen())
+    def freeze(self):
+        self.frozen_until = self.world.steps + self.random.choice([0, 30, 100, 300])
+
+    def crash(self):
+        if self._running:
+            self._running.close()
+        self._running = None
+        self.producer.lose_some()
+
+    async def catch_up(self, disk, log):
+        """To where the log ends now. Returns whether no offset was missing."""
+        end, is_unbroken, offsets = log.end, True, set(log.records)
+        while disk.position < end:
+            if self.random.random() < 0.05:
+                self.freeze()
+            await pause()
+            stop = end if self.random.random() < 0.5 else self.random.randint(disk.position, end)
+            disk.apply(changes := log.changes(disk.position, stop))
+            is_unbroken &= len(changes) == stop - disk.position
+            if len(changes) < len(offsets.intersection(range(disk.position, stop))):
+                self.world.seen["compaction during a restore"] += 1
+            disk.position = stop
+        return is_unbroken
+
+
+class Worker(Process):
+    """Runs one slot of one role. The `last` reads to the end, checkpoints and stops."""
+
+    def __init__(self, world, slot, *, last=False):
+        super().__init__(world)
+        self.slot, self.last, self.tasks = slot, last, []
+        self.changelog, self.merge = world.changelogs[type(self), slot], world.merge
+        self.disk = self.random.choice(world.left_disks[self.changelog]).frozen()
+        self.skew = self.random.randint(-world.skew, world.skew)
+        self.is_replaced = False
+
+    async def run(self):
+        world = self.world
+        while await self.restore():
+            while True:
+                self.read()
+                if self.last or self.random.random() < 0.7:
+                    final = self.last or self.random.random() < 0.3
+                    if await world.protocol(self.tasks, self.journal, world.now + self.skew, final=final):
+                        break
+                if self.last:
+                    return
+                await pause()
+            world.seen["lost checkpoint"] += 1
+            if self.is_replaced and self.random.random() < 0.7:  # or else it has not been told yet
+                return
+
+    async def restore(self):
+        while True:
+            await self.catch_up(self.disk, self.changelog)
+            self.journal = SimulatedJournal(self.world, self.producer, self.changelog, self.disk)
+            try:
+                self.tasks = self.restore_tasks(self.new_writer_id())
+            except BrokenCheckpointError:
+                if self.disk.position == self.changelog.end:
+                    raise
+            else:
+                return True
+
+    def new_writer_id(self):
+        return self.random.randbytes(8)
+
+    def crash(self):
+        super().crash()
+        self.world.left_disks[self.changelog].append(self.disk.frozen())
+
+
+class IngestWorker(Worker):
+    def restore_tasks(self, writer):
+        source = Source(self.slot, len(self.world.partitions))
+        return [restore_task(d, source, self.journal, 0, writer) for d in self.world.pipeline.definitions]
+
+    def read(self):
+        rows, start = self.world.partitions[self.slot], min(task.offset for task in self.tasks)
+        end = len(rows) if self.last else min(len(rows), start + self.random.randint(0, len(rows) // 12))
+        for task in self.tasks:
+            task.receive(Arrival(rows.take(np.arange(start, end)), end), self.world.now)
+
+
+class Aggregator(Worker):
+    def restore_tasks(self, writer):
+        definitions = [d for d in self.world.pipeline.definitions if self.slot < d.shards]
+        tasks = [restore_aggregate(d, self.slot, self.journal, 0, writer) for d in definitions]
+        topic_id = self.world.merge_topic_id
+        for task in tasks:
+            if task.store.manifest and task.state.merge_topic_id != topic_id:
+                task.skip_lost(self.merge[self.slot].first)
+            task.state.merge_topic_id = topic_id
+        return tasks
+
+    def read(self):
+        log = self.merge[self.slot]
+        start = min(task.offset for task in self.tasks)
+        end = log.end if self.last or self.random.random() < 0.3 else self.random.randint(start, log.end)
+        for task in self.tasks:
+            if task.offset < log.first:
+                task.skip_lost(log.first)
+            for offset, key, value in log.between(start, end):
+                if key == task.definition.id:
+                    task.receive(offset, value)
+            task.offset = max(task.offset, end)
+
+
+class Resend(Process):
+    async def run(self):
+        world, attempt = self.world, self.random.randbytes(8)
+        for definition in world.pipeline.definitions:
+            await self.send(definition, resend.announce(definition, attempt, "begin"))
+        for partition in range(len(world.partitions)):
+            disk, log = MemoryDisk(), world.changelogs[IngestWorker, partition]
+            while not await self.catch_up(disk, log):
+                pass
+            for definition in world.pipeline.definitions:
+                if (store := StateStore(disk, keys.partition_store(definition.id, partition))).manifest:
+                    await self.send(definition, resend.whole_state(definition, partition, store, attempt, 0))
+        for definition in world.pipeline.definitions:
+            await self.send(definition, resend.announce(definition, attempt, "end"))
+
+    async def send(self, definition, records):
+        for shard, record in records:
+            self.producer.send(self.world.merge[shard], definition.id, record)
+        await self.producer.flush()
 
 
 class World:
-    """`partitions` has a `Batch` for each. Slot "merge" is the aggregator's; the others are partitions.
+    """`partitions` has a `Batch` for each. Each partition and each shard has a slot of its own.
 
-    The time starts at `now` and gains `tick` at each step. An owner's clock is up to `skew` off.
+    The time starts at `now` and gains `tick` at each step. A worker's clock is up to `skew` off.
     """
 
-    def __init__(self, pipeline, partitions, seed, protocol=checkpoint, *, now=NOW, tick=0, skew=0):
+    def __init__(self, pipeline, partitions, seed, protocol=checkpoint, *, now=NOW, tick=10**5, skew=0):
         self.now, self.tick, self.skew = now, tick, skew
         self.pipeline, self.partitions, self.protocol = pipeline, partitions, protocol
         self.random = random.Random(seed)
-        self.merge = []
+        self.shards = range(max(definition.shards for definition in pipeline.definitions))
+        self.slots = [(IngestWorker, n) for n in range(len(partitions))]
+        self.slots += [(Aggregator, n) for n in self.shards]
+        self._unlucky = self.random.choice(self.slots)  # rare races need many faults in one slot
+        self.changelogs = {slot: Log() for slot in self.slots}
+        self.left_disks = defaultdict(lambda: [MemoryDisk()])  # by changelog
+        self.merge, self.merge_topic_id = [Log() for _ in range(SHARDS)], "first"
         self.published = defaultdict(list)
-        self.changelogs = defaultdict(Changelog)
-        self.owners = []
+        self.processes, self.steps = [], 0
+        self.has_lost_records = False  # until then, no view may refuse
+        self.seen = Counter()  # what has happened, so that a test can tell that it did
         self.restart_replica()
-
-    def restart_replica(self):
-        self.replica, self._replicated = Replica(self.pipeline.definitions, MemoryDisk()), 0
 
     def view(self):
         return GlobalView(self.replica.stores, self.now)
 
-    def suffer(self, steps, check):
+    def suffer(self, steps, check, faults=FAULTS):
         """`check(view)` is called whenever the replica has read."""
-        slots = [*range(len(self.partitions)), "merge"]
-        for _ in range(steps):
-            roll = self.random.random()
-            self.now += self.tick
-            if roll < 0.05 or not self.owners:
-                self.owners.append(self.take_over(self.random.choice(slots)))
-            elif roll < 0.08 or len(self.owners) > 7:
-                self.owners.pop(self.random.randrange(len(self.owners))).die()
-            elif roll < 0.10:
-                log = self.changelogs[self.random.choice(slots)]
-                log.compact(self.random.randint(0, log.end), drop_tombstones=self.random.random() < 0.5)
-            elif roll < 0.105:
-                self.restart_replica()
-            elif roll < 0.11:
-                self.resend(self.random.choice(slots[:-1]))
-            elif roll < 0.15:
-                self.replicate(self.random.randint(self._replicated, self.changelogs["merge"].end))
-                check(self.view())
-            else:
-                self.random.choice(self.owners).step()
+        chances = {fault: chance * self.random.choice([0.3, 1, 2]) for fault, chance in faults.items()}
+        chances["replicate"] = _READS_OF_THE_REPLICA
+        chances["go_on"] = 1000 - sum(chances.values())
+        for slot in self.slots:
+            self.take_over(slot)
+        for event in self.random.choices(list(chances), chances.values(), k=steps):
+            self.now, self.steps = self.now + self.tick, self.steps + 1
+            getattr(self, event)()
+            if event == "replicate":
+                self._check(check)
 
     def finish(self, partitions=None):
-        """New owners read to the end, undisturbed. Returns the ingest tasks."""
-        for owner in self.owners:
-            owner.die()
-        tasks = []
-        for slot in [*(partitions or range(len(self.partitions))), "merge"]:
-            owner = self.take_over(slot)
-            owner.read(owner.tasks, everything=True)
-            owner.begin_checkpoint(final=True)
-            while owner.checkpointing:
-                owner.step()
-            tasks += owner.tasks if slot != "merge" else []
-        self.replicate(self.changelogs["merge"].end)
+        """New workers read to the end, undisturbed. Returns the ingest tasks."""
+        self._stop(Process)
+        self.processes, tasks = [], []
+        for partition in partitions or range(len(self.partitions)):
+            (worker := IngestWorker(self, partition, last=True)).run_to_its_end()
+            tasks += worker.tasks
+        self.aggregate_all()
         return tasks
 
-    def resend(self, partition):
-        """Every rollup's cells again, as the command sends them."""
-        disk = MemoryDisk(self.changelogs[partition].live())
-        for definition in self.pipeline.definitions:
-            store = StateStore(disk, keys.store_key(definition.id, partition))
-            if not (isinstance(definition, RollupDefinition) and (manifest := store.manifest)):
-                continue
-            assert store.is_whole()
-            cells = (Snapshot(c, v.rows, store.data(c, v)) for c, v in store.live_between(keys.CELLS))
-            writer, state = self.random.randbytes(8), STATE_FORMAT.decode(manifest.state)
-            records = encode_snapshots(
-                cells, partition=partition, topic_id="", offset=manifest.offset, writer=writer, opening=True
-            )
-            source = Source(partition, len(self.partitions))
-            report = state.progress(
-                source, since=0, offset=manifest.offset, horizon=manifest.horizon, sent_at=self.now
-            )
-            self.merge += [(definition.id, record) for record in (*records, report)]
+    def aggregate_all(self):
+        for shard in self.shards:
+            Aggregator(self, shard, last=True).run_to_its_end()
+        self.replicate(everything=True)
 
-    def replicate(self, end):
-        self.replica.apply(self.changelogs["merge"].between(self._replicated, end))
+    def resend_undisturbed(self):
+        Resend(self).run_to_its_end()
+        self.aggregate_all()
+
+    def go_on(self):
+        if awake := [process for process in self.processes if process.frozen_until <= self.steps]:
+            (process := self.random.choice(awake)).step()
+            if process.has_ended:
+                self.processes.remove(process)
+
+    def replicate(self, *, everything=False):
+        for shard in self.shards:
+            log, start = self.changelogs[Aggregator, shard], self._replicated[shard]
+            limit = self.random.choice([log.end, self.random.randint(start, log.end), start + self._replica_pace])
+            end = log.end if everything else min(limit, start + 30 * self._replica_pace, log.end)
+            self.replica.apply(log.changes(start, end))
+            self._replicated[shard] = end
         self.replica.publish()
-        self._replicated = end
 
-    def take_over(self, slot):
-        definitions = self.pipeline.definitions
+    def take_over(self, slot=None):
+        """Whoever had the slot is frozen for a while, or goes on as if nothing had happened."""
+        role, number = slot or self._some_slot()
+        for process in self.processes:
+            if isinstance(process, role) and process.slot == number:
+                if process.is_replaced:
+                    process.crash()
+                process.is_replaced = True
+                process.freeze()
+        self.processes.append(role(self, number))
 
-        def restore(journal, writer):
-            if slot == "merge":
-                return [restore_aggregate(d, journal, 0, writer) for d in definitions]
-            return [
-                restore_task(d, Source(slot, len(self.partitions)), journal, 0, writer) for d in definitions
-            ]
+    def freeze(self):
+        if self.processes:
+            self.random.choice(self.processes).freeze()
 
-        def read(tasks, everything=False):
-            size = len(self.merge if slot == "merge" else self.partitions[slot])
-            start = min(task.offset for task in tasks)
-            end = size if everything else min(size, start + self.random.randint(0, max(size // 6, 30)))
-            for task in tasks:
-                if slot == "merge":
-                    self._read_merge(task, start, end)
-                else:
-                    task.receive(Arrival(self.partitions[slot].take(np.arange(start, end)), end), self.now)
+    def crash(self):
+        if self.processes:
+            (process := self.random.choice(self.processes)).crash()
+            if isinstance(process, Worker) and not process.is_replaced and self.random.random() < 0.8:
+                self.take_over((type(process), process.slot))
 
-        return Owner(self, self.changelogs[slot], restore, read)
+    def compact(self):
+        for log in (self.changelogs[self._some_slot()] for _ in range(2)):
+            below = self.random.choice([log.end, self.random.randint(0, log.end)])
+            log.compact(below, drop_tombstones=self.random.random() < 0.5)
 
-    def _read_merge(self, task, start, end):
-        for offset in range(start, end):
-            if self.merge[offset][0] == task.definition.id:
-                task.receive(offset, self.merge[offset][1])
-        task.offset = max(task.offset, end)
+    def restart_replica(self):
+        self.replica, self._replicated = Replica(self.pipeline.definitions, MemoryDisk()), Counter()
+        self._replica_pace = self.random.choice([1, 10, 1000])
+
+    def resend(self):
+        """An aggregator that has heard nothing yet would take it as a sign of loss."""
+        view = self.view()
+        if self.has_lost_records or all(view.reports(d).latest for d in self.pipeline.definitions):
+            self.processes.append(Resend(self))
+
+    def drop_merge_records(self):
+        self.has_lost_records = True
+        for log in self.random.sample(self.merge, self.random.randint(1, SHARDS)):
+            log.drop(self.random.choice([log.end, self.random.randint(log.first, log.end)]))
+
+    def recreate_merge_topic(self):
+        self.merge, self.merge_topic_id = [Log() for _ in self.merge], self.random.randbytes(8).hex()
+        self._restart(Worker)
+
+    def lose_aggregate_changelog(self):
+        self.changelogs |= {slot: Log() for slot in self.slots if slot[0] is Aggregator}
+        self._restart(Aggregator)
+        self.restart_replica()
+
+    def lose_ingest_changelog(self):
+        self.changelogs |= {slot: Log() for slot in self.slots if slot[0] is IngestWorker}
+        self._restart(IngestWorker)
+
+    def _some_slot(self):
+        return self.random.choice([self._unlucky, self.random.choice(self.slots)])
+
+    def _restart(self, role):
+        self.has_lost_records = True
+        self._stop(role)
+        for slot in self.slots:
+            if issubclass(slot[0], role):
+                self.take_over(slot)
+
+    def _stop(self, role):
+        for process in self.processes:
+            if isinstance(process, role):
+                process.crash()
+
+    def _check(self, check):
+        view = self.view()
+        try:
+            for definition in self.pipeline.definitions:
+                view.coverage(definition)
+        except LostDataError:
+            assert self.has_lost_records, "a view refused although nothing was lost"
+            self.seen["refusal"] += 1
+        else:
+            check(view)
