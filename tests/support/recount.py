@@ -7,8 +7,15 @@ import numpy as np
 import pytest
 
 from sketchwood.workers.rollups import PageType
-from sketchwood.workers.rollups.summaries.sample import Sample
+from sketchwood.workers.rollups.summaries.frequent import Frequent
+from sketchwood.workers.rollups.summaries.hll import Hll
+from sketchwood.workers.rollups.summaries.per_key import PerKey
+from sketchwood.workers.rollups.summaries.quantiles import Quantiles
+from sketchwood.workers.rollups.summaries.sample import RowSample
+from sketchwood.workers.rollups.summaries.sequence import Numbering
+from sketchwood.workers.rollups.summaries.theta import Theta
 from sketchwood.workers.rollups.summaries.totals import Totals
+from sketchwood.workers.rollups.summaries.weighted import Gains
 
 
 class Recount:
@@ -41,7 +48,7 @@ class Recount:
         assert least <= sums <= greatest, "totals"
         assert counts.total() > len(covered) or sums == least, "totals"
         assert self._figures(coarse, self._group) == self._figures(fine, self._group), "levels"
-        if self.type.find(Sample):
+        if self.type.find(RowSample):
             held, coarsely_held = (
                 sorted(n for page in pages for n in self._numbers_in(page)) for pages in (fine, coarse)
             )
@@ -73,7 +80,7 @@ class Recount:
 
     def _numbers_in(self, page):
         if (data := self.type.encode(page)) not in self._checked:
-            sample, numbers = self.type.find(Sample), []
+            sample, numbers = self.type.find(RowSample), []
             column = page.columns[self.type.summaries.index(sample)]
             for index, (_, group) in enumerate(keys_in(page)):
                 rows = [self.rows[row[-1]] for row in sample.read(column, np.array([index])).rows()]
@@ -94,7 +101,7 @@ def check_cell(page_type, page, index, rows):
     """Every summary must hold these rows, which must have too few distinct values for any to be dropped."""
     assert page.rows[index] == len(rows), "rows"
     for position, summary in enumerate(page_type.summaries):
-        if holds := _CHECKS.get(type(summary).__name__):
+        if holds := _CHECKS.get(type(summary)):
             columns = ([row[field] for row in rows] for field in summary.fields)
             held = summary.read(page.columns[position], np.array([index]))
             assert holds(held, *columns), f"{summary.setting} of {summary.fields}"
@@ -143,13 +150,13 @@ def _totals(total, values):
 
 
 _CHECKS = {
-    "Totals": _totals,
-    "Theta": _distinct,
-    "Hll": _hll,
-    "PerKey": _per,
-    "Quantiles": _quantiles,
-    "Frequent": _frequent,
-    "Gains": _frequent,
-    "Sample": _sample,
-    "Numbering": _sequence,
+    Totals: _totals,
+    Theta: _distinct,
+    Hll: _hll,
+    PerKey: _per,
+    Quantiles: _quantiles,
+    Frequent: _frequent,
+    Gains: _frequent,
+    RowSample: _sample,
+    Numbering: _sequence,
 }

@@ -256,7 +256,9 @@ class World:
     def replicate(self, *, everything=False):
         for shard in self.shards:
             log, start = self.changelogs[Aggregator, shard], self._replicated[shard]
-            limit = self.random.choice([log.end, self.random.randint(start, log.end), start + self._replica_pace])
+            limit = self.random.choice(
+                [log.end, self.random.randint(start, log.end), start + self._replica_pace]
+            )
             end = log.end if everything else min(limit, start + 30 * self._replica_pace, log.end)
             self.replica.apply(log.changes(start, end))
             self._replicated[shard] = end

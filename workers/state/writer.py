@@ -28,6 +28,7 @@ class StoreWriter(StateStore):
         self.is_changed = False
         self.outdated = [key for key in stored if key not in live]  # deleted after the next win
         self._sequence = self.manifest.sequence + 1 if self.manifest else 1
+        self._index = self.manifest.index if self.manifest else None
         self._written = 0
         self._next_manifest: Manifest | None = None
 
@@ -48,7 +49,6 @@ class StoreWriter(StateStore):
 
     def write_index_if_due(self) -> None:
         """Before the pages are flushed, since it is one of them."""
-        self._index = self.manifest.index if self.manifest else None
         if len(self.pages.keys() ^ self.indexed.keys()) > _CHANGES_IN_A_MANIFEST + isqrt(len(self.pages)):
             self.outdated += self._index.keys(self.key) if self._index else []
             self.indexed = dict(self.pages)

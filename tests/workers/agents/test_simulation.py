@@ -97,7 +97,8 @@ def paths_in(view, stores, definition):
     paths = {
         "exact view": not coverage.unread,
         "bounded view": 0 < coverage.unread < np.inf,
-        "shards at different deltas": len({state.heard[0].applied for state in states if 0 in state.heard}) > 1,
+        "shards at different deltas": len({state.heard[0].applied for state in states if 0 in state.heard})
+        > 1,
         "index": any(manifest.index for manifest in manifests),
         "page in chunks": any(page.chunks > 1 for page in pages),
         "folding": any(page.label[0] == 0 for page in pages),
@@ -179,7 +180,9 @@ def test_workers_whose_clocks_disagree_about_what_has_expired_do_no_harm():
         world, _ = run_and_check(seed, KEEP, **SKEWED_CLOCKS)
         horizon = world.view().coverage(world.pipeline.definitions[0]).horizon
         assert 1005 * MINUTE < horizon <= world.now + world.skew - 12 * MINUTE
-        pages = [page for stores in world.replica.stores.values() for s in stores for page in s.pages.values()]
+        pages = [
+            page for stores in world.replica.stores.values() for s in stores for page in s.pages.values()
+        ]
         assert min(folding.label_of(page).last_start for page in pages) >= horizon
 
 

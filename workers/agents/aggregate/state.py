@@ -39,6 +39,11 @@ class AggregateState(msgspec.Struct, omit_defaults=True):
     def is_short(self) -> bool:
         return not all(heard.is_whole for heard in self.heard.values())
 
+    def abandon_rebuild(self) -> None:
+        """No further step of the attempt is taken, and queries are refused until another has ended."""
+        if self.rebuild is not None:
+            self.rebuild = b""
+
     def is_from_the_same_topic(self, topic_id: str) -> bool:
         if self.topic_id is None:
             self.topic_id = topic_id
