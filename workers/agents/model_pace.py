@@ -4,11 +4,11 @@ from sketchwood.schemas.duration import SECOND
 
 _SNAPSHOT_BYTES_A_ROW = 4
 _SNAPSHOT_BYTES_A_SECOND = 500  # so that a small model is always fresh
-_SNAPSHOT_WITHIN = 60 * SECOND
+_SNAPSHOT_WITHIN = 90 * SECOND
 
 _STORED_BYTES_A_ROW = 12
 _STORE_AT_MOST_EVERY = 30 * SECOND
-_STORE_WITHIN = 15 * 60 * SECOND
+_STORE_WITHIN = 30 * 60 * SECOND
 _LONGEST_REPLAY_S = 5  # of learning
 _LONGEST_REPLAY_ROWS = 1_000_000  # which take some seconds to fetch and decode
 

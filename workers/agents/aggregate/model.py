@@ -11,7 +11,7 @@ from sketchwood.workers.models import kind_of
 from sketchwood.workers.state.journal import Journal, Output
 from sketchwood.workers.state.store import StateStore
 
-SNAPSHOT, COMBINED = 0, 1  # labels of pages. The partition and its rows follow the first
+SNAPSHOT = 0  # the label of its page, followed by its partition and its rows
 
 _PAUSE = 2 * SECOND
 
@@ -49,13 +49,6 @@ class ModelAggregator(AggregateTask):
                 self.store.remove(page)
         for partition, snapshot in arrived.items():
             self.store.write((SNAPSHOT, partition, snapshot.rows), snapshot.data)
-        if arrived:
-            for page in self.store.labelled(COMBINED):
-                self.store.remove(page)
-            await self.journal.flush()
-            self.store.write(
-                (COMBINED, version_in(self.store)), model_in(self.store, self._definition) or b""
-            )
 
     async def send(self, now: int) -> None:
         version, updates = version_in(self.store), self._updates
@@ -104,6 +97,3 @@ class ModelAggregator(AggregateTask):
 
     def _heard(self, partition: int) -> Heard:
         return self.state.heard.setdefault(partition, Heard(b""))
-
-
-GlobalModel = ModelAggregator

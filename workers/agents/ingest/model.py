@@ -79,7 +79,9 @@ class ModelTask(IngestTask):
         return (
             self._has_unstored_copies
             or self.state.tally.lost > self._lost_when_stored
-            or self._stores.is_due(self._rows, now, replay_s=self._replay_s, is_input_fleeting=False)
+            or self._stores.is_due(
+                self._rows, now, replay_s=self._replay_s, is_input_fleeting=self.source.is_fleeting
+            )
         )
 
     def _store(self) -> int:
