@@ -5,7 +5,7 @@ from hypothesis import assume, given
 
 from sketchwood.algorithms import OnlineLinearClassifier
 from tests.support.classifier_contract import ClassifierContract
-from tests.support.data import shared_file
+from tests.support.data import LABEL_NOISE, data_file
 from tests.support.online import awkward_rows
 
 
@@ -134,8 +134,11 @@ def test_the_average_tells_classes_apart_that_no_model_saw_together(loss, groups
 
 
 # Vowpal Wabbit 9.11's accuracy with the better of its squared and logistic losses: see benchmarks/online.
-@pytest.mark.parametrize(("stream", "peer"), [("electricity", 0.8150), ("airlines", 0.6717)])
-def test_accuracy_is_within_half_a_point_of_vowpal_wabbits(stream, peer):
-    X = pd.read_csv(shared_file(f"{stream}.csv.gz"))
+@pytest.mark.parametrize(
+    ("stream", "accuracy"),
+    [("generated_electricity", 1 - LABEL_NOISE - 0.04), ("electricity", 0.8150), ("airlines", 0.6717)],
+)
+def test_accuracy_is_near_the_noise_or_within_half_a_point_of_vowpal_wabbits(tmp_path, stream, accuracy):
+    X = pd.read_csv(data_file(stream, tmp_path))
     y = X.pop("label")
-    assert np.mean(OnlineLinearClassifier().test_then_train(X, y) == y) > peer - 0.005
+    assert np.mean(OnlineLinearClassifier().test_then_train(X, y) == y) > accuracy - 0.005

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sketchwood.algorithms import OnlineNewtonStep, UniversalPortfolio
+from tests.support.data import give_up
 from tests.support.nyse import HOW_TO_GET_IT, nyse_relatives
 from tests.support.online import RowLearnerContract
 
@@ -121,7 +122,7 @@ def test_an_asset_that_fell_beyond_the_range_of_floats_can_come_back():
 
 def test_the_published_nyse_figures_are_reproduced():
     if (relatives := nyse_relatives()) is None:
-        pytest.skip(HOW_TO_GET_IT)
+        give_up(HOW_TO_GET_IT)
     model = UniversalPortfolio(grid=21)
     model.learn_many(relatives[["T", "W"]])
     assert (round(model.best_wealth, 3), round(model.wealth, 3)) == (73.619, 38.673)

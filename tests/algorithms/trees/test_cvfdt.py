@@ -6,7 +6,7 @@ from benchmarks import streams
 from sketchwood.algorithms import CVFDT, VFDT
 from sketchwood.algorithms.core.errors import FormatError
 from sketchwood.algorithms.core.storage import pack, unpack
-from tests.support.data import shared_file
+from tests.support.data import LABEL_NOISE, data_file
 
 
 def uniform(rows, features=3, seed=0):
@@ -18,10 +18,16 @@ def hits(model, X, y):
 
 
 @pytest.mark.parametrize(
-    ("name", "peer"), [("electricity", 83.35), ("covertype", 73.73), ("airlines", 64.54)]
+    ("name", "accuracy"),
+    [
+        ("generated_electricity", 1 - LABEL_NOISE - 0.04),
+        ("electricity", 0.8335),
+        ("covertype", 0.7373),
+        ("airlines", 0.6454),
+    ],
 )
-def test_the_defaults_beat_the_best_single_tree_of_moa_and_river(name, peer):
-    assert 100 * hits(CVFDT(), *streams.read_labelled(shared_file(f"{name}.csv.gz"))).mean() >= peer
+def test_the_defaults_near_the_noise_or_beat_the_best_single_tree_of_moa_and_river(tmp_path, name, accuracy):
+    assert hits(CVFDT(), *streams.read_labelled(data_file(name, tmp_path))).mean() >= accuracy
 
 
 def test_it_nears_the_best_possible_on_stationary_streams():

@@ -8,7 +8,7 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.client import Client
 from tests.support.commands import invoke
-from tests.support.data import shared_file
+from tests.support.data import RETAIL_DATA, data_file
 
 
 @pytest.fixture
@@ -25,9 +25,11 @@ def draft(tmp_path):
     return draft
 
 
-@pytest.mark.parametrize("data", ["retail", "electricity", "covertype", "airlines"])
+@pytest.mark.parametrize(
+    "data", [*RETAIL_DATA, "generated_electricity", "electricity", "covertype", "airlines"]
+)
 def test_init_run_and_query_need_no_edit_between_them(tmp_path, data):
-    path, pipeline = shared_file(f"{data}.csv.gz"), tmp_path / "p.toml"
+    path, pipeline = data_file(data, tmp_path), tmp_path / "p.toml"
     pipeline.write_text(invoke("init", path).stdout)
     invoke("run", pipeline, f"{data}={path}", "--state", tmp_path / "state")
     rollup = parse_pipeline(pipeline.read_text()).streams[data].rollups[0]

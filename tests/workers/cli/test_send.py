@@ -11,7 +11,7 @@ import pytest
 from sketchwood.schemas.errors import SketchwoodError
 from tests.support.broker import kafka_jars
 from tests.support.commands import invoke
-from tests.support.data import shared_file
+from tests.support.data import RETAIL_DATA, data_file
 from tests.support.registry import mock_registry
 
 FORMATS = {"json": "gzip", "msgpack": "snappy", "avro": "lz4", "protobuf": "zstd"}  # each with a compression
@@ -44,10 +44,14 @@ class Partitions {
 """
 
 
-def test_every_format_gives_the_same_exact_figures_after_a_registry_outage(cluster, tmp_path, monkeypatch):
-    path, rows = tmp_path / "retail.csv", int(os.environ.get("RETAIL_ROWS", 30_000))
-    with gzip.open(shared_file("retail.csv.gz"), "rb") as whole:
-        path.write_bytes(b"".join(islice(whole, rows + 1)))
+@pytest.mark.parametrize("data", RETAIL_DATA)
+def test_every_format_gives_the_same_exact_figures_after_a_registry_outage(
+    cluster, tmp_path, monkeypatch, data
+):
+    path, most = tmp_path / "retail.csv", int(os.environ.get("RETAIL_ROWS", 30_000))
+    with gzip.open(data_file(data, tmp_path), "rb") as whole:
+        path.write_bytes(b"".join(islice(whole, most + 1)))
+    rows = len(duckdb.read_csv(str(path)))
     cluster.define('name = "{name}"' + "".join(RETAIL.format(format=format) for format in FORMATS))
     with mock_registry() as registry:
         monkeypatch.setenv("SKETCHWOOD_REGISTRY_URL", registry.url)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.input.files import FileOptions, input_file, read_file
-from tests.support.data import shared_file
+from tests.support.data import RETAIL_DATA, data_file
 from tests.support.records import stream_of
 
 STREAM = stream_of({"user_id": "text", "spent": "number"}, time="ts")
@@ -213,8 +213,9 @@ def test_without_a_time_field_rows_get_the_time_of_reading(read):
     assert before - 1 < read(CLEAN, stream_of(STREAM.fields))[0].times[0] / 1e6 <= time.time()
 
 
-def test_the_retail_file_is_read_as_duckdb_reads_it():
-    path = shared_file("retail.csv.gz")
+@pytest.mark.parametrize("data", RETAIL_DATA)
+def test_the_retail_file_is_read_as_duckdb_reads_it(tmp_path, data):
+    path = data_file(data, tmp_path)
     fields = {"Description": "text", "UnitPrice": "number", "CustomerID": "integer"}
     chunks = list(read_file(path, stream_of(fields, time="InvoiceDate")))
     batch = Batch.join([chunk.batch for chunk in chunks])
