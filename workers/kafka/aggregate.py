@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from sketchwood.workers.agents.aggregate.restore import restore_aggregate
 from sketchwood.workers.agents.aggregate.task import AggregateTask
+from sketchwood.workers.kafka.format_1 import AggregatorUpgrade
 from sketchwood.workers.kafka.job import Job
 from sketchwood.workers.kafka.layout import (
     CHANGELOG_SETTINGS,
@@ -28,6 +29,7 @@ class AggregateJob(Job[AggregateTask]):
 
     def prepare(self) -> Topic:
         self._merge = self.merge_topic()
+        self._upgrade = AggregatorUpgrade(self.pipeline, self._merge)
         for topic in {self.pipeline.model(name).updates_topic for name in self.pipeline.models}:
             self.topics.ensure(topic, 1, UPDATES_SETTINGS)
         self._changelog = self.aggregator_topic(self.layout.changelog(self.role), CHANGELOG_SETTINGS)
@@ -43,6 +45,7 @@ class AggregateJob(Job[AggregateTask]):
     def restore(
         self, tp: TopicPartition, bounds: tuple[int, int], journal: Journal, slot: int, writer: bytes
     ) -> list[AggregateTask]:
+        self._upgrade.take_up(bounds, journal, slot)
         tasks = [
             restore_aggregate(definition, shard, journal, slot, writer)
             for definition in self.pipeline.definitions
@@ -70,7 +73,7 @@ class AggregateJob(Job[AggregateTask]):
 
     async def process(self, fetched: Fetched, tasks: Sequence[AggregateTask], journal: Journal) -> None:
         by_key = {task.definition.id: task for task in tasks}
-        for record in fetched.records:
+        for record in self._upgrade.new_records(fetched):
             if task := by_key.get(record.key() or b""):
                 task.receive(record.offset(), record.value() or b"")
         for task in tasks:

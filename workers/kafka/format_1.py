@@ -24,7 +24,7 @@ from sketchwood.workers.agents.ingest import Source
 from sketchwood.workers.kafka.changelog import read_changelog
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import Layout, merge_partition
-from sketchwood.workers.kafka.reader import Fetched, Place, Reader
+from sketchwood.workers.kafka.reader import Fetched, PartitionReader, TopicPartition
 from sketchwood.workers.kafka.topics import BrokerError, Topic, Topics
 from sketchwood.workers.state import keys
 from sketchwood.workers.state.checkpoint import Task, checkpoint
@@ -75,7 +75,7 @@ class AggregatorUpgrade:
 
     def new_records(self, fetched: Fetched) -> Iterator[Record]:
         """What the old ones held is in the ingest changelog, or is read from the input again."""
-        slot = fetched.place.partition
+        slot = fetched.tp.partition
         for record in fetched.records:
             if not is_old_merge_record(record.value() or b""):
                 yield record
@@ -96,10 +96,9 @@ def refuse_until_upgraded(pipeline: Pipeline, connection: Connection, role: str)
     """Raises if only workers of the first release have written to this role's changelog."""
     layout = Layout(pipeline.name)
     topic, formats = Topics(connection).find(layout.changelog(role)), set()
-    with closing(Reader(connection, layout.offsets_group(role))) as reader:
-        for place in (Place(topic.name, slot) for slot in range(topic.partitions)) if topic else ():
-            first, end = reader.bounds(place)
-            for fetched in read_changelog(reader, place, max(first, end - 1), end):
+    with closing(PartitionReader(connection, layout.offsets_group(role), "pages")) as reader:
+        for tp in (TopicPartition(topic.name, slot) for slot in range(topic.partitions)) if topic else ():
+            for fetched in read_changelog(reader, tp, reader.bounds(tp)[1] - 1):
                 formats |= {(record.key() or b"")[:1] for record in fetched.records}
     if formats == {FORMAT}:
         raise LostDataError(

@@ -15,6 +15,7 @@ from sketchwood.workers.agents.ingest import Arrival, IngestTask, JoinTask, Sour
 from sketchwood.workers.input.records import Decoder
 from sketchwood.workers.input.records.registry import RegistryUnavailableError
 from sketchwood.workers.kafka.compaction import Compaction
+from sketchwood.workers.kafka.format_1 import upgrade_partition
 from sketchwood.workers.kafka.job import Job
 from sketchwood.workers.kafka.layout import (
     CHANGELOG_SETTINGS,
@@ -108,6 +109,7 @@ class IngestJob(Job[IngestTask]):
             user for s in self._streams if s.topic == tp.topic for user in self.pipeline.users_of(s.name)
         ]
         users += [self._joins[tp.topic]] if tp.topic in self._joins else []
+        upgrade_partition(users, source, journal, slot)
         return [restore_task(user, source, journal, slot, writer) for user in users]
 
     def skip_lost(self, task: IngestTask, tp: TopicPartition, first_offset: int) -> None:

@@ -16,6 +16,7 @@ from sketchwood.workers.agents.resend import ShardRecords, announce, whole_state
 from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.changelog import changes_in, read_changelog
 from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.format_1 import refuse_until_upgraded
 from sketchwood.workers.kafka.layout import Layout, merge_partition
 from sketchwood.workers.kafka.reader import OutOfRangeError, PartitionReader, TopicPartition
 from sketchwood.workers.kafka.recovery import recount_input
@@ -45,6 +46,7 @@ class Resend:
 
     def run(self) -> Iterator[int]:
         """Yields each slot when it is done. What is whole is sent even if something else is not."""
+        refuse_until_upgraded(self._pipeline, self._connection, "ingest")
         merge_before = watermarks(self._topics, self._merge)
         for definition in self._pipeline.definitions:
             self._send(definition, announce(definition, self._attempt, "begin"))
