@@ -42,10 +42,16 @@ def agreed_by(shards: Sequence[AggregateState]) -> Reports:
         latest=latest,
         ahead=ahead,
         late={partition: sum(share.late for share in heard[partition]) for partition in latest},
-        short=[p for p, shares in heard.items() if is_rebuilding or not all(s.is_whole for s in shares)],
-        partitions=max(shard.partitions for shard in shards),
+        short=[p for p, shares in heard.items() if is_rebuilding or _is_short(shares)],
+        partitions=max(*(shard.partitions for shard in shards), max(known, default=-1) + 1),
         horizon=max((shard.horizon for shard in shards if shard.horizon is not None), default=None),
         topic_id=next(iter(topic_ids), None),
         mixed_topics=len(topic_ids) > 1 or any(shard.mixed_topics for shard in shards),
         mixed_histories=any(shard.mixed_histories for shard in shards),
     )
+
+
+def _is_short(shares: Sequence[Heard]) -> bool:
+    """Deltas of two histories are cut at different offsets, whatever their numbers."""
+    histories = {share.history for share in shares if share.applied}
+    return len(histories) > 1 or not all(share.is_whole for share in shares)

@@ -13,6 +13,7 @@ from sketchwood.workers.agents.ingest.model import LEARNER
 from sketchwood.workers.agents.ingest.rollup import shares_of
 from sketchwood.workers.agents.ingest.task import STATE_FORMAT, Source
 from sketchwood.workers.models import kind_of
+from sketchwood.workers.rollups.folding import DELTAS, label_of
 from sketchwood.workers.rollups.page import PageType
 from sketchwood.workers.state.store import StateStore
 
@@ -49,8 +50,13 @@ def _learner(definition: ModelDefinition, store: StateStore, report: Progress) -
 def _pages(definition: RollupDefinition, store: StateStore, attempt: bytes, report: Progress) -> ShardRecords:
     page_type = PageType(definition)
     for page in sorted(store.pages.values()):
-        for shard, share in enumerate(shares_of(page_type.from_bytes(store.read(page)), definition.shards)):
-            record = Rebuild(attempt, "page", page_type.encode(share))
-            yield from ((shard, data) for data in (encode_parcel(record) if len(share) else ()))
+        data, level = store.read(page), label_of(page).level
+        if level == DELTAS:
+            shares = enumerate(shares_of(page_type.from_bytes(data), definition.shards))
+            by_shard = {shard: page_type.encode(share) for shard, share in shares if len(share)}
+        else:
+            by_shard = {level: data}
+        for shard, data in by_shard.items():
+            yield from ((shard, record) for record in encode_parcel(Rebuild(attempt, "page", data)))
     for shard in range(definition.shards):
         yield shard, MERGE_FORMAT.encode(Rebuild(attempt, "report", report=report))

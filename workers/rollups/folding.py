@@ -113,19 +113,19 @@ class RollupPages:
     def merge(self, page: Page) -> Page:
         return self.type.merge(page, self.max_groups)
 
-    async def insert(self, level: int, cells: Page, now: int) -> None:
-        """`cells` are merged, and so in order."""
+    async def insert(self, level: int, cells: Page, now: int, *, is_coarse: bool = False) -> None:
+        """`cells` are merged, and so in order. Coarse cells have no limit on their groups."""
         ranges = self._ranges(level, now + _FAR_AHEAD)
         edges = [cells.position_of(*each.first) for each in ranges]
         for into, following, start, end in zip(
             ranges, [*ranges[1:], None], edges, [*edges[1:], len(cells)], strict=True
         ):
             if start < end:
-                await self._add(level, cells.slice(start, end), into, following)
+                most = None if is_coarse else self._share_of_groups(into, following)
+                await self._add(level, cells.slice(start, end), into, most)
 
-    async def _add(self, level: int, cells: Page, into: _Range, following: _Range | None) -> None:
+    async def _add(self, level: int, cells: Page, into: _Range, most: int | None) -> None:
         if folded := _to_fold(into.pages, cells.nbytes):
-            most = None if level else self._share_of_groups(into, following)
             cells = self.type.merge(self.type.concat([await self.read(sorted(folded)), cells]), most)
         for page in folded:
             self.store.remove(page)

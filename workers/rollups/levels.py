@@ -67,7 +67,8 @@ class Coarsener:
             edges = np.array(level.kept, np.int64).ravel()
             is_kept = edges.searchsorted(cells.starts, "right") % 2 == 1
             if is_kept.any():
-                await self._pages.insert(number, self._coarse(cells.take(np.flatnonzero(is_kept)), span), now)
+                coarse = self._coarse(cells.take(np.flatnonzero(is_kept)), span)
+                await self._pages.insert(number, coarse, now, is_coarse=True)
             undecided = ~is_kept & (cells.starts < now + _SPANS[-1])
             starts, span_of_cell = np.unique(cells.starts[undecided] // span * span, return_inverse=True)
             for start, size in zip(starts.tolist(), np.bincount(span_of_cell, sizes[undecided]), strict=True):
@@ -96,7 +97,7 @@ class Coarsener:
                 )
                 return False
             is_first = False
-            await self._pages.insert(number, coarse, now)
+            await self._pages.insert(number, coarse, now, is_coarse=True)
         return True
 
     async def _finer_cells(self, number: int, start: int, end: int) -> AsyncIterator[Page]:

@@ -101,6 +101,8 @@ class RollupAggregator(AggregateTask):
         """A partition has sent this many deltas. Unless they have all come, some were lost."""
         heard = self.state.heard.setdefault(partition, Heard(history))
         heard.history = heard.history if heard.applied else history
+        if heard.history != history:
+            self.state.abandon_rebuild()  # its pages would not account for the other history's deltas
         if heard.history != history or number > heard.applied:
             heard.history, heard.since, heard.applied, heard.is_whole = history, number, number, False
         return heard

@@ -46,7 +46,7 @@ class RollupTask(IngestTask):
         sent = [page for page in self.store.labelled(DELTAS) if page not in unsent]
         if len(sent) >= _DELTAS_TO_FOLD or sum(page.size for page in sent) >= BYTES_AT_ONCE // 2:
             for deltas in in_batches(sent):
-                await self._pages.insert(0, self._pages.merge(await self._pages.read(deltas)), now)
+                await self._fold(await self._pages.read(deltas), now)
                 for page in deltas:
                     self.store.remove(page)
         for delta in split(self._pages.type.build(batch)) if batch else ():
@@ -68,6 +68,11 @@ class RollupTask(IngestTask):
             await self.journal.make_room()
         state.unsent = []  # the checkpoint goes on only once Kafka has them
         await super().send(now)
+
+    async def _fold(self, cells: Page, now: int) -> None:
+        """Each shard has a level to itself, since a cell of groups past the limit does not tell its shard."""
+        for shard, share in enumerate(shares_of(cells, self.shards)):
+            await self._pages.insert(shard, self._pages.merge(share), now)
 
     def _add(self, batch: Batch, now: int) -> None:
         columns = batch.columns.select(self._fields)
