@@ -131,8 +131,9 @@ class Section:
         if dtype is np.uint8:
             return values
         # Always a copy, which is aligned and writable like any array that kernels are compiled for.
-        integers: NDArray[Any] = np.add(values, entry.base, dtype=np.int64, casting="unsafe")
-        return integers / entry.scale if entry.scale else integers.view(dtype)
+        integers = np.add(values, entry.base, dtype=np.int64, casting="unsafe")
+        values = integers / entry.scale if entry.scale else integers.view(dtype)
+        return values
 
     def lists(self, dtype: Any, start: int, end: int) -> tuple[NDArray[Any], Ints]:
         """From an array of lengths and one of values: the values of some lists, and their edges."""
