@@ -132,8 +132,7 @@ class Section:
             return values
         # Always a copy, which is aligned and writable like any array that kernels are compiled for.
         integers = np.add(values, entry.base, dtype=np.int64, casting="unsafe")
-        values = integers / entry.scale if entry.scale else integers.view(dtype)
-        return values
+        return np.asarray(integers / entry.scale if entry.scale else integers.view(dtype))
 
     def lists(self, dtype: Any, start: int, end: int) -> tuple[NDArray[Any], Ints]:
         """From an array of lengths and one of values: the values of some lists, and their edges."""

@@ -109,7 +109,7 @@ def weights_by(weigh):
         sums = Counter({"absent": 0})
         for row in cell:
             sums[row["key"]] += weigh(row["n"] or 0)
-        for key in ["absent", *list(sums)[-12:]]:
+        for key in list(sums)[:60]:
             holds(found.estimate(key), sums[key], exact)
 
     return check
