@@ -34,10 +34,9 @@ _HELP = {
     "disk_size_bytes": "Size of the volume where the state is kept.",
     "role_running": "1 while a role is running, 0 while it joins or restores.",
     "slots": "Slots that a role owns.",
-    "records_read_total": "Records read: input by ingest, snapshots by the aggregator.",
+    "records_read_total": "Records read: input by ingest, merge records by the aggregator.",
     "lag_records": "Records of an owned partition that are not yet read.",
     "dead_letters_total": "Records of an owned partition that could not be read.",
-    "too_late_rows_total": "Rows of an owned partition that came after their bucket had expired.",
     "checkpoints_total": "Checkpoints made.",
     "checkpoint_age_seconds": "Time since the last checkpoint.",
     "checkpoint_duration_seconds": "Time that the last checkpoint took.",
@@ -48,6 +47,7 @@ _HELP = {
     "answer_age_seconds": "Time since the least recent partition of a stream reported.",
     "partitions_missing": "Partitions of a stream that have never reported, or have stopped.",
     "data_lost": "1 if queries of a stream are refused because input or state is lost.",
+    "too_late_rows_total": "Rows that came after their bucket had expired, in their partition or another.",
     "model_rows_total": "Rows that a model has learned.",
     "model_accuracy_ratio": "Test-then-train accuracy over all rows.",
     "model_recent_accuracy_ratio": "Test-then-train accuracy over each partition's latest rows.",
@@ -139,11 +139,10 @@ def _of_agent(role: RoleStatus) -> Iterator[Sample]:
         yield "lag_records", labels | {"topic": owned.topic} | partition, owned.lag
         for stream, tally in owned.tallies.items():
             yield "dead_letters_total", {"stream": stream} | partition, tally.rejected
-            yield "too_late_rows_total", {"stream": stream} | partition, tally.too_late
 
 
 def _of_pipeline(worker: Worker) -> Iterator[Sample]:
-    """The same on every worker that has the query role."""
+    """The metrics of the whole pipeline, which every worker with the query role reports alike."""
     if worker.query is None:
         return
     for stream in stream_reports(worker) or ():
@@ -152,6 +151,8 @@ def _of_pipeline(worker: Worker) -> Iterator[Sample]:
         yield "data_lost", labels, bool(stream.errors)
         if stream.partitions:
             yield "answer_age_seconds", labels, max(partition.age_s for partition in stream.partitions)
+        for report in stream.partitions:
+            yield "too_late_rows_total", labels | {"partition": str(report.partition)}, report.too_late
     for model in worker.pipeline.models:
         with suppress(NotReadyError, LostDataError):
             description = Direct(worker.pipeline, worker.query.view).describe(model)

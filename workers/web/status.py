@@ -22,7 +22,7 @@ routes = web.RouteTableDef()
 
 
 class PartitionReport(msgspec.Struct):
-    """As of the partition's last checkpoint, and of its slowest rollup or model."""
+    """How far a partition's slowest rollup or model had got at the last checkpoint."""
 
     partition: int
     offset: int
