@@ -24,14 +24,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Answers about {{ $labels.stream }} are {{ $value | humanizeDuration }} old."
-          description: A partition has no ingest worker, or no aggregator runs. See `sketchwood status`.
+          description: A partition has no ingest worker, or a shard has no aggregator. See `sketchwood status`.
 
       - alert: SketchwoodPartitionsMissing
         expr: min by (pipeline, stream) (sketchwood_partitions_missing) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} partitions of {{ $labels.stream }} have not reported, so answers leave them out."
+          summary: "{{ $value }} partitions of {{ $labels.stream }} are not being read, so answers lack their rows."
 
       - alert: SketchwoodFallingBehind
         expr: |
@@ -41,7 +41,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.role }} role of {{ $labels.pipeline }} is over 5 minutes of work behind."
-          description: Add workers, up to one for each slot.
+          description: Add workers, up to one for each slot. The aggregator has four.
 
       - alert: SketchwoodCheckpointsStalled
         expr: sketchwood_checkpoint_age_seconds > 300
