@@ -34,7 +34,7 @@ class Trial:
     stream: Stream
     may_lack: tuple[str, ...] = ()
     batches: dict[int, list[Batch]] = field(default_factory=dict)  # by partition
-    rejected: list[tuple[str, str]] = field(default_factory=list)  # where and why
+    rejected: list[tuple[str, str]] = field(default_factory=list)  # each row's position and reason
     notes: list[str] = field(default_factory=list)
 
     def read_file(self, file: InputFile, options: FileOptions, partitions: int) -> None:

@@ -40,71 +40,67 @@ class FileCounter:
                     self._count_file(stream, readings[file])
             except SketchwoodError:
                 if not self._is_in_a_file:
-                    self.engine.save()  # the files before this one
+                    self.engine.save()  # keeps the files that were counted before this one
                 raise
             self.engine.save()
 
     def _count_file(self, stream: Stream, reading: Reading) -> None:
-        scan, known, file_list = reading.scan, reading.known, self.engine.file_list
-        name = scan.file.name
+        scan, name = reading.scan, reading.scan.file.name
         if reading.copy_of:
             _say(f"{name}: skipped, since its rows are in {reading.copy_of.scan.file.name}.")
             return
         if scan.format != "parquet":
             scan.file.last_line = scan.header_lines + reading.lines
-        if known is None:
-            if not scan.size:  # the reader checks the header, and says that there are no rows
-                list(self.reader.read(stream, scan.file, folder=self.state))
-        elif (start_row := file_list.rows_counted(stream.name, self._reads(stream, reading, known))) is None:
-            if reading.is_migrated:
-                file_list.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
-            _say(f"{name}: already counted in {self.state}.")
-        else:
-            self._read(stream, reading, known, start_row)
+        if reading.known is not None:
+            self._count_new_rows(stream, reading, reading.known)
+        elif not scan.size:  # the reader checks the header, and says that there are no rows
+            list(self.reader.read(stream, scan.file, folder=self.state))
         if reading.lines < scan.fingerprint.lines:
             _say(
                 f"warning: {name}: line {scan.line_number(reading.lines):,} seems half written, "
                 "and is left for a later run. If it is whole, end it with a line break."
             )
 
-    def _reads(self, stream: Stream, reading: Reading, known: KnownFile) -> dict[bytes, FileRead]:
-        """How far each rollup and model is in the file as it is now."""
-        reads = reading.head_start or self.engine.file_list.reads(stream.name, known.id)
-        if not reading.has_grown:
-            return reads
-        return {
-            definition_id: FileRead(read.name, rows=read.rows - (read.finished and reading.rereads_last_row))
-            for definition_id, read in reads.items()
-        }
-
-    def _read(self, stream: Stream, reading: Reading, known: KnownFile, start_row: int) -> None:
+    def _count_new_rows(self, stream: Stream, reading: Reading, known: KnownFile) -> None:
         file, file_list = reading.scan.file, self.engine.file_list
+        reads = reading.head_start or file_list.reads(stream.name, known.id)
+        if reading.has_grown:
+            reads = {
+                user: FileRead(read.name, rows=read.rows - (read.finished and reading.rereads_last_row))
+                for user, read in reads.items()
+            }
+
+        def describe() -> None:
+            file_list.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
+
+        def begin() -> None:
+            """A file is listed only with its first rows, so one that cannot be read leaves no trace."""
+            if not self._is_in_a_file:
+                self._is_in_a_file = True
+                file_list.begin(stream.name, known.id, known.name if reading.is_older else file.name, reads)
+                describe()
+
+        if (start_row := file_list.rows_counted(stream.name, reads)) is None:
+            if reading.is_migrated:
+                describe()
+            _say(f"{file.name}: already counted in {self.state}.")
+            return
         if start_row:
             _say(f"{file.name}: going on after the {start_row:,} rows already counted.")
         if reading.scan.size > _LARGE_BYTES:
             self.engine.save()
         for chunk in self.reader.read(stream, file, start_row=start_row, folder=self.state):
             self.engine.save_if_due()
-            self._begin(stream, reading, known)
+            begin()
             partition_of_row = partitions_of(chunk.batch, self.partitions, self.key)
             self.engine.feed(stream.name, known.id, chunk.batch, partition_of_row, chunk.next_row)
             if not reading.is_older:
-                known.content.last_row_rejected = any(
-                    r.row + 1 == chunk.next_row for r in chunk.rejected[-1:]
-                )
-        self._begin(stream, reading, known)
+                known.content.last_row_rejected = chunk.next_row - 1 in [r.row for r in chunk.rejected[-1:]]
+        begin()
         if not reading.is_older:
-            file_list.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
+            describe()
             file_list.finish(stream.name, known.id)
         self._is_in_a_file = False
-
-    def _begin(self, stream: Stream, reading: Reading, known: KnownFile) -> None:
-        """A file enters the list only with its first rows, so one that cannot be read leaves no trace."""
-        if not self._is_in_a_file:
-            self._is_in_a_file = True
-            name = known.name if reading.is_older else reading.scan.file.name
-            self.engine.file_list.begin(stream.name, known.id, name, self._reads(stream, reading, known))
-            self.engine.file_list.describe(stream.name, known.id, CONTENT_FORMAT.encode(known.content))
 
 
 def _say(text: str) -> None:

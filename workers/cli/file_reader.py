@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 REJECTS_FILE = "rejected.jsonl"
 _CAUSES_SHOWN = 5
-_HOPELESS = 100  # rejected rows, with none accepted
+_MAX_REJECTED_AT_START = 100  # a file with this many rejected rows and no accepted one is given up
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class FileReader:
                 rejects.keep(chunk.rejected)
                 accepted += len(chunk.batch)
                 if not accepted and not start_row:
-                    rejects.stop_if_at_least(_HOPELESS)
+                    rejects.stop_if_at_least(_MAX_REJECTED_AT_START)
                 yield chunk
                 bar.update(task, completed=chunk.bytes_read, description=f"{file.name}: {accepted:,} rows")
         if not accepted and not start_row:

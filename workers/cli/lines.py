@@ -19,7 +19,7 @@ _BLOCK = 1 << 18  # with its lines' positions and hashes, this stays in the proc
 
 class Block(NamedTuple):
     file: str
-    data: bytes  # whole lines, and then nothing but zero bytes
+    data: bytes  # whole lines, padded with zero bytes
 
 
 def read_blocks(files: Sequence[str], multiple_of: int = 1) -> Iterator[Block]:

@@ -53,7 +53,7 @@ def warm_up() -> None:
     with TemporaryDirectory() as folder:
         pipeline, state, file = (Path(folder, name) for name in ("pipeline.toml", "state", "rows.jsonl"))
         pipeline.write_text(_PIPELINE + "".join(_model_tables()))
-        for turn in range(2):  # the second restores the first's state, and meets a drift
+        for turn in range(2):  # the second turn restores the state of the first, and has a drift
             rows = _rows(random, turn)
             file.write_bytes(msgspec.json.Encoder().encode_lines(rows))
             _command("run", pipeline, file, "--state", state, "--partitions", 2, "--key", "who")
