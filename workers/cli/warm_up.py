@@ -36,6 +36,10 @@ sample = ["word"]
 sequence = ["n"]
 
 [[streams.rows.rollups]]
+by = ["word"]
+distinct = ["n"]
+
+[[streams.rows.rollups]]
 hll = ["word", "n"]
 per = { word = ["a"] }
 """

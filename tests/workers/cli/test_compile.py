@@ -5,13 +5,13 @@ import sys
 UNCOMPILED = """
 import importlib, pkgutil
 from numba.core.dispatcher import Dispatcher
-import sketchwood.algorithms, sketchwood.workers.agents
+import sketchwood.algorithms, sketchwood.workers.agents, sketchwood.workers.rollups
 from sketchwood.workers.cli.main import build_app
 
 build_app()(["compile"], standalone_mode=False)
 kernels = {
     value
-    for package in (sketchwood.algorithms, sketchwood.workers.agents)
+    for package in (sketchwood.algorithms, sketchwood.workers.agents, sketchwood.workers.rollups)
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + ".")
     for value in vars(importlib.import_module(module.name)).values()
     if isinstance(value, Dispatcher)

@@ -78,7 +78,7 @@ def quantiles(
     sketch = _sketch(KllSketch, error)
     for numbers in read_numbers(files or [], "float64"):
         sketch.update_numbers(numbers)
-    if not sketch.image:
+    if not sketch.serialized:
         raise SketchwoodError("the input has no numbers.")
     for fraction in fractions:
         print(
