@@ -19,14 +19,15 @@ from tests.support.workers import Cluster, sketchwood
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 RUN = ("sketchwood ", "curl ", "seq ")  # not make, docker, helm or the benchmarks
 ONLY_PARSED = ("sketchwood worker ", "sketchwood reset ")  # one stays up, the other needs it down
+FENCED = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 ROWS = 500
 
 
 def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    return [text for language, text in found if language in languages]
+    return [text for language, text in FENCED.findall(page.read_text()) if language in languages]
 
 
 def commands(page):
@@ -68,12 +69,33 @@ def shop(broker, tmp_path_factory):
         yield cluster
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if commands(p) or blocks(p, "python")], ids=lambda p: p.name
-)
-def test_a_page_runs(page, shop, tmp_path, monkeypatch):
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """Runs a command of the manual in an empty folder, and returns what it printed."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+
+    def shell(command):
+        if command.startswith(ONLY_PARSED):
+            command = re.split(" [&#]", command)[0] + " --help"
+        command = command.replace("curl ", "curl --silent --fail-with-body ")
+        done = subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True)
+        assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+        return done.stdout + done.stderr
+
+    return shell
+
+
+def addressed_to(cluster, text):
+    for worker in cluster.workers[:1]:
+        text = re.sub(r"(localhost|127\.0\.0\.1|worker):6066", worker.url.removeprefix("http://"), text)
+    return re.sub(r"(localhost|kafka):9092|HOST:PORT", cluster.broker, text)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if p != TUTORIAL and (commands(p) or blocks(p, "python"))], ids=lambda p: p.name
+)
+def test_a_page_runs(page, shop, shell):
     Path("shop.toml").write_text(shop.file.read_text())
     for name in ("visits.csv", "new-visits.csv"):
         Path(name).symlink_to(shop.folder / "visits.csv")
@@ -85,18 +107,8 @@ def test_a_page_runs(page, shop, tmp_path, monkeypatch):
     if page.name == "sql.md":
         Path("state").symlink_to(shop.folder / "state")
 
-    def here(text):
-        text = re.sub(
-            r"(localhost|127\.0\.0\.1|worker):6066", shop.workers[0].url.removeprefix("http://"), text
-        )
-        return re.sub(r"(localhost|kafka):9092|HOST:PORT", shop.broker, text)
-
-    for command in map(here, commands(page)):
-        if command.startswith(ONLY_PARSED):
-            command = re.split(" [&#]", command)[0] + " --help"
-        command = command.replace("curl ", "curl --silent --fail-with-body ")
-        done = subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True)
-        assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+    for command in commands(page):
+        shell(addressed_to(shop, command))
         if command.startswith("sketchwood init"):  # the shared broker is not for a pipeline called "visits"
             drafted = re.sub(r'(?m)^name = ".*?"', f'name = "{shop.name}"', Path("shop.toml").read_text())
             drafted = re.sub(r"(?m)^topic = .*\n", "", drafted)
@@ -104,8 +116,30 @@ def test_a_page_runs(page, shop, tmp_path, monkeypatch):
                 drafted.replace("[streams.visits]", f'[streams.visits]\ntopic = "{shop.name}.drafted"')
             )
     names = {}
-    for code in map(here, blocks(page, "python")):
-        exec(code, names)
+    for code in blocks(page, "python"):
+        exec(addressed_to(shop, code), names)
+
+
+def test_the_tutorial_runs_in_order_and_prints_what_it_shows(cluster, shell):
+    def here(text):
+        return addressed_to(cluster, text.replace("clicks", cluster.name))
+
+    cluster.file = Path("shop.toml").absolute()
+    for language, text in FENCED.findall(TUTORIAL.read_text()):
+        if language == "python":
+            exec(here(text), {})
+        elif language == "toml":
+            cluster.define(here(text))
+        elif language == "console":
+            command, *shown = here(text).removeprefix("$ ").splitlines()
+            printed = shell(command)
+            assert all(line.partition(" ...")[0] in printed for line in shown), printed
+        else:
+            for command in here(text).splitlines():
+                shell(command)
+        if text.startswith("sketchwood worker "):
+            cluster.until_covered(cluster.start(), "visits", 100_000)
+            cluster.until(lambda: cluster.client(cluster.workers[0]).describe("buyer")["seen"] == 100_000)
 
 
 def test_the_sql_examples_have_answers(tmp_path):
