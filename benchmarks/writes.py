@@ -25,7 +25,7 @@ from sketchwood.schemas.pipeline import load_pipeline
 from sketchwood.workers.input.records import Decoder
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import own_topics
-from sketchwood.workers.kafka.reader import Place, Reader
+from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 from tests.support.broker import real_broker
 from tests.support.metered import INTERVAL_S, MeteredRun
 from tests.support.records import record
@@ -139,17 +139,19 @@ class _Measurement:
         self._rig, self._name = rig, rig.cluster.name
         names = [rig.topic, OFFSETS, *own_topics(load_pipeline(rig.cluster.file))]
         topics = filter(None, map(rig.cluster.topics.find, names))
-        self._places = [Place(topic.name, p) for topic in topics for p in range(topic.partitions)]
+        self._partitions = [
+            TopicPartition(topic.name, p) for topic in topics for p in range(topic.partitions)
+        ]
         self._writes = Writes(Counter(), Counter())
 
     async def run(self, settle_s, seconds):
-        rig, reader = self._rig, Reader(Connection(self._rig.cluster.broker), self._name)
+        rig, reader = self._rig, PartitionReader(Connection(self._rig.cluster.broker), self._name)
         client = AIOKafkaClient(bootstrap_servers=rig.cluster.broker)
         await client.bootstrap()
-        before = reader.edges(self._places, latest=True)
+        before = reader.edges(self._partitions, latest=True)
         sending = asyncio.ensure_future(asyncio.to_thread(self._send, settle_s + seconds))
         await asyncio.sleep(settle_s)
-        offsets = reader.edges(self._places, latest=True)
+        offsets = reader.edges(self._partitions, latest=True)
         answering = asyncio.ensure_future(asyncio.to_thread(self._ask, sending))
         while not sending.done():
             await asyncio.sleep(0.5)
@@ -202,9 +204,9 @@ class _Measurement:
         """Counts the batches from `offsets` on. Returns whether it may have left some."""
         await client.force_metadata_update()
         by_leader, total = {}, 0
-        for place, offset in offsets.items():
-            wanted = by_leader.setdefault(client.cluster.leader_for_partition(place), {})
-            wanted.setdefault(place.topic, []).append((place.partition, offset, _FETCH_BYTES))
+        for partition, offset in offsets.items():
+            wanted = by_leader.setdefault(client.cluster.leader_for_partition(partition), {})
+            wanted.setdefault(partition.topic, []).append((partition.partition, offset, _FETCH_BYTES))
         for leader, wanted in by_leader.items():
             reply = await client.send(leader, FetchRequest(0, 0, _FETCH_BYTES, 0, list(wanted.items())))
             for topic, partitions in reply.topics:
@@ -212,7 +214,7 @@ class _Measurement:
                     assert not error, f"Kafka error {error} on {topic}"
                     total += len(data or b"")
                     for batch, end in _batches(data or b""):
-                        offsets[Place(topic, partition)] = end
+                        offsets[TopicPartition(topic, partition)] = end
                         self._count(topic, batch)
         return total > _FETCH_BYTES // 2
 

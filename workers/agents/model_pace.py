@@ -2,7 +2,8 @@
 
 from sketchwood.schemas.duration import SECOND
 
-_SNAPSHOT_BYTES_A_ROW = 4
+_SNAPSHOT_BYTES_A_ROW = 3
+_SNAPSHOT_BYTES_A_ROW_AT_A_PAUSE = 128  # someone may be waiting for those rows
 _SNAPSHOT_BYTES_A_SECOND = 500  # so that a small model is always fresh
 _SNAPSHOT_WITHIN = 90 * SECOND
 
@@ -55,9 +56,8 @@ class SnapshotPace(_Pace):
 
     def claim(self, rows: int, now: int, *, has_drifted: bool, is_paused: bool) -> bool:
         """Whether to send these rows now. A young model is sent whenever its rows have doubled."""
-        earned = max(
-            (rows - self.rows) * _SNAPSHOT_BYTES_A_ROW, self._waited(now) / SECOND * _SNAPSHOT_BYTES_A_SECOND
-        )
+        price = _SNAPSHOT_BYTES_A_ROW_AT_A_PAUSE if is_paused else _SNAPSHOT_BYTES_A_ROW
+        earned = max((rows - self.rows) * price, self._waited(now) / SECOND * _SNAPSHOT_BYTES_A_SECOND)
         return rows > self.rows and (
             earned >= self._size
             or rows >= 2 * self.rows
