@@ -21,16 +21,20 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import load_pipeline
+from sketchwood.workers.agents.clock import wall_clock
+from sketchwood.workers.agents.global_view import GlobalView
+from sketchwood.workers.agents.ingest.model import LEARNER
 from sketchwood.workers.input.records import Decoder
 from sketchwood.workers.kafka.layout import Layout
 from sketchwood.workers.models import kind_of
-from sketchwood.workers.rollups import CellType
+from sketchwood.workers.rollups import PageType
 from sketchwood.workers.rollups.levels import spans_of
 from sketchwood.workers.state import keys
+from sketchwood.workers.state.manifest import change_of
 from sketchwood.workers.state.store import StateStore
 from tests.support.broker import jar_broker
-from tests.support.recount import check_cell
-from tests.support.simulation import MemoryDisk
+from tests.support.memory_disk import MemoryDisk
+from tests.support.recount import check_cell, keys_in
 from tests.support.workers import Cluster
 
 PIPELINE = """
@@ -67,6 +71,7 @@ features = ["x", "y", "site"]
 label = "label"
 """
 PARTITIONS, MOST_WORKERS = 4, 4
+SITES = "abcdefghijkl"  # enough for every shard to have some
 FROZEN_S = 9  # past the session timeout of 6
 EAGER_COMPACTION = {"segment.ms": "2000", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "2000"}
 FAULTS = {  # with how often each comes
@@ -149,7 +154,7 @@ class FaultRun:
             self.victim().stop(signal.SIGKILL)
 
     def lose_all(self):
-        """Wherever the aggregator was."""
+        """Wherever the aggregator's shards were."""
         while self.running:
             self.victim().crash_and_lose_disk()
         self.start()
@@ -196,7 +201,7 @@ class FaultRun:
                 x, y, site, cents = (
                     chance.random(),
                     chance.random(),
-                    chance.choice("abc"),
+                    chance.choice(SITES),
                     chance.randrange(999),
                 )
                 user = chance.randrange(5000)  # few enough for the sketches to keep them all
@@ -222,27 +227,28 @@ class FaultRun:
         cluster.until(lambda: all(worker.is_ready() for worker in self.running))
 
     def check_sketches(self):
-        """Each cell of each level, as the aggregator's changelog has it."""
+        """The finest cells and the coarsest, as the aggregator's changelog has them."""
         (definition,) = load_pipeline(self.cluster.file).rollups_of("events")
-        store = StateStore(self.changelog("aggregate"), keys.store_key(definition.id, keys.GLOBAL))
+        disk, page_type = self.changelog("aggregate"), PageType(definition)
+        shards = [StateStore(disk, keys.shard_store(definition.id, n)) for n in range(definition.shards)]
+        assert all(shard.pages for shard in shards)
+        view = GlobalView({definition.id: shards}, wall_clock())
         rows = [msgspec.json.decode(record.value()) for record in self.cluster.consume(self.topic)]
-        kind, last = CellType(definition), max(row["ts"] for row in rows) * SECOND
-        for level, span in enumerate(spans_of(definition.rollup.every)):
+        for span in (definition.rollup.every, *spans_of(definition.rollup.every)[:3]):
             expected = defaultdict(list)
             for row in rows:
-                if (start := row["ts"] * SECOND // span * span) + span <= last or level == 0:
-                    expected[keys.cell_key(keys.CELLS + level, start, (row["site"],))].append(row)
-            stored = dict(store.live_between(keys.CELLS + level))
-            assert stored.keys() == expected.keys()
-            for cell, version in stored.items():
-                check_cell(kind, store.data(cell, version), expected[cell])
-            if stored:
-                print(f"{len(stored):,} cells of {span // SECOND} s hold what a recount gives.", flush=True)
+                expected[row["ts"] * SECOND // span * span, (row["site"],)].append(row)
+            cells = page_type.concat(view.pages(definition, step=span))
+            cells = page_type.merge(cells.starting_at(cells.starts // span * span), None)
+            assert sorted(keys_in(cells)) == sorted(expected)
+            for index, cell in enumerate(keys_in(cells)):
+                check_cell(page_type, cells, index, expected[cell])
+            print(f"{len(cells):,} cells of {span // SECOND} s hold what a recount gives.", flush=True)
 
     def changelog(self, role):
         disk = MemoryDisk()
         records = self.cluster.consume(Layout(self.cluster.name).changelog(role))
-        disk.apply((record.key(), record.value()) for record in records)
+        disk.apply(change_of(record.key(), record.value(), record.offset()) for record in records)
         return disk
 
     def check_trees(self):
@@ -250,12 +256,12 @@ class FaultRun:
         changelog = self.changelog("ingest")
         records = self.cluster.consume(self.topic)
         for partition in range(PARTITIONS):
-            store = StateStore(changelog, keys.store_key(definition.id, partition))
+            store = StateStore(changelog, keys.partition_store(definition.id, partition))
             own = [record for record in records if record.partition() == partition]
             assert store.manifest.offset == len(own)
             calm = kind_of(definition).start()
             calm.learn(Decoder(definition.stream).decode(own).batch)
-            assert store.read(keys.MODEL_CELL) == calm.to_bytes()
+            assert [store.read(page) for page in store.labelled(LEARNER)] == [calm.to_bytes()]
 
 
 def run_faults(faults, seed, folder, pause_s):

@@ -26,7 +26,15 @@ from tests.support.simulated_kafka import Log, Producer, SimulatedJournal, pause
 NOW = 1_800_000_000 * 10**6
 
 # How often each comes, in a thousand steps. In the other steps a process goes on.
-FAULTS = {"take_over": 22, "freeze": 8, "crash": 10, "compact": 25, "restart_replica": 2, "resend": 2}
+FAULTS = {
+    "take_over": 22,
+    "reassign": 6,
+    "freeze": 8,
+    "crash": 10,
+    "compact": 25,
+    "restart_replica": 2,
+    "resend": 2,
+}
 LOSSES = {
     "drop_merge_records": 3,
     "recreate_merge_topic": 0.5,
@@ -123,6 +131,18 @@ class Worker(Process):
                     raise
             else:
                 return True
+
+    def begin_again(self):
+        """It gives the slot up at any point of a checkpoint, and is given it again."""
+
+        async def run_again():
+            await self.producer.flush()
+            self.producer.landed.clear()
+            await self.run()
+
+        if self._running:
+            self.crash()
+            self._running = run_again()
 
     def new_writer_id(self):
         return self.random.randbytes(8)
@@ -222,16 +242,19 @@ class World:
         chances["go_on"] = 1000 - sum(chances.values())
         for slot in self.slots:
             self.take_over(slot)
-        for event in self.random.choices(list(chances), chances.values(), k=steps):
-            self.now, self.steps = self.now + self.tick, self.steps + 1
-            getattr(self, event)()
-            if event == "replicate":
-                self._check(check)
+        try:
+            for event in self.random.choices(list(chances), chances.values(), k=steps):
+                self.now, self.steps = self.now + self.tick, self.steps + 1
+                getattr(self, event)()
+                if event == "replicate":
+                    self._check(check)
+        finally:
+            self._stop(Process)
+            self.processes = []
 
     def finish(self, partitions=None):
         """New workers read to the end, undisturbed. Returns the ingest tasks."""
-        self._stop(Process)
-        self.processes, tasks = [], []
+        tasks = []
         for partition in partitions or range(len(self.partitions)):
             (worker := IngestWorker(self, partition, last=True)).run_to_its_end()
             tasks += worker.tasks
@@ -274,6 +297,10 @@ class World:
                 process.is_replaced = True
                 process.freeze()
         self.processes.append(role(self, number))
+
+    def reassign(self):
+        if workers := [process for process in self.processes if isinstance(process, Worker)]:
+            self.random.choice(workers).begin_again()
 
     def freeze(self):
         if self.processes:

@@ -9,7 +9,7 @@ from sketchwood.workers.state.keys import PageId
 from sketchwood.workers.state.manifest import CHUNK_SIZE, INDEX_FORMAT, MANIFEST_FORMAT, Manifest, PageRef
 from sketchwood.workers.state.store import MISSING, BrokenCheckpointError, StateStore
 
-_CHANGES_IN_A_MANIFEST = 48  # past these, and the root of the index's length, a new index costs less
+_CHANGES_IN_A_MANIFEST = 6  # past these, and the root of the index's length, a new index costs less
 
 
 class StoreWriter(StateStore):

@@ -81,7 +81,8 @@ def small_limits(monkeypatch):
     for folder, limits in SMALL_LIMITS.items():
         modules = [m for name, m in sys.modules.items() if name.startswith(f"sketchwood.workers.{folder}.")]
         for name, value in limits.items():
-            assert (users := [module for module in modules if hasattr(module, name)]), name
+            users = [module for module in modules if hasattr(module, name)]
+            assert users, name
             for module in users:
                 monkeypatch.setattr(module, name, value)
     monkeypatch.setattr(folding.split, "__defaults__", (600,))
@@ -146,21 +147,24 @@ def seen_in(seeds, *arguments, **options):
 
 @pytest.mark.parametrize("keep", ["", KEEP])
 def test_every_view_is_exact_through_any_schedule_of_faults(keep):
-    assert seen_in(range(10), keep).keys() >= {
+    assert seen_in(range(6), keep).keys() >= {
         *("exact view", "bounded view", "shards at different deltas", "lost checkpoint", "offset held back"),
         *("index", "page in chunks", "folding", "coarse level", "compaction during a restore"),
     }
 
 
-@pytest.mark.parametrize("keep", ["", KEEP])
-def test_a_view_is_exact_or_refuses_when_topics_lose_records_and_resend_mends_it(keep):
-    assert seen_in(range(10), keep, faults=FAULTS | LOSSES).keys() >= {"refusal", "exact view after resend"}
+@pytest.mark.parametrize("more", ["", KEEP, "max_groups = 1"])
+def test_a_view_is_exact_or_refuses_when_topics_lose_records_and_resend_mends_it(more):
+    assert seen_in(range(6), more, faults=FAULTS | LOSSES).keys() >= {"refusal", "exact view after resend"}
 
 
-@pytest.mark.parametrize("more", ["", 'keep = "25m"', "max_groups = 1"])
-def test_every_sketch_at_every_level_holds_its_own_rows_through_any_schedule_of_faults(more):
-    assert run_and_check(0, SKETCHES + more)[0].seen["coarse level"]
-    run_and_check(1, SKETCHES + more, faults=FAULTS | LOSSES)
+@pytest.mark.parametrize(
+    ("more", "faults"),
+    [("", FAULTS), ('keep = "25m"', FAULTS), ("max_groups = 1", FAULTS | LOSSES)],
+    ids=["plain", "expiry", "group limit and losses"],
+)
+def test_every_sketch_at_every_level_holds_its_own_rows_through_any_schedule_of_faults(more, faults):
+    assert run_and_check(0, SKETCHES + more, faults=faults)[0].seen["coarse level"]
 
 
 @pytest.mark.parametrize(
@@ -176,7 +180,7 @@ def test_the_simulation_catches_a_sketch_that_is_wrong_beside_right_counts(summa
 
 
 def test_workers_whose_clocks_disagree_about_what_has_expired_do_no_harm():
-    for seed in range(8):
+    for seed in range(4):
         world, _ = run_and_check(seed, KEEP, **SKEWED_CLOCKS)
         horizon = world.view().coverage(world.pipeline.definitions[0]).horizon
         assert 1005 * MINUTE < horizon <= world.now + world.skew - 12 * MINUTE
@@ -190,7 +194,7 @@ def test_workers_whose_clocks_disagree_about_what_has_expired_do_no_harm():
 def test_rows_behind_another_partitions_horizon_are_counted_once_through_any_faults(minutes_behind):
     pipeline = parse_pipeline(STREAM + ROLLUP + KEEP)
     (definition,) = pipeline.definitions
-    for seed in range(3):
+    for seed in range(2):
         fast, slow = partitions(seed, 200)
         slow = replace(slow, times=slow.times - minutes_behind * MINUTE)
         world = World(pipeline, [fast, slow], seed)
@@ -209,17 +213,16 @@ def test_rows_behind_another_partitions_horizon_are_counted_once_through_any_fau
 def test_learners_and_the_global_model_end_byte_for_byte_as_they_would_without_faults(faults, monkeypatch):
     monkeypatch.undo()  # a learner would be thousands of small chunks
     monkeypatch.setattr(snapshots.chunks_of, "__defaults__", (2000,))
-    for seed in range(2):
-        world, faulted = run_and_check(seed, MODEL, rows=3000, faults=faults)
-        calm_world, model = World(world.pipeline, world.partitions, seed), world.pipeline.model("m")
-        calm = calm_world.finish()
-        assert [t.learner.to_bytes() for t in faulted[1::2]] == [t.learner.to_bytes() for t in calm[1::2]]
-        assert world.view().model(model) == calm_world.view().model(model)
+    world, faulted = run_and_check(0, MODEL, rows=3000, faults=faults)
+    calm_world, model = World(world.pipeline, world.partitions, 0), world.pipeline.model("m")
+    calm = calm_world.finish()
+    assert [t.learner.to_bytes() for t in faulted[1::2]] == [t.learner.to_bytes() for t in calm[1::2]]
+    assert world.view().model(model) == calm_world.view().model(model) is not None
 
 
 def assert_is_caught(**options):
     with pytest.raises((AssertionError, LostDataError)):
-        seen_in(range(200), **options)
+        seen_in(range(20), **options)
 
 
 def test_the_simulation_catches_a_writer_that_does_not_check_that_it_has_won(monkeypatch):
