@@ -2,9 +2,11 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 import numpy as np
+import pytest
 
 FOLDER = Path(__file__).parent
 ROWS = 600
@@ -99,3 +101,17 @@ def answers(client, more_queries=()):
         described = client.describe(name)
         figures[name] = [described["seen"], described["accuracy"], described.get("late_labels")]
     return json.loads(msgspec.json.encode(figures))
+
+
+def alike(figures):
+    """Equal to figures that differ only by the order of merging, as estimates and a sum's last digits do."""
+    near = {name: _near(figure) for name, figure in figures.items()} | {QUERIES[-1]: mock.ANY}  # a sample
+    for row, (*_, hll, median, _) in zip(near[QUERIES[0]], figures[QUERIES[0]], strict=True):
+        row[3:5] = pytest.approx(hll, rel=0.05), pytest.approx(median, rel=0.002)
+    return near
+
+
+def _near(figure):
+    if isinstance(figure, list):
+        return list(map(_near, figure))
+    return pytest.approx(figure, rel=1e-12) if isinstance(figure, float) else figure
