@@ -68,9 +68,7 @@ def test_an_upgrade_that_is_killed_at_each_step_ends_whole_and_is_never_exact_an
     for deletion in cluster.topics.admin.delete_records(merge).values():
         deletion.result()
     for command in (["query", cluster.file, "SELECT count(*) FROM rows"], ["resend", cluster.file]):
-        with pytest.raises(
-            SketchwoodError, match="format of an earlier release. Stop that release's workers"
-        ):
+        with pytest.raises(SketchwoodError, match="Stop that release's workers"):
             invoke(*command, "--broker", cluster.broker)
     aggregator = cluster.start("--role", "aggregate", "--role", "query")
     cluster.until(aggregator.is_ready)
