@@ -192,11 +192,9 @@ class RollupAggregator(AggregateTask):
                 trails = own is None or own < oldest
                 heard.late += trails * max(0, heard.latest.tally.expired - heard.expired)
                 heard.expired = heard.latest.tally.expired
-        for partition, page in deltas:
-            if partition is not None:
-                self.state.heard[partition].late += int(
-                    page.rows[page.starts < in_time_from[partition]].sum()
-                )
+        for sender, page in deltas:
+            if sender is not None:
+                self.state.heard[sender].late += int(page.rows[page.starts < in_time_from[sender]].sum())
 
 
 def _due(deltas: list[PageRef], now: int) -> list[PageRef]:
