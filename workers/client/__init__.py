@@ -76,7 +76,7 @@ def _backend(
 
         return Direct(pipeline, lambda: local_view(pipeline, Path(state), wall_clock()))
     from sketchwood.workers.kafka.connection import Connection
-    from sketchwood.workers.kafka.follower import changelog_view
+    from sketchwood.workers.kafka.changelog_view import changelog_view
 
     connection = Connection.from_environment(str(broker))
     return Direct(pipeline, lambda: changelog_view(pipeline, connection))

@@ -1,14 +1,18 @@
 """Answers from state that this process can read."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any
+from contextlib import AbstractContextManager, suppress
+from typing import Any, TypeVar
 
 from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.agents.model_report import describe_model
 from sketchwood.workers.client.backend import StoredModel
+from sketchwood.workers.state.store import BrokenCheckpointError
+
+T = TypeVar("T")
+_RETRIES = 2
 
 
 class Direct:
@@ -21,15 +25,20 @@ class Direct:
     def query(self, sql: str) -> Answer:
         from sketchwood.workers.sql import answer  # sqlglot is slow to import
 
-        with self.open_view() as view:
-            return answer(self.pipeline, view, sql)
+        return self._ask(lambda view: answer(self.pipeline, view, sql))
 
     def describe(self, model: str) -> dict[str, Any]:
         definition = self.pipeline.model(model)
-        with self.open_view() as view:
-            return describe_model(view, definition)
+        return self._ask(lambda view: describe_model(view, definition))
 
     def stored_model(self, model: str) -> StoredModel:
         definition = self.pipeline.model(model)
+        return self._ask(lambda view: StoredModel(view.model_version(definition), view.model(definition)))
+
+    def _ask(self, question: Callable[[GlobalView], T]) -> T:
+        """Kafka may compact a page away while it is being read. A newer view has its successor."""
+        for _ in range(_RETRIES):
+            with suppress(BrokenCheckpointError), self.open_view() as view:
+                return question(view)
         with self.open_view() as view:
-            return StoredModel(view.model_version(definition), view.model(definition))
+            return question(view)

@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator
 
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.kafka.layout import Layout
 from sketchwood.workers.kafka.reader import Fetched, PartitionReader, TopicPartition
+from sketchwood.workers.kafka.topics import Topic, Topics
 from sketchwood.workers.state.disk import Change
 from sketchwood.workers.state.manifest import change_of
 
@@ -28,3 +32,13 @@ def read_changelog(reader: PartitionReader, tp: TopicPartition, position: int) -
                 had_gap |= fetched.end - position > len(fetched.records)
                 position = fetched.end
                 yield fetched
+
+
+def aggregate_changelog(pipeline: Pipeline, topics: Topics, broker: str) -> Topic:
+    name = Layout(pipeline.name).changelog("aggregate")
+    if topic := topics.find(name):
+        return topic
+    raise SketchwoodError(
+        f'no worker of pipeline "{pipeline.name}" has run at {broker}: there is no topic "{name}". '
+        "If it was deleted, start the workers and run `sketchwood resend`."
+    )

@@ -75,9 +75,9 @@ class InputWatch:
         self._ends = deque([(-math.inf, reader.edges(self._tps, latest=True))], _HISTORY)
         self._looked_at = self._found_at = time.monotonic()
         self._sightings: dict[bytes, dict[int, _Sighting]] = {d.id: {} for d in pipeline.definitions}
-        self._states: dict[bytes, tuple[Shards | None, Reports]] = {}
+        self._states: dict[bytes, tuple[Shards, Reports]] = {}
         self._stores: Mapping[bytes, Shards] = {}
-        self._verdicts: dict[bytes, Verdict] = {}
+        self.verdicts: dict[bytes, Verdict] = {}
         self.in_doubt = False  # whether a report looks old, and its successor has not had time to come
 
     def update(self, stores: Mapping[bytes, Shards]) -> None:
@@ -86,19 +86,24 @@ class InputWatch:
                 self._look()
             self._looked_at = time.monotonic()
         now, view, self.in_doubt = time.monotonic(), GlobalView(stores, wall_clock()), False
-        for definition in self._pipeline.definitions:
-            store, known = stores.get(definition.id), self._states.get(definition.id)
+        definitions = [d for d in self._pipeline.definitions if d.id in stores]
+        for definition in definitions:
+            store, known = stores[definition.id], self._states.get(definition.id)
             if known is None or known[0] is not store:
                 self._states[definition.id] = store, view.reports(definition)
                 self._sight(definition, now)
-        self._verdicts = {d.id: self._judge(d, now) for d in self._pipeline.definitions}
+        self.verdicts = {d.id: self._judge(d, now) for d in definitions}
         self._stores = stores
+
+    @property
+    def partitions(self) -> dict[str, int]:
+        """By stream."""
+        streams = self._pipeline.streams.items()
+        return {name: topic.partitions for name, s in streams if (topic := self._inputs.get(s.topic))}
 
     def view(self) -> GlobalView:
         """As of the last `update`. Any thread may call it."""
-        streams = self._pipeline.streams.items()
-        partitions = {name: topic.partitions for name, s in streams if (topic := self._inputs.get(s.topic))}
-        return WatchedView(self._stores, self._verdicts, partitions)
+        return WatchedView(self._stores, self.verdicts, self.partitions)
 
     def _find_topics(self) -> None:
         names = {user.stream.topic for d in self._pipeline.definitions for user in users_for(d)}

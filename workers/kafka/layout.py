@@ -1,11 +1,13 @@
 """A pipeline's own topics and groups."""
 
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sketchwood.schemas.dead_letters import dead_letter_topic, receipts_topic
-from sketchwood.schemas.definitions import SHARDS
+from sketchwood.schemas.definitions import SHARDS, Definition
 from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.state import keys
 
 MERGE_PARTITIONS = SHARDS
 
@@ -65,7 +67,12 @@ def merge_partition(definition_id: bytes, shard: int) -> int:
 
 def merge_partitions(pipeline: Pipeline) -> set[int]:
     """Those in use."""
-    return {merge_partition(d.id, shard) for d in pipeline.definitions for shard in range(d.shards)}
+    return set(shard_stores(pipeline.definitions).values())
+
+
+def shard_stores(definitions: Iterable[Definition]) -> dict[bytes, int]:
+    """The aggregator's stores, each with its partition of the changelog."""
+    return {keys.shard_store(d.id, n): merge_partition(d.id, n) for d in definitions for n in range(d.shards)}
 
 
 def own_topics(pipeline: Pipeline) -> list[str]:

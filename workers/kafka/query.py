@@ -47,5 +47,5 @@ class QueryRole:
                 was_ready = self.ready
                 self._follower.poll(1 if was_ready else 0)
                 if self.ready and not was_ready:
-                    log.info("The query role is running.")
+                    log.info("The query role is running. It read %d records.", self._follower.records_read)
             self._follower = None

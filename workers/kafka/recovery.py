@@ -1,6 +1,6 @@
 """What to do when a pipeline's own topics are gone or damaged: always the step that destroys least."""
 
-from sketchwood.schemas.definitions import users_for
+from sketchwood.schemas.definitions import Definition, users_for
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.layout import Layout
@@ -14,6 +14,11 @@ def rebuild_aggregator(pipeline: Pipeline) -> str:
         f'Nothing is lost: stop the workers, delete topic "{Layout(pipeline.name).changelog("aggregate")}", '
         "start them again, and then run `sketchwood resend`."
     )
+
+
+def missing_pages(pipeline: Pipeline, definition: Definition) -> str:
+    changelog = Layout(pipeline.name).changelog("aggregate")
+    return f'{definition}: stored pages are missing from topic "{changelog}". {rebuild_aggregator(pipeline)}'
 
 
 def recount_input(pipeline: Pipeline, topics: Topics, *, is_deleted: bool) -> str:

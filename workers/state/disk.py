@@ -16,13 +16,17 @@ _MIB = 2**20
 # These two are shared by all the databases of a process.
 BLOCK_CACHE_SIZE = 32 * _MIB
 MEMTABLES_SIZE = 64 * _MIB
-# Reading a cell steps over its deleted versions until they are compacted, which a quiet stream would put off.
+# Reads step over deleted keys until a flush removes them, and a quiet stream rarely fills a memtable.
 _WRITES_BETWEEN_FLUSHES = 500
 _KEYS_AT_ONCE = 32  # a key comes with its value, which should still be in the cache when it is asked for
 
 
 class DiskError(SketchwoodError):
     pass
+
+
+class DamagedDiskError(DiskError):
+    """It cannot be opened or read."""
 
 
 class Disk(Protocol):
@@ -34,6 +38,7 @@ class RocksDisk:
     def __init__(self, database: rocksdict.Rdict) -> None:
         self._database = database
         self._writes = 0
+        self.damage: DamagedDiskError | None = None  # that a frozen disk has met, on any thread
 
     def keys(self, start: bytes, end: bytes) -> Iterator[bytes]:
         # Without the bound, the last step would walk over every deleted key that follows.
@@ -62,17 +67,17 @@ class RocksDisk:
 
     def frozen(self) -> Disk:
         """The disk as it is now, whatever is written later. Any thread may read it."""
-        return _FrozenDisk(self._database.iter())
+        return _FrozenDisk(self._database.iter(), self)
 
     def close(self) -> None:
         self._database.close()
 
 
 class _FrozenDisk:
-    """An iterator sees the moment of its making. rocksdict's snapshots do not, when they iterate."""
+    """Reads through an iterator, because iterating over a rocksdict snapshot shows later writes."""
 
-    def __init__(self, cursor: rocksdict.RdictIter) -> None:
-        self._cursor = cursor
+    def __init__(self, cursor: rocksdict.RdictIter, origin: RocksDisk) -> None:
+        self._cursor, self._origin = cursor, origin
         self._lock = Lock()
 
     def keys(self, start: bytes, end: bytes) -> Iterator[bytes]:
@@ -84,7 +89,7 @@ class _FrozenDisk:
                 while cursor.valid() and (key := cursor.key()) < end and len(found) < _KEYS_AT_ONCE:
                     found.append(key)
                     cursor.next()
-                cursor.status()  # raises if it stopped for a failed read
+                self._check()
             yield from found
             if len(found) < _KEYS_AT_ONCE:
                 return
@@ -93,19 +98,27 @@ class _FrozenDisk:
     def get(self, key: bytes) -> bytes:
         with self._lock:
             self._cursor.seek(key)
+            self._check()
             if not self._cursor.valid() or self._cursor.key() != key:
                 raise KeyError(key)
             return cast(bytes, self._cursor.value())
+
+    def _check(self) -> None:
+        try:
+            self._cursor.status()
+        except Exception as error:
+            self._origin.damage = DamagedDiskError(f"cannot read the local state: {error}")
+            raise self._origin.damage from error
 
 
 def open_database(path: Path, *, read_only: bool = False, has_changelog: bool = False) -> rocksdict.Rdict:
     access = rocksdict.AccessType.read_only(False) if read_only else rocksdict.AccessType.read_write()
     try:
-        database = rocksdict.Rdict(str(path), _options(), access_type=access)
+        database = rocksdict.Rdict(str(path), _options(read_only), access_type=access)
     except Exception as error:
-        if "lock" in str(error).lower():
+        if "/LOCK:" in str(error):
             raise DiskError(f"{path} is in use by another process. Give each its own --state.") from error
-        raise DiskError(f"cannot open {path}: {error}") from error
+        raise DamagedDiskError(f"cannot open {path}: {error}") from error
     writing = rocksdict.WriteOptions()
     # What a crash loses is read again from Kafka.
     writing.disable_wal = has_changelog  # type: ignore[method-assign, assignment]
@@ -113,7 +126,7 @@ def open_database(path: Path, *, read_only: bool = False, has_changelog: bool = 
     return database
 
 
-def _options() -> rocksdict.Options:
+def _options(read_only: bool) -> rocksdict.Options:
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_compression_type(rocksdict.DBCompressionType.none())  # sketches are mostly hashes
@@ -121,7 +134,7 @@ def _options() -> rocksdict.Options:
     options.set_arena_block_size(_MIB // 8)  # or many slots would fill the shared limit with empty blocks
     options.set_write_buffer_manager(_memtables())
     options.set_max_write_buffer_number(2)
-    options.set_max_open_files(256)
+    options.set_max_open_files(-1 if read_only else 256)  # an open file outlasts a writer's compaction
     options.set_keep_log_file_num(2)
     options.set_block_based_table_factory(_table_options())
     return options

@@ -23,28 +23,44 @@ class Replica:
         """Those whose newest manifest names pages that have not been read."""
         return [self._owners[key] for key in sorted(self._changed)]
 
-    def apply(self, changes: Iterable[Change]) -> None:
+    def apply(self, changes: Iterable[Change], *bookmarks: Change) -> None:
+        """The caller's `bookmarks` are stored in the same write."""
         needed = [change for change in changes if change[0][: keys.STORE_SIZE] in self._owners]
-        self._changed.update(
-            key[: keys.STORE_SIZE] for key, value in needed if value and keys.is_manifest(key)
-        )
-        self._disk.apply(needed)
+        for key, value in needed:
+            store = key[: keys.STORE_SIZE]
+            if keys.is_manifest(key) and (value or keys.page_of(key).sequence >= self._sequence(store)):
+                self._changed.add(store)
+        self._disk.apply([*needed, *bookmarks])
 
     def publish(self) -> None:
         """Move each store on to its newest manifest, if that one's pages are all here."""
         if not self._changed:
             return
         disk, moved = self._disk.frozen(), set()
+        for key in self._shown.keys() - self._changed:
+            self._shown[key].disk = disk  # a frozen disk keeps RocksDB from deleting files
         for key in list(self._changed):
             try:
                 store = StateStore(disk, key, earlier := self._shown.get(key))
                 store.check_pages(earlier)
             except BrokenCheckpointError:
                 continue
-            self._shown[key] = store
-            self._changed.remove(key)
-            moved.add(self._owners[key])
+            if (store.manifest.sequence if store.manifest else 0) >= self._sequence(key):
+                self._shown[key] = store
+                self._changed.remove(key)
+                moved.add(self._owners[key])
         for definition in moved:
             shards = [self._shown.get(keys.shard_store(definition.id, n)) for n in range(definition.shards)]
             if all(shards):
                 self.stores = self.stores | {definition.id: list(filter(None, shards))}
+
+    def drop_stale_keys(self) -> None:
+        """Their tombstones expired before they were read. Call it at the changelog's end."""
+        for key, store in self._shown.items():
+            unused = set(store.stored_keys()) - store.live_keys()
+            sequence = self._sequence(key)
+            self._disk.apply((each, None) for each in unused if keys.page_of(each).sequence < sequence)
+
+    def _sequence(self, key: bytes) -> int:
+        store = self._shown.get(key)
+        return store.manifest.sequence if store and store.manifest else 0

@@ -14,8 +14,8 @@ from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Tally
 from sketchwood.workers.agents.aggregate.state import AggregateState, Heard
 from sketchwood.workers.agents.coverage import input_coverage
 from sketchwood.workers.agents.reports import agreed_by
+from sketchwood.workers.kafka.changelog_view import changelog_view
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.follower import changelog_view
 from sketchwood.workers.kafka.layout import merge_partition
 from tests.support.workers import sketchwood
 

@@ -13,8 +13,8 @@ from sketchwood.schemas.snapshots import Tally
 from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.kafka.admin.groups import Groups
 from sketchwood.workers.kafka.admin.watermarks import watermarks
+from sketchwood.workers.kafka.changelog_view import changelog_view
 from sketchwood.workers.kafka.connection import Connection
-from sketchwood.workers.kafka.follower import changelog_view
 from sketchwood.workers.kafka.input_watch import NOBODY_REPORTS
 from sketchwood.workers.kafka.layout import Layout, merge_partitions, own_topics
 from sketchwood.workers.kafka.reader import TopicPartition
@@ -131,7 +131,7 @@ class _Survey:
         if self._topics.find(self._layout.changelog("aggregate")) is None:
             return []
         try:
-            with changelog_view(self._pipeline, self._connection) as view:
+            with changelog_view(self._pipeline, self._connection, self._pipeline.definitions) as view:
                 return [self._definition(d, view, inputs) for d in self._pipeline.definitions]
         except LostDataError as error:
             self._problems.append(str(error))
