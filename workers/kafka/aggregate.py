@@ -25,6 +25,7 @@ class AggregateJob(Job[AggregateTask]):
     role = "aggregate"
     fetching = "pages"
     records_at_once = 2_000
+    unsaved_limit = 32 * 2**20  # folding takes about five times as much memory
     share_of_interval = 0.25
 
     def prepare(self) -> Topic:

@@ -14,6 +14,7 @@ from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.topics import Topic, Topics
 from sketchwood.workers.state.checkpoint import Task
 from sketchwood.workers.state.journal import Journal
+from sketchwood.workers.state.pacer import UNSAVED_LIMIT
 
 T = TypeVar("T", bound=Task)
 
@@ -24,6 +25,7 @@ class Job(ABC, Generic[T]):
     role: ClassVar[str]
     fetching: ClassVar[Fetching]
     records_at_once: ClassVar[int]
+    unsaved_limit: ClassVar[int] = UNSAVED_LIMIT
     reports_when_idle: ClassVar[bool] = False
     share_of_interval: ClassVar[float]  # of `checkpoint_interval_s` between its checkpoints
 

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._NOT_IMPLEMENTED, KafkaError._BAD_COMPRESSION)
 _MIB = 2**20
-_BYTES_AT_ONCE = 8 * _MIB
-_LARGE_RECORDS_A_STEP = 16
+_BYTES_AT_ONCE = 4 * _MIB
+_LARGE_RECORDS_A_STEP = 8
 
 # "events" are small and many. "pages" may be half a megabyte each. "lookups" are pages at scattered offsets.
 Fetching = Literal["events", "pages", "lookups"]

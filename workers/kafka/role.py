@@ -51,7 +51,8 @@ class Role(Generic[T]):
         )
         self.journal = KafkaJournal(settings.connection, self._group.tables, changelog.name, job.layout.merge)
         self.slots = Slots(job, changelog, self._group.tables, self.journal)
-        self.pacer = Pacer(settings.checkpoint_interval_s * job.share_of_interval, time.monotonic())
+        interval_s = settings.checkpoint_interval_s * job.share_of_interval
+        self.pacer = Pacer(interval_s, time.monotonic(), job.unsaved_limit)
         self.phase: Phase = "joining"
         self.status = RoleStatus(job.role, self.phase)  # these two may be read from any thread
         self.progressed_at = self._assigned_at = time.monotonic()

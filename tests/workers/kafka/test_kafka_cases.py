@@ -71,7 +71,7 @@ def test_aborted_records_do_not_count_and_new_partitions_are_read(cluster):
     worker, producer = cluster.start(), transactional_producer(cluster)
     for start in (0, 10, 20, 30):
         producer.begin_transaction()
-        for row in visits(start, start + 10):
+        for row in visits(start, start + 5):
             producer.produce(topic, json.dumps(row), partition=0)
         producer.flush()
         producer.abort_transaction() if start in (10, 30) else producer.commit_transaction()
@@ -171,9 +171,9 @@ def test_a_standby_has_the_state_before_it_takes_over(cluster):
     cluster.until(lambda: all(worker.is_ready() for worker in workers))
     cluster.until(lambda: sorted(len(ingest_status(worker)["slots"]) for worker in workers) == [0, 1])
     standby, owner = sorted(workers, key=lambda worker: ingest_status(worker)["slots"])
-    for start in range(0, 100, 10):
-        cluster.produce(topic, visits(start, start + 10))
-        cluster.until(lambda: cluster.offsets_committed("visits") == start + 10)  # noqa: B023
+    for start in range(0, 100, 5):
+        cluster.produce(topic, visits(start, start + 5))
+        cluster.until(lambda: cluster.offsets_committed("visits") == start + 5)  # noqa: B023
     cluster.until(lambda: ingest_status(standby)["records_restored"] >= 30)
     assert ingest_status(standby)["slots"] == []
 

@@ -88,9 +88,10 @@ def test_a_restart_and_a_resend_mend_a_deleted_topic(cluster, topic):
 
 def test_snapshots_that_went_with_the_merge_topic_fail_queries_until_they_are_sent_again(cluster):
     assert counted(cluster, drop_input=True).stop() == 0
-    send(cluster, "old", 20)
     ingest = cluster.start("--role", "ingest")
-    cluster.until(lambda: cluster.offsets_committed("visits") == 120)
+    for total in (110, 120):  # a restore sends only the last checkpoint's deltas again
+        send(cluster, "old", 10)
+        cluster.until(lambda: cluster.offsets_committed("visits") == total)  # noqa: B023
     assert ingest.stop() == 0
     delete(cluster, f"{cluster.name}.merge")
     worker = cluster.start()
