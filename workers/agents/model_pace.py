@@ -14,8 +14,8 @@ _LONGEST_REPLAY_S = 5  # of learning
 _LONGEST_REPLAY_ROWS = 1_000_000  # which take some seconds to fetch and decode
 
 
-class _Pace:
-    """Remembers the last write."""
+class _LastWrite:
+    """Its rows, its size and its time."""
 
     def __init__(self, rows: int = 0) -> None:
         self.rows = rows
@@ -30,7 +30,7 @@ class _Pace:
         return float("inf") if self._written_at is None else abs(now - self._written_at)
 
 
-class StorePace(_Pace):
+class StorePace(_LastWrite):
     """Of a learner's whole state. After a crash it learns the rows since then again, to the same result."""
 
     def is_due(self, rows: int, now: int, *, replay_s: float, is_input_fleeting: bool) -> bool:
@@ -43,7 +43,7 @@ class StorePace(_Pace):
         )
 
 
-class SnapshotPace(_Pace):
+class SnapshotPace(_LastWrite):
     """Of a learner's snapshots, and of the global model's updates."""
 
     def __init__(self) -> None:
