@@ -4,11 +4,10 @@ By default a real worker on a real Kafka counts half a day, and answers over HTT
 engine with no Kafka, and keeps what it has counted for the next run.
 """
 
-import argparse
 import tempfile
 import time
 from contextlib import ExitStack, closing
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from uuid import uuid4
 
@@ -16,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from benchmarks.queries.data import ROWS_A_CELL, SITES, START, hour_of
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.client import Client
 from sketchwood.workers.sql import answer
@@ -45,9 +45,6 @@ by = ["site"]
 every = "1m"
 distinct = ["user"]
 """
-START = datetime(2026, 3, 1)
-SITES = 20
-ROWS_A_CELL = {"visits": 200, "purchases": 10}
 BUYERS = "user IN (SELECT user FROM purchases WHERE site = 'site-1' AND {when})"
 FORMS = {
     "distinct, one site": "SELECT count(DISTINCT user) FROM visits WHERE site = 'site-1' AND {when}",
@@ -67,26 +64,6 @@ FORMS = {
     "top 10 (grouped)": "SELECT page, count(*) AS n FROM visits WHERE {when} "
     "GROUP BY page ORDER BY n DESC LIMIT 10",
 }
-
-
-def hour_of(stream, hour):
-    """An hour's columns and times."""
-    rng, count = np.random.default_rng([hour, len(stream)]), 60 * SITES * ROWS_A_CELL[stream]
-
-    def named(prefix, numbers):
-        return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "-")
-
-    columns = {
-        "user": named("user", rng.integers(10**6, size=count)),
-        "site": named("site", np.arange(count) % SITES),
-    }
-    if stream == "visits":
-        columns |= {
-            "page": named("page", rng.zipf(1.2, count) % 10**5),
-            "spent": rng.lognormal(3, 1, count).round(2),
-        }
-    start = np.datetime64(START + timedelta(hours=hour), "us").astype(np.int64)
-    return pa.record_batch(columns), start + np.arange(count) * 3_600_000_000 // count
 
 
 def from_state(state, hours, stack):
@@ -137,13 +114,7 @@ def milliseconds(ask, sqls, clock):
     return [f"{value:.0f}" for value in np.percentile(taken, [50, 95])]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=float, default=0.5)
-    parser.add_argument("--state", type=Path)
-    parser.add_argument("--repeats", type=int, default=20)
-    parser.add_argument("--cpu", action="store_true", help="with --state, CPU time: for a busy machine")
-    options = parser.parse_args()
+def measure(options):
     clock = time.process_time if options.cpu and options.state else time.perf_counter
     hours, rng = round(24 * options.days), np.random.default_rng(0)
     margins = rng.integers(hours * 60 // 7, size=(options.repeats, 2)).tolist()
@@ -160,7 +131,3 @@ def main():
             whole = milliseconds(ask, [form.format(when="true")] * options.repeats, clock)
             cut = milliseconds(ask, [form.format(when=when) for when in ragged], clock)
             print(f"| {' | '.join([name, *whole, *cut])} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
