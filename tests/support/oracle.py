@@ -13,6 +13,7 @@ from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.sql import answer
 from tests.support.backfill import backfilling_view
 from tests.support.engine import batch_of, ingest
+from tests.support.layered import layered_view
 
 ARROW_TYPES = {"text": pa.string(), "number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
 _EXACT_SPELLINGS = {
@@ -23,7 +24,7 @@ _EXACT_SPELLINGS = {
 
 
 @contextmanager
-def both(text, tables, state, partitions=1, backfill=None, **options):
+def both(text, tables, state, partitions=1, backfill=None, layered=False, **options):
     """`tables` has each stream's columns, with the event time as `ts`. DuckDB always has all the rows."""
     pipeline, truth, batches = parse_pipeline(text), duckdb.connect(config={"threads": 1}), {}
     truth.execute("SET TimeZone = 'UTC'")
@@ -34,6 +35,9 @@ def both(text, tables, state, partitions=1, backfill=None, **options):
         truth.from_arrow(pa.table(rows).append_column("ts", times)).create(f"all_{name}")
         truth.execute(f"CREATE VIEW {name} AS FROM all_{name} WHERE ts >= coalesce(getvariable('since'), ts)")
         batches[name] = batch_of(rows, times.cast(pa.int64()).to_numpy())
+    if layered:
+        yield Oracle(pipeline, layered_view(pipeline, batches, partitions), truth)
+        return
     if backfill:
         yield Oracle(pipeline, backfilling_view(pipeline, batches, partitions, backfill, **options), truth)
         return

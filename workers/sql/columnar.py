@@ -27,7 +27,7 @@ def apply(kind: str, function: Callable[..., Any], kernel: Kernel | None, *argum
     if not (arrays := [each for each in arguments if isinstance(each, pa.Array)]):
         return function(*arguments)
     if kernel:
-        with suppress(pa.ArrowException, OverflowError):
+        with suppress(pa.ArrowException, OverflowError, TypeError):  # the last two for a huge constant
             return kernel(*arguments)
     numbers, examples = number_distinct(arrays, len(arrays[0]))
     inputs = (a.take(examples).to_pylist() if isinstance(a, pa.Array) else repeat(a) for a in arguments)

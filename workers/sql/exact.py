@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 
 from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.workers.rollups.groups import SHARED
-from sketchwood.workers.rollups.summaries import Present, Times, Totals
+from sketchwood.workers.rollups.summaries.present import Present
+from sketchwood.workers.rollups.summaries.times import Times
+from sketchwood.workers.rollups.summaries.totals import Totals
 from sketchwood.workers.sql.bounded import Value, settled
 from sketchwood.workers.sql.columnar import number_distinct, where_true
 from sketchwood.workers.sql.expressions import Expression

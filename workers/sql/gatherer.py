@@ -1,6 +1,6 @@
 """Collects the cells that a query chooses, page by page, and sorts them into groups."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.rollup import OTHER_GROUPS
 from sketchwood.workers.rollups.groups import SHARED
 from sketchwood.workers.rollups.page import Page
-from sketchwood.workers.rollups.summaries import Times
+from sketchwood.workers.rollups.summaries.times import Times
 from sketchwood.workers.sql import limits
 from sketchwood.workers.sql.columnar import number_distinct, runs_of
 from sketchwood.workers.sql.expressions import Expression
@@ -23,7 +23,8 @@ from sketchwood.workers.sql.stretches import ALL_ROWS, SOME_ROWS, BucketRange, C
 
 MAY_LACK_GROUPS = "It is not certain that every group is shown."
 ANY = object()  # in the key of the groups past `max_groups`, for a value that depends on which they are
-_CELLS_BETWEEN_FOLDS = 2**20
+_CELLS_BETWEEN_FOLDS = 2**21  # more than there may be groups, so that a fold is worth its time
+_SMALL_PAGE = 2**18  # bytes
 
 
 def key_of_other_groups(source: RollupSource, keys: Sequence[Expression], time: int) -> list[Any]:
@@ -50,13 +51,13 @@ class Gatherer:
             step=source.needs.step or None,
             positions=sorted(self._positions | {times} if buckets.is_cut else self._positions),
         )
-        for page in pages:
+        for page in map(source.page_type.concat, _in_batches(pages)):
             source.context.check_time()
             choices = buckets.choices(page, page.columns[times].arrays if buckets.is_cut else None)
             if not len(chosen := choices.amounts[0].nonzero()[0]):
                 continue
             if len(chosen) < len(page):
-                page, choices = page.take(chosen), Choices(*(part[:, chosen] for part in choices))
+                page, choices = page.take(chosen), choices.take(chosen)
             if source.needs.groups:
                 self._shared_rows += int(page.rows[page.hashes == SHARED].sum())
             self._hold(page, choices)
@@ -161,3 +162,18 @@ class Gatherer:
             source.context.check_rows(len(number_distinct(self._keys_of(merged), len(merged))[1]))
         self._most_bytes = max(self._most_bytes, self._bytes * 4 // 3)
         self._most_cells = self._cells + max(_CELLS_BETWEEN_FOLDS, self._cells // 2)
+
+
+def _in_batches(pages: Iterable[Page]) -> Iterator[list[Page]]:
+    """Small pages go together, since a condition has a fixed cost for each."""
+    batch, size = [], 0
+    for page in pages:
+        if (page_size := page.nbytes) >= _SMALL_PAGE:
+            yield [page]
+            continue
+        batch.append(page)
+        if (size := size + page_size) >= _SMALL_PAGE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

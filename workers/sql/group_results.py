@@ -9,6 +9,7 @@ import numpy as np
 from sketchwood.workers.sql import limits
 from sketchwood.workers.sql.binding import Select
 from sketchwood.workers.sql.bounded import Value
+from sketchwood.workers.sql.calls import has_aggregate
 from sketchwood.workers.sql.columnar import where_true
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.expressions import Expression
@@ -55,7 +56,7 @@ class GroupResults(Results):
 
     @staticmethod
     def _column(expression: Expression, groups: GroupTable) -> list[Value] | None:
-        """The values that hold for groups with no row in doubt. None if they need sketches, or 65 bits."""
+        """The values that hold for groups with no row in doubt. None if they need sketches or overflow."""
         if expression.constant:
             return [expression.run(None)] * len(groups)
         with suppress(OverflowError):
@@ -66,7 +67,8 @@ class GroupResults(Results):
         clauses, start, limit = [self.having, *self.order], self._select.offset, self._select.limit
         end = None if limit is None else start + limit
         if all(clause.on_columns for clause in clauses):
-            in_doubt = groups.in_doubt() & (not all(clause.constant for clause in clauses))
+            nodes = (*self._select.having, *(key.node for key in self._select.order))
+            in_doubt = groups.in_doubt() & any(map(has_aggregate, nodes))
             with suppress(OverflowError):
                 # One more than is shown tells whether a group in doubt surely precedes those cut off.
                 best = self._best(groups.take(~in_doubt), None if end is None else end + 1)

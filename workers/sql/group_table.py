@@ -51,6 +51,11 @@ class SelectedCells:
             gathered.likely_share = float(self.likely_rows[doubtful.indices].sum()) / doubtful.rows
         return gathered
 
+    def doubtful_total(self, values: Floats) -> Floats:
+        """For each group, the sum of a value over its doubtful cells."""
+        totals = (reduce_runs(np.add, values[order], runs)[at] for (order, runs), at in self.doubtful)
+        return sum(totals, np.zeros(len(self.unseen)))
+
 
 @dataclass
 class GroupTable:

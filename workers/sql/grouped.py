@@ -8,13 +8,15 @@ from sqlglot import exp
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
-from sketchwood.workers.rollups.summaries import Frequent, PerKey
+from sketchwood.workers.rollups.summaries.frequent import Frequent
+from sketchwood.workers.rollups.summaries.per_key import PerKey
 from sketchwood.workers.sql import items
 from sketchwood.workers.sql.binding import Select
 from sketchwood.workers.sql.bounded import Value, bounds_of
 from sketchwood.workers.sql.calls import Call, call_of, is_aggregate
 from sketchwood.workers.sql.choice import choose
 from sketchwood.workers.sql.conditions import Restriction
+from sketchwood.workers.sql.contenders import contenders
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.expressions import Expression
 from sketchwood.workers.sql.gathered import GroupRow
@@ -80,6 +82,8 @@ class _Groups:
             groups = groups.take(np.array([self.may_exist(size) for (size,) in sizes], np.bool_))
         elif self.keys and not groups.rows(0).all():
             self.source.context.warn(_MAY_NOT_EXIST)
+        if self.select.order:
+            groups = contenders(self.source, self.select, self.results.order[0], groups)
         return self.results.table_of_groups(groups)
 
     def may_exist(self, size: Value) -> bool:

@@ -7,7 +7,9 @@ from typing import Any
 from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
 from sketchwood.algorithms.sketches.frequent import Counters
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.rollups.summaries import Frequent, Gains, Losses, Net
+from sketchwood.workers.rollups.summaries.frequent import Frequent
+from sketchwood.workers.rollups.summaries.net import Net
+from sketchwood.workers.rollups.summaries.weighted import Gains, Losses
 from sketchwood.workers.sql.bounded import Value, add, best_guess, bounds_of, settled, subtract, whole
 from sketchwood.workers.sql.calls import Call
 from sketchwood.workers.sql.conditions import Restriction

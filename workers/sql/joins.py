@@ -13,7 +13,8 @@ from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.algorithms.sketches.key_sample import FEW_KEYS, KeyColumn, KeySample
 from sketchwood.algorithms.sketches.theta import ALL, ThetaSketch
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.rollups.summaries import PerKey, Theta
+from sketchwood.workers.rollups.summaries.per_key import PerKey
+from sketchwood.workers.rollups.summaries.theta import Theta
 from sketchwood.workers.sql import limits
 from sketchwood.workers.sql.bounded import Value, bounds_of, settled, whole
 from sketchwood.workers.sql.calls import Call

@@ -8,15 +8,13 @@ from typing import Any
 
 from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.rollups.summaries import (
-    Frequent,
-    Hll,
-    Numbering,
-    PerKey,
-    Present,
-    Quantiles,
-    Theta,
-)
+from sketchwood.workers.rollups.summaries.frequent import Frequent
+from sketchwood.workers.rollups.summaries.hll import Hll
+from sketchwood.workers.rollups.summaries.per_key import PerKey
+from sketchwood.workers.rollups.summaries.present import Present
+from sketchwood.workers.rollups.summaries.quantiles import Quantiles
+from sketchwood.workers.rollups.summaries.sequence import Numbering
+from sketchwood.workers.rollups.summaries.theta import Theta
 from sketchwood.workers.rollups.summary import Summary
 from sketchwood.workers.sql import exact, items, joins
 from sketchwood.workers.sql.bounded import Value, settled

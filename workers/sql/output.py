@@ -15,12 +15,12 @@ from sketchwood.workers.sql.times import format_time
 
 def answer_of(table: ResultTable, covers: Covers, warnings: list[str]) -> Answer:
     splitter = _Splitter()
-    rows = [splitter.split_all(zip(row, table.types, strict=True)) for row in table.rows]
+    columns = list(map(splitter.split_column, zip(*table.rows, strict=True), table.types))
     return Answer(
         columns=table.names,
         types=table.types,
-        rows=[values for values, _ in rows],
-        bounds=[bounds for _, bounds in rows],
+        rows=list(map(list, zip(*(values for values, _ in columns), strict=True))),
+        bounds=list(map(list, zip(*(bounds for _, bounds in columns), strict=True))),
         covers=covers,
         warnings=warnings,
     )
@@ -32,8 +32,8 @@ class _Splitter:
     def __init__(self) -> None:
         self._size = 0
 
-    def split_all(self, typed: Iterable[tuple[Value, str]]) -> tuple[list[Any], list[Any]]:
-        pairs = [self._split(value, kind) for value, kind in typed]
+    def split_column(self, column: Iterable[Value], kind: str) -> tuple[list[Any], list[Any]]:
+        pairs = [self._split(value, kind) for value in column]
         return [value for value, _ in pairs], [bounds for _, bounds in pairs]
 
     def _split(self, value: Value, kind: str) -> tuple[Any, Any]:
@@ -45,7 +45,7 @@ class _Splitter:
             guess, low, high = (self._split(_finite(part), kind)[0] for part in value)
             return guess, [low, high]
         if kind == "list":
-            values, bounds = self.split_all((part, "") for part in value)
+            values, bounds = self.split_column(value, "")
             return values, bounds if any(bounds) else None
         if kind == "map":
             values, bounds = self._split(value.values(), "list")

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
-from sketchwood.workers.rollups.summaries import RowSample
+from sketchwood.workers.rollups.summaries.sample import RowSample
 from sketchwood.workers.sql.binding import Select, bind, types_of
 from sketchwood.workers.sql.choice import choose
 from sketchwood.workers.sql.context import Context

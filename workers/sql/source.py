@@ -10,7 +10,8 @@ from sqlglot import exp
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.duration import SECOND
 from sketchwood.workers.rollups import PageType
-from sketchwood.workers.rollups.summaries import Present, Totals
+from sketchwood.workers.rollups.summaries.present import Present
+from sketchwood.workers.rollups.summaries.totals import Totals
 from sketchwood.workers.rollups.summary import SketchSummary, Summary
 from sketchwood.workers.sql.binding import types_of
 from sketchwood.workers.sql.calls import has_aggregate

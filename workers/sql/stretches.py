@@ -29,6 +29,9 @@ class Choices(NamedTuple):
     def none(cls, selections: int, cells: int) -> "Choices":
         return cls(np.zeros((selections, cells), np.int8), np.zeros((selections, cells)))
 
+    def take(self, cells: Ints) -> "Choices":
+        return Choices(self.amounts[:, cells], self.likely_rows[:, cells])
+
 
 class BucketRange:
     """Whole buckets, in all of which each selection chooses the same groups; or one bucket that is cut."""

@@ -11,6 +11,7 @@ import pyarrow.csv
 import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.sql import gatherer
 from tests.support.data import shared_file
 from tests.support.oracle import both
 from tests.support.queries import SHOP, Queries, shop
@@ -138,6 +139,23 @@ def test_states_caught_in_the_middle_of_a_backfill(tmp_path, seed, drop_last_rep
     with both(text, tables, tmp_path, 3, share_read, drop_last_report=drop_last_report) as oracle:
         compare(oracle, Queries(tables, seed=seed, bucket=timedelta(minutes=30)).take(400))
     assert_no_miss(oracle, exact=0 if drop_last_report else 100, two_sided=400)
+
+
+@pytest.mark.parametrize("bucket", [timedelta(hours=1), ANY_TIME])
+def test_states_with_several_shards_unfolded_deltas_and_coarse_levels(tmp_path, bucket):
+    tables = in_time_order(shop(700, seed=700, hours=96))
+    with both(SHOP, tables, tmp_path, 2, layered=True) as oracle:
+        compare(oracle, Queries(tables, seed=700, bucket=bucket).take(120))
+    assert_no_miss(oracle, exact=300, two_sided=20 if bucket == ANY_TIME else -1)
+
+
+def test_cells_that_a_query_folds_on_its_way_keep_their_doubts(tmp_path, monkeypatch):
+    monkeypatch.setattr(gatherer, "_CELLS_BETWEEN_FOLDS", 8)
+    tables = shop(600, seed=800)
+    with both(FEW_GROUPS, tables, tmp_path, 2) as oracle:
+        queries = Queries(tables, seed=800, bucket=ANY_TIME).take(120)
+        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 110
+    assert_no_miss(oracle, exact=50, two_sided=200)
 
 
 def test_bounds_hold_where_sketches_overflow_and_rows_are_in_doubt_too(tmp_path):
