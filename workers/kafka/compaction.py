@@ -103,7 +103,7 @@ class Compaction:
         return "compact" in policy
 
     async def _look_up(self, tp: TopicPartition, gaps: list[range], keeps_up: bool) -> list[range]:
-        # Aborted records may be cleaned the moment they are aborted, which no reader can be ahead of.
+        # Compaction may remove aborted records at once, before even a reader that keeps up sees them.
         if keeps_up and tp in self._transactional:
             return []
         removed = []

@@ -45,7 +45,7 @@ class Connection:
     def client_config(self) -> dict[str, Any]:
         """For any confluent-kafka client. The first call connects, and raises if the broker refuses us."""
         if isinstance(self.login, OAuth):
-            self.login.token()  # here its failure is one message, and in a new client a timeout
+            self.login.token()  # raises a clear error, where a new client would only time out
         return dict(self._tried_config)
 
     @cached_property

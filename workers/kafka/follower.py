@@ -69,7 +69,7 @@ class Follower:
         self._disk = open_replica_disk(self._folder, self._changelog, afresh=afresh)
         self._replica = Replica(self._pipeline.definitions, self._disk)
         positions = self._bookmarks.resume(self._disk)
-        self._may_rebuild = any(positions.values())  # a second copy made at once would be no better
+        self._may_rebuild = any(positions.values())  # not a disk that has just been built
         starts, self._unread = {}, {}
         for partition, position in positions.items():
             tp = TopicPartition(self._changelog.name, partition)

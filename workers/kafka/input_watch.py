@@ -1,8 +1,7 @@
 """Compares what the partitions have reported with where the input topics end.
 
 Reports alone cannot show that ingest or the aggregator has stopped, or that the aggregator is behind.
-Verdicts rest on this process's monotonic clock. A worker's clock can only make one come sooner, and then
-only once a report that was due has not come.
+Timeouts use this process's monotonic clock. A report's old timestamp only shortens the wait for the next.
 """
 
 import math
@@ -31,7 +30,7 @@ NOBODY_REPORTS = "no worker is reporting on partitions"
 
 _LOOK_EVERY_S = 1
 _FIND_EVERY_S = 3
-_HISTORY = 600  # looks
+_HISTORY = 600  # samples of the inputs' end offsets
 _LONGEST_DOUBT_S = 10
 
 
@@ -52,12 +51,12 @@ class _Sighting:
     report: Progress
     at: float
     first_at: float  # of any report of this partition
-    head_start_s: float  # the first one was already old, if its worker's clock is right
+    head_start_s: float  # silence assumed before the first report was seen, if its timestamp was old
     last_gap_s: float = 0
 
     @property
     def patience_s(self) -> float:
-        """Enough for a takeover, and for checkpoints as costly as the last, of either role."""
+        """How long it may be silent: a takeover, and checkpoints of both roles as slow as the last."""
         report = self.report
         return report.takeover_s + 3 * report.interval_s + min(self.last_gap_s, 30)
 
@@ -194,7 +193,7 @@ class InputWatch:
         since = next(at for at, ends in self._ends if ends.get(tp, 0) > offset)
         if since > -math.inf:
             return now - max(since, seen.first_at) > seen.patience_s
-        # It was there before we began to look, and so perhaps for long.
+        # The record was there at the first look, so its age is unknown.
         is_overdue = now - seen.first_at + seen.head_start_s > seen.patience_s - min(seen.last_gap_s, 30)
         self.in_doubt |= bool(seen.head_start_s) and not is_overdue
         return is_overdue
@@ -234,7 +233,7 @@ class WatchedView(GlobalView):
         if verdict.unattended and (unread or coverage.offsets):
             warnings.insert(0, _nobody_reads(definition, sorted(verdict.unattended), unread))
         if coverage.offsets and coverage.missing and set(coverage.missing) <= verdict.unattended.keys():
-            # We know what the partitions that have never reported hold.
+            # The verdict has counted the partitions that never reported, so the total is finite.
             coverage = replace(coverage, unread=reported_unread(definition, self.reports(definition)))
         missing, unread = sorted({*coverage.missing, *verdict.unattended}), unread + verdict.dropped
         return replace(coverage, missing=missing, warnings=warnings, unread=coverage.unread + unread)

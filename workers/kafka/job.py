@@ -34,7 +34,7 @@ class Job(ABC, Generic[T]):
         self.settings = settings
         self.layout = Layout(pipeline.name)
         self.topics = Topics(settings.connection)
-        self.interval_s = settings.checkpoint_interval_s  # with what checkpoints have been costing
+        self.interval_s = settings.checkpoint_interval_s  # between checkpoints, including their cost
 
     def merge_topic(self) -> Topic:
         return self.aggregator_topic(self.layout.merge, MERGE_SETTINGS)

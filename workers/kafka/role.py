@@ -54,7 +54,7 @@ class Role(Generic[T]):
         interval_s = settings.checkpoint_interval_s * job.share_of_interval
         self.pacer = Pacer(interval_s, time.monotonic(), job.unsaved_limit)
         self.phase: Phase = "joining"
-        self.status = RoleStatus(job.role, self.phase)  # these two may be read from any thread
+        self.status = RoleStatus(job.role, self.phase)  # any thread may read it, and `progressed_at`
         self.progressed_at = self._assigned_at = time.monotonic()
         self._reader = PartitionReader(settings.connection, job.layout.offsets_group(job.role), job.fetching)
         self._working = asyncio.Lock()  # held by whoever touches the tasks
@@ -170,7 +170,7 @@ class Role(Generic[T]):
     async def _fetch(self) -> None:
         most = self.job.records_at_once
         try:
-            # With a backlog nothing has to be waited for, and records made on this thread stay in its cache.
+            # A backlog needs no waiting, so it is read on this thread, whose CPU cache then holds it.
             fetched = self._reader.read(most, 0) if self._behind else []
             fetched = fetched or await asyncio.to_thread(self._reader.read, most, _TICK_S, self._idle_s())
         except OutOfRangeError:

@@ -134,6 +134,31 @@ def test_disks_that_are_older_or_newer_than_the_changelog_or_damaged_give_exact_
     assert "partition 2: stored pages are missing" in worker.log
 
 
+def test_checkpoints_that_lose_to_another_writer_count_nothing_twice_even_the_last(cluster):
+    cluster.define(PIPELINE + BY_SITE)
+    topic, producer = f"{cluster.name}.visits", Producer({"bootstrap.servers": cluster.broker})
+    cluster.produce(topic, visits(0, 30), partitions=1)
+    worker = cluster.start()
+
+    def come_between(start):
+        cluster.until_covered(worker, "visits", start)
+        cluster.produce(topic, visits(start, start + 30))
+        for role, slot in [("ingest", 0), *(("aggregate", slot) for slot in range(4))]:
+            producer.produce(Layout(cluster.name).changelog(role), None, b"another writer's", slot)
+        producer.flush()
+        cluster.produce(topic, visits(start + 30, start + 60))
+
+    come_between(30)
+    cluster.until(lambda: worker.log.count("Another worker has written") >= 2)
+    come_between(90)
+    assert worker.stop() == 0
+    client = cluster.client(cluster.start(state=worker.state))
+    cluster.until(
+        lambda: client.query("SELECT sum(spent) FROM visits").covers.offsets == {"visits": {0: 150}}
+    )
+    assert client.query("SELECT count(*), sum(spent) FROM visits").rows == [[150, 300]]
+
+
 def test_a_rolling_edit_keeps_the_old_rollup_and_backfills_the_new_from_what_is_left(cluster):
     cluster.define(PIPELINE)
     topic = f"{cluster.name}.visits"

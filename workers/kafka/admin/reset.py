@@ -18,7 +18,7 @@ _ROLES = ("ingest", "aggregate")
 
 
 class Reset:
-    """Making one changes nothing: `run` does."""
+    """Nothing is deleted until `run` is called."""
 
     def __init__(self, pipeline: Pipeline, connection: Connection) -> None:
         self._pipeline = pipeline
@@ -61,7 +61,7 @@ class Reset:
             if isinstance(error, KafkaException) and error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                 failure = self._topics.failure(f'delete topic "{name}"', error)
                 raise BrokerError(f"{failure} The reset is not complete: run it again before any worker.")
-        # Or a worker started straight away could still find the old ones.
+        # Wait, so that a worker started straight away does not find the old topics.
         deadline = time.monotonic() + TIMEOUT_S
         while left := [name for name in self.topics if self._topics.find(name)]:
             if time.monotonic() > deadline:
