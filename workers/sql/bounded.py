@@ -47,7 +47,7 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> Callable[[Value, Value]
         if operation is _quotient and b_low <= 0 <= b_high:
             return UNKNOWN._replace(value=operation(a, b)) if b_low < b_high else None
         corners = [operation(x, y) for x in (a_low, a_high) for y in (b_low, b_high)]
-        corners = [corner for corner in corners if corner == corner] or [-math.inf, math.inf]  # not inf - inf
+        corners = [corner for corner in corners if corner == corner] or [-math.inf, math.inf]  # drops NaN
         return Estimate(operation(a, b), min(corners), max(corners))
 
     return apply
@@ -64,7 +64,7 @@ divide = _arithmetic(_quotient)
 
 
 def rising(function: Callable[[Any], Any], value: Value) -> Value:
-    """Apply a function that never falls."""
+    """Apply a non-decreasing function to a value and its bounds."""
     if type(value) is not Estimate:
         return None if value is None else function(value)
     return Estimate(*(part if part in (None, math.inf, -math.inf) else function(part) for part in value))
@@ -115,5 +115,5 @@ def either(truths: Iterable[Value], decisive: bool = True) -> Value:
 
 
 def is_null(value: Value) -> Value:
-    """An estimate may be of no rows at all."""
+    """Always uncertain for an estimate, since an aggregate of no rows is NULL."""
     return Estimate(value.value is None, False, True) if type(value) is Estimate else value is None

@@ -39,7 +39,7 @@ class Call(NamedTuple):
     function: str
     field: str | None = None  # None in count(*)
     argument: Node | None = None
-    conditions: tuple[Node, ...] = ()  # of its FILTER
+    conditions: tuple[Node, ...] = ()  # from the call's FILTER clause
 
 
 def is_aggregate(node: Node) -> bool:

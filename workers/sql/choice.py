@@ -8,9 +8,9 @@ from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
+from sketchwood.workers.sql.bucket_ranges import bucket_ranges, horizon_met
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.source import RollupSource
-from sketchwood.workers.sql.stretches import horizon_met, stretches_of
 
 Plan = TypeVar("Plan")
 
@@ -50,7 +50,7 @@ def _drawbacks(source: RollupSource) -> tuple[Any, ...]:
         coverage.unread,
         sum(coverage.first_offsets.values()),
         len(coverage.warnings),
-        every if any(stretch.is_cut for stretch in stretches_of(source)) else 0,
+        every if any(buckets.is_cut for buckets in bucket_ranges(source)) else 0,
         source.sketches,
         len(source.rollup.by),
         -(every or math.inf),

@@ -66,7 +66,7 @@ def time_cuts(now: int, conditions: Sequence[Node], time_column: str) -> set[int
 
 
 def _edges(test: Node, column: Node, time: int) -> tuple[int, ...]:
-    """A needless cut would have small cells read where one large cell would do."""
+    """Where one comparison changes its result. Fewer cuts let a query read coarser cells."""
     starts_there = (exp.GTE, exp.LT) if test.this is column else (exp.LTE, exp.GT)
     return (time,) if isinstance(test, starts_there) else (time, time + 1)
 

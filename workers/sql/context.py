@@ -10,14 +10,14 @@ from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.agents.view import Coverage, View
 from sketchwood.workers.sql import limits
 from sketchwood.workers.sql.expressions import Expression
-from sketchwood.workers.sql.extent import Extent
+from sketchwood.workers.sql.extent import QueryExtent
 from sketchwood.workers.sql.key_sets import KeySet
 from sketchwood.workers.sql.syntax import Node
 from sketchwood.workers.sql.times import FIRST_TIME, LAST_TIME, format_time
 
 
 class Context(ABC):
-    def __init__(self, pipeline: Pipeline, view: View, extent: Extent, deadline: float) -> None:
+    def __init__(self, pipeline: Pipeline, view: View, extent: QueryExtent, deadline: float) -> None:
         self.pipeline, self.view, self.now, self.extent = pipeline, view, view.now(), extent
         self.warnings: dict[str, None] = {}  # in order, each once
         self._deadline = deadline

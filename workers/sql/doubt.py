@@ -35,7 +35,7 @@ class Doubt:
         self._doubtful = self._wide if keys_in_doubt else row.only_doubtful()
 
     def count(self, read: Read) -> Value:
-        """Of rows or distinct values: each further row adds at most 1."""
+        """Bounds for a count of rows or of distinct values. Each further row adds at most 1."""
         sure, possible, likely = self._readings(read)
         low = bounds_of(sure).low
         return settled(Estimate.within(round(likely), low, max(low, bounds_of(possible).high) + self.unseen))

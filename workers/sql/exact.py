@@ -30,6 +30,11 @@ def value_count(source: RollupSource, selection: Selection, field: str) -> Expre
     return Expression("integer", of_row, lambda groups: pa.array(of_groups(groups)[0]))
 
 
+def count_of_key(key: Expression, selection: Selection, groups: GroupTable) -> pa.Array:
+    """count() of a field that the query groups by: all of a group's rows, or none if its key is NULL."""
+    return pa.array(groups.rows(selection.index) * where_true(key.column(groups, len(groups)).is_valid()))
+
+
 def extreme_time(source: RollupSource, selection: Selection, is_max: bool) -> Expression:
     of_row, of_groups = source.feed(selection, Times), source.arrays(selection, Times)
 

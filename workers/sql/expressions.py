@@ -39,8 +39,8 @@ _GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 
 class Expression(NamedTuple):
     type: str  # a field's type, or "time", "date", "null", "list" or "map"
-    run: Callable[[Any], Value]  # of whatever the resolver's expressions read
-    on_columns: Callable[[Any], columnar.Values] | None = None  # of many exact rows. None if it may estimate
+    run: Callable[[Any], Value]  # evaluates one row, in the form that the resolver reads
+    on_columns: Callable[[Any], columnar.Values] | None = None  # evaluates many rows, if it is exact
     constant: bool = False
 
     def values(self, columns: Any) -> columnar.Values:

@@ -5,12 +5,12 @@ from collections import defaultdict
 from sketchwood.workers.agents.view import Coverage
 
 
-class Extent:
+class QueryExtent:
     """Grows as rollups are read. A query is run again if it grew after one of its parts was done."""
 
     def __init__(self) -> None:
         self.floor: int | None = None  # the latest horizon that a part of the query reaches behind
-        self.cut_streams: set[str] = set()  # those with such a horizon
+        self.cut_streams: set[str] = set()  # the streams that have such a horizon
         self._offsets: defaultdict[str, dict[int, tuple[int, int]]] = defaultdict(dict)
         self._is_used = self._has_grown = False
 
@@ -33,6 +33,6 @@ class Extent:
         return lacking
 
     def has_settled(self) -> bool:
-        """After each run of the query."""
+        """Whether the run that just ended left the extent unchanged. Resets for the next run."""
         has_grown, self._has_grown, self._is_used = self._has_grown, False, False
         return not has_grown

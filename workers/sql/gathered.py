@@ -8,7 +8,7 @@ from sketchwood.algorithms.core.columns import Ints
 from sketchwood.workers.rollups.page import Page
 from sketchwood.workers.rollups.summary import Summary
 
-LIKELY, SURELY, POSSIBLY = range(3)  # as the value, low and high of an `Estimate`
+LIKELY, SURELY, POSSIBLY = range(3)  # the positions of value, low and high in an `Estimate`
 
 
 class CellSet:
@@ -33,7 +33,7 @@ class Gathered(CellSet):
     def __init__(self, page: Page, indices: Ints, unseen: float) -> None:
         super().__init__(page, indices)
         self.doubtful: CellSet | None = None  # cut by a time range, or shared by groups past `max_groups`
-        self.likely_share = 0.0  # of the doubtful rows, if rows come evenly in time
+        self.likely_share = 0.0  # the share of doubtful rows that count, if rows come evenly in time
         self.unseen = unseen  # rows that are in no cell, being unread or expired. May be infinite
         self._widest: CellSet | None = None
 
@@ -51,7 +51,7 @@ class GroupRow(NamedTuple):
     """One group of the answer. Its aggregates read `cells`, which are at first the sure ones."""
 
     key: tuple[Any, ...]
-    gathered: list[Gathered]  # for each selection
+    gathered: list[Gathered]  # one for each selection
     cells: list[CellSet]
     item: Any = None  # in a query that groups by a frequent item
     membership: int = LIKELY  # how a key must be in a subquery to count as its member

@@ -15,11 +15,11 @@ from sketchwood.workers.rollups.groups import SHARED
 from sketchwood.workers.rollups.page import Page
 from sketchwood.workers.rollups.summaries.times import Times
 from sketchwood.workers.sql import limits
+from sketchwood.workers.sql.bucket_ranges import ALL_ROWS, SOME_ROWS, BucketRange, Choices, bucket_and_group
 from sketchwood.workers.sql.columnar import number_distinct, runs_of
 from sketchwood.workers.sql.expressions import Expression
 from sketchwood.workers.sql.group_table import CellRuns, GroupTable, SelectedCells
 from sketchwood.workers.sql.source import BucketAndGroup, RollupSource
-from sketchwood.workers.sql.stretches import ALL_ROWS, SOME_ROWS, BucketRange, Choices, bucket_and_group
 
 MAY_LACK_GROUPS = "It is not certain that every group is shown."
 ANY = object()  # in the key of the groups past `max_groups`, for a value that depends on which they are

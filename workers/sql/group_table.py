@@ -62,7 +62,7 @@ class GroupTable:
     page: Page
     all_keys: list[pa.Array]
     selections: list[SelectedCells]
-    numbers: Ints  # of the groups that this table has, out of all that were gathered
+    numbers: Ints  # which of the gathered groups this table has, in order
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -106,7 +106,7 @@ class GroupTable:
         return rows
 
     def arrays(self, selection: int, summary: Summary, position: int) -> Sequence[Any]:
-        """Those of an exact summary, with an entry for the sure rows of each group."""
+        """An exact summary's arrays, with an entry for the sure rows of each group."""
         selected = self.selections[selection]
         if summary not in selected.reduced:
             selected.reduced[summary] = summary.merge_runs(self.page.columns[position], *selected.sure)

@@ -1,6 +1,7 @@
 """A SELECT that aggregates a stream, by fields of `by`, by time, and by at most one frequent item."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from sketchwood.workers.sql.choice import choose
 from sketchwood.workers.sql.conditions import Restriction
 from sketchwood.workers.sql.contenders import contenders
 from sketchwood.workers.sql.context import Context
+from sketchwood.workers.sql.exact import count_of_key
 from sketchwood.workers.sql.expressions import Expression
 from sketchwood.workers.sql.gathered import GroupRow
 from sketchwood.workers.sql.gatherer import MAY_LACK_GROUPS
@@ -32,9 +34,9 @@ _MAY_NOT_EXIST = "It is not certain that every group shown has a row that matche
 
 
 def select_groups(context: Context, stream: Stream, select: Select) -> ResultTable:
-    def plan(source: RollupSource) -> _Groups:
+    def plan(source: RollupSource) -> _GroupPlan:
         item = _item_of(source, select)
-        return _Items(source, select, item) if item else _Groups(source, select)
+        return _ItemPlan(source, select, item) if item else _GroupPlan(source, select)
 
     return choose(context, stream, plan)[1].run()
 
@@ -47,7 +49,7 @@ def _item_of(source: RollupSource, select: Select) -> str | None:
     return kept[-1] if kept else inside[-1] if inside and select.order and select.limit else None
 
 
-class _Groups:
+class _GroupPlan:
     def __init__(self, source: RollupSource, select: Select) -> None:
         self.source, self.select = source, select
         self.selection, self.restriction = source.select(select.where)
@@ -64,10 +66,15 @@ class _Groups:
         return Expression(key.type, lambda row: row.key[index], lambda groups: groups.key(index))
 
     def aggregate(self, node: Node, call: Call) -> Expression:
-        return measure(self.source, call, *self.source.select([*self.select.where, *call.conditions]))
+        selection, restriction = self.source.select([*self.select.where, *call.conditions])
+        measured = measure(self.source, call, selection, restriction)
+        key = self._known.get(exp.column(call.field)) if call.function == "count" and call.field else None
+        if key and restriction is None:
+            return measured._replace(on_columns=partial(count_of_key, key, selection))
+        return measured
 
     def plan_size(self) -> Expression | None:
-        """What shows whether a group has any row that WHERE chooses, if having cells does not."""
+        """A count of each group's matching rows. It is needed where WHERE tests rows inside cells."""
         restriction = self.restriction
         if restriction is None or not self.keys:
             return None
@@ -98,7 +105,7 @@ class _Groups:
         return self._known.get(node)
 
 
-class _Items(_Groups):
+class _ItemPlan(_GroupPlan):
     """One more row in each group stands for the items that the sketches do not name.
 
     It goes through HAVING, ORDER BY and LIMIT like any other. If it might be shown, the answer warns; if it
@@ -197,6 +204,6 @@ class _Items(_Groups):
         if select.having or self.restriction or call_of(bare(first.node)).conditions:
             return None
         gains, *losses = (feed(group) for feed in weights.feeds)
-        wanted = select.offset + select.limit + 1  # NULL may be among them, and not count
+        wanted = select.offset + select.limit + 1  # one more, since count(item) skips NULL
         names: list[Any] = [] if any(each.total for each in losses) else gains.heaviest(wanted)
         return names if len(names) >= wanted else None

@@ -50,7 +50,7 @@ class Membership:
         return min((sketch.theta for keys in self._sets for sketch in keys[:3]), default=ALL)
 
     def chosen(self, hashes: Hashes, membership: int) -> Mask:
-        """Tests each combination of sets once. Its first bit says that the key is NULL."""
+        """Runs the condition once for each combination of sets that a key is in. Bit 0 marks NULL."""
         sketches = [sketch for keys in self._sets for sketch in keys[:3]]
         inside = {sketch: sketch.contains(hashes) for sketch in dict.fromkeys(sketches)}
         combination = (hashes == 0).astype(np.int64)

@@ -6,7 +6,7 @@ from sketchwood.algorithms.sketches.theta import ThetaSketch
 
 
 class KeySet(NamedTuple):
-    """Indexed as a row's `membership` is. With no doubt the three sketches are one object."""
+    """A row's `membership` is an index into this. With no doubt, the three sketches are one object."""
 
     likely: ThetaSketch
     sure: ThetaSketch

@@ -44,9 +44,9 @@ def measure(
 def allowing_for_doubt(
     source: RollupSource, call: Call, selection: Selection, restriction: Restriction | None, plain: Expression
 ) -> Expression:
-    """`plain` takes it that all the rows of the cells that it is given count, and no others."""
+    """Add bounds for rows in doubt to `plain`, which counts exactly the cells that it is given."""
     if call.function in ("quantile", "histogram", "top") or source.needs.lacking:
-        return plain  # these see to it themselves, and a rollup that lacks something is never read
+        return plain  # these add their own bounds, and a rollup that lacks a summary is never read
     membership = joins.Membership(source.context, restriction) if restriction and restriction.joins else None
     bound = _bounding(source, call, selection, restriction, plain)
 

@@ -11,7 +11,7 @@ from sketchwood.schemas.text import as_toml, as_toml_key
 class Needs:
     def __init__(self, definition: RollupDefinition) -> None:
         self._stream, self._every = definition.stream.name, definition.rollup.every
-        self.step = 0  # that no cell may cross a multiple of
+        self.step = 0  # no cell that is read may cross a multiple of this
         self.lacking: dict[str, None] = {}  # in order, each once
         self._timed = False
         self._settings: dict[str, dict[str, dict[str, None]]] = defaultdict(dict)

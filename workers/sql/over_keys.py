@@ -97,7 +97,7 @@ def _count(table: KeyTable, chosen: Mask) -> Value:
 
 
 def _unbounded(table: KeyTable, value: Value) -> Value:
-    """Nothing limits what an expression of a doubtful key's totals may come to."""
+    """A value has no bounds if any key's totals are in doubt."""
     return value if table.is_certain else UNKNOWN._replace(value=best_guess(value))
 
 

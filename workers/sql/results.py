@@ -39,7 +39,7 @@ class Results:
         return [rows[at] for at in self.positions(self.values([self.having, *self.order], rows))]
 
     def positions(self, rows: Iterable[list[Value]]) -> list[int]:
-        """Those of the rows to show, in order. A row is the value of HAVING, and then its sort keys."""
+        """The positions of the rows to show, in order. A row holds HAVING and then the sort keys."""
         passed = []
         for position, (truth, *keys) in enumerate(rows):
             if type(truth) is Estimate:

@@ -85,7 +85,7 @@ def _plan(
     selection, restriction = source.select([c for c in select.where if c not in on_rows])
     if restriction:
         source.cannot_apply(restriction)
-    # Those on cells too, since a cell may have rows from both sides of a time range, or of many groups.
+    # Every condition is tested on the rows, since a cell may be cut by a time range or shared by groups.
     passes = Compiler(source.context.now, resolve).all_of(select.where if summary else on_rows).run
     if not summary:
         source.need(RowSample, next(iter(source.definition.stream.fields)), met=False)

@@ -9,29 +9,29 @@ import pyarrow.compute as pc
 
 from sketchwood.algorithms.core.columns import Mask
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.sql.bucket_ranges import (
+    BucketRange,
+    bucket_ranges,
+    horizon_met,
+    names_a_time_before,
+    reaches_before,
+)
 from sketchwood.workers.sql.columnar import where_true
 from sketchwood.workers.sql.expressions import Expression
 from sketchwood.workers.sql.gatherer import ANY, MAY_LACK_GROUPS, Gatherer, key_of_other_groups
 from sketchwood.workers.sql.group_table import GroupTable
 from sketchwood.workers.sql.source import RollupSource
-from sketchwood.workers.sql.stretches import (
-    BucketRange,
-    horizon_met,
-    names_a_time_before,
-    reaches_before,
-    stretches_of,
-)
 from sketchwood.workers.sql.times import format_time
 
 
 def scan(source: RollupSource, keys: Sequence[Expression] = ()) -> GroupTable:
     """A group for each value of the keys. With no keys there is one, even if no cell is chosen."""
     context, floor = source.context, _floor(source)
-    stretches, gatherer = stretches_of(source, floor), Gatherer(source, keys)
-    for stretch in stretches:
-        gatherer.read(stretch)
+    ranges, gatherer = bucket_ranges(source, floor), Gatherer(source, keys)
+    for buckets in ranges:
+        gatherer.read(buckets)
     groups = gatherer.finish()
-    _note_range(source, stretches, floor)
+    _note_range(source, ranges, floor)
     if unread := context.extent.lacking(source.definition.stream.name, context.coverage(source.definition)):
         for selected in groups.selections:
             selected.unseen += unread
@@ -69,7 +69,7 @@ def _floor(source: RollupSource) -> int | None:
 def _allow_for_expired(
     source: RollupSource, keys: Sequence[Expression], groups: GroupTable, floor: int
 ) -> None:
-    """A range or a time bucket that begins before the floor is not whole. One with no beginning is."""
+    """Puts expired rows in doubt for a range or a time bucket that begins before the floor."""
     context = source.context
     expired = context.expired_rows(source.definition) if floor == horizon_met(source) else math.inf
     just_before = key_of_other_groups(source, keys, floor - 1) if source.groups_by_time else None
@@ -94,13 +94,13 @@ def _matching(groups: GroupTable, key: list[Any]) -> Mask:
     return matches
 
 
-def _note_range(source: RollupSource, stretches: list[BucketRange], floor: int | None) -> None:
+def _note_range(source: RollupSource, ranges: list[BucketRange], floor: int | None) -> None:
     first, last = source.context.coverage(source.definition).span or (None, None)
     start = end = floor
-    if stretches and source.rollup.every:
-        start = first if stretches[0].start is None else stretches[0].start
+    if ranges and source.rollup.every:
+        start = first if ranges[0].start is None else ranges[0].start
         start = start if floor is None or start is None else max(start, floor)
-        end = last if stretches[-1].end is None else stretches[-1].end
+        end = last if ranges[-1].end is None else ranges[-1].end
         if start is None or end is None or start > end:  # an open range that has no rows
-            start = end = stretches[0].start if stretches[0].start is not None else stretches[-1].end
+            start = end = ranges[0].start if ranges[0].start is not None else ranges[-1].end
     source.context.note_read(source.definition, start, end)

@@ -48,7 +48,7 @@ class RollupSource:
         self.types, self.time_column = types_of(definition.stream), definition.stream.time_column
         self.selections: list[Selection] = []
         self.needs = Needs(definition)
-        self.sketches = 0  # how many the query reads: with fewer, more of it is exact
+        self.sketches = 0  # how many sketches the query reads; a rollup that needs fewer is preferred
         self.groups_by_time = False
         self.aggregates_groups = False  # whether an aggregate takes a field in `by`
         self._by_conditions: dict[tuple[Node, ...], Selection] = {}
@@ -146,10 +146,11 @@ class RollupSource:
         return lambda groups: groups.arrays(selection.index, summary, self.position(summary))
 
     def position(self, summary: Any) -> int:
-        """Of the summary's column in a page."""
+        """The position of the summary's column in a page."""
         return self.page_type.summaries.index(summary)
 
     def need(self, kind: type[Summary], *fields: str, met: bool) -> None:
         if fields:
-            counts_numbers = kind is Present and self.types[fields[0]] in NUMBERS  # which totals do for less
+            # `totals` is the cheapest setting that counts a numeric field.
+            counts_numbers = kind is Present and self.types[fields[0]] in NUMBERS
             self.needs.add(Totals.setting if counts_numbers else kind.setting, fields, met)

@@ -13,7 +13,7 @@ from sketchwood.workers.sql.binding import bind, source_of, stream_of, types_of
 from sketchwood.workers.sql.catalog import describe_stream, show_tables
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.expressions import Expression, constant
-from sketchwood.workers.sql.extent import Extent
+from sketchwood.workers.sql.extent import QueryExtent
 from sketchwood.workers.sql.grouped import select_groups
 from sketchwood.workers.sql.key_sets import KeySet
 from sketchwood.workers.sql.output import answer_of
@@ -26,11 +26,11 @@ from sketchwood.workers.sql.syntax import Node, bare, only, parse, too_deep, uns
 
 def answer(pipeline: Pipeline, view: View, sql: str) -> Answer:
     """Raises `SketchwoodError` for SQL that cannot be answered rightly."""
-    extent, deadline = Extent(), time.monotonic() + limits.MAX_SECONDS
+    extent, deadline = QueryExtent(), time.monotonic() + limits.MAX_SECONDS
     try:
         statement = parse(sql)
         while True:
-            query = _Query(pipeline, view, extent, deadline)
+            query = _Execution(pipeline, view, extent, deadline)
             table = query.run(statement)
             if extent.has_settled():
                 break
@@ -41,8 +41,8 @@ def answer(pipeline: Pipeline, view: View, sql: str) -> Answer:
     return answer_of(table, query.covers(), list(query.warnings))
 
 
-class _Query(Context):
-    def __init__(self, pipeline: Pipeline, view: View, extent: Extent, deadline: float) -> None:
+class _Execution(Context):
+    def __init__(self, pipeline: Pipeline, view: View, extent: QueryExtent, deadline: float) -> None:
         super().__init__(pipeline, view, extent, deadline)
         self._sets: dict[Node, KeySet] = {}
         self._scalars: dict[Node, Expression] = {}

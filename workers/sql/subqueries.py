@@ -33,17 +33,17 @@ class SubqueryKeys(NamedTuple):
     name: str
     members: KeySet
     unique: bool  # whether SQL gives each key once
-    within: ThetaSketch | None = None  # a set that holds all that are seen
+    within: ThetaSketch | None = None  # a superset of the members, which bounds their count
 
 
 class KeyTable(NamedTuple):
-    name: str  # of the key
+    name: str  # the key column's name
     types: dict[str, str]
     sample: KeySample
     chosen: Mask
     columns: dict[str, KeyColumn]
     doubtful: Mask  # keys that may have other values than these, and may or may not be chosen
-    unseen: float  # how many more keys, of the sample's or not, are as doubtful
+    unseen: float  # how many more keys are in doubt, in the sample or outside it
 
     @property
     def is_certain(self) -> bool:
@@ -96,18 +96,18 @@ def table_of(context: Context, query: Node) -> KeyTable:
     key = _key_of(query, select, select.keys, stream.time_column)
     if len({name.lower() for name in select.names}) < len(select.names):
         raise unsupported(query, "Give each column its own name.")
-    source, plan = choose(context, stream, lambda source: _PerKey(source, select, key))
+    source, plan = choose(context, stream, lambda source: _KeyPlan(source, select, key))
     (row,) = scan(source)
     return plan.table(row)
 
 
 def values_of(column: KeyColumn, kind: str) -> list[float | None]:
-    """As SQL would have them."""
+    """The column's values as Python numbers, with None for NULL."""
     convert = int if kind == "integer" else float
     return [None if math.isnan(value) else convert(value) for value in column.values.tolist()]
 
 
-class _PerKey:
+class _KeyPlan:
     def __init__(self, source: RollupSource, select: Select, key: str) -> None:
         self._source, self._select, self._key = source, select, key
         selection, self._membership = _select(source, select, key)

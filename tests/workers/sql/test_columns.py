@@ -53,6 +53,11 @@ def test_the_first_groups_are_duckdbs_wherever_nulls_go(stream, key):
                 t.agree(f"SELECT {key} AS k, count(*) AS n FROM t GROUP BY k ORDER BY {order} {limit}")
 
 
+def test_the_count_of_a_key_leaves_out_null(stream):
+    with stream(BY_ALL, **VALUES) as t:
+        t.agree("SELECT b, count(b), count(b) FILTER (WHERE x > 0) FROM t GROUP BY b ORDER BY 2, 1 LIMIT 2")
+
+
 def test_sums_past_64_bits_are_sorted_exactly(stream):
     values = [BIG, BIG, BIG, BIG, BIG, BIG + 1, 5, -BIG, -BIG, -BIG]
     with stream('by = ["g"]\ntotals = ["v"]', g=list("aaabbbcddd"), v=values) as t:

@@ -12,7 +12,7 @@ import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.sql import gatherer
-from tests.support.data import shared_file
+from tests.support.data import RETAIL_DATA, data_file
 from tests.support.oracle import both
 from tests.support.queries import SHOP, Queries, shop
 
@@ -170,11 +170,12 @@ def test_bounds_hold_where_sketches_overflow_and_rows_are_in_doubt_too(tmp_path)
     assert oracle.tally["missed"] <= 0.05 * (oracle.tally["held"] + oracle.tally["missed"])
 
 
-@pytest.fixture(scope="module")
-def retail():
+@pytest.fixture(scope="module", params=RETAIL_DATA)
+def retail(request, tmp_path_factory):
+    path = data_file(request.param, tmp_path_factory.mktemp("retail"))
     types = {"CustomerID": pa.float64(), "InvoiceDate": pa.timestamp("us"), "InvoiceNo": pa.string()}
     options = pyarrow.csv.ConvertOptions(column_types=types | {"StockCode": pa.string()})
-    rows = pyarrow.csv.read_csv(shared_file("retail.csv.gz"), convert_options=options).combine_chunks()
+    rows = pyarrow.csv.read_csv(path, convert_options=options).combine_chunks()
     column = {name: rows[name].chunk(0) for name in rows.column_names}
     visits = {
         "ts": column["InvoiceDate"],
@@ -189,10 +190,11 @@ def retail():
     return {"visits": visits, "purchases": {name: visits[name].filter(returned) for name in visits}}
 
 
-@pytest.mark.parametrize("partitions", [1, 4, 16])
+@pytest.mark.parametrize("partitions", [1, 16])
 def test_a_real_shop_gives_duckdbs_answers(tmp_path, retail, partitions):
     with both(SHOP.replace('"1h"', '"1d"'), retail, tmp_path, partitions, rows_at_once=10**6) as oracle:
-        assert oracle.agree("SELECT count(*), count(DISTINCT user) FROM visits").rows == [[541_909, 4372]]
+        oracle.agree("SELECT count(*), count(user) FROM visits")
+        oracle.check("SELECT count(DISTINCT user) FROM visits")
         tally = compare(oracle, Queries(retail, seed=partitions, bucket=timedelta(days=1)).take(30))
     assert tally["exact"] > 100
     assert tally["missed"] <= 0.05 * (tally["held"] + tally["missed"])

@@ -81,18 +81,18 @@ class BucketRange:
         return amounts
 
 
-def stretches_of(source: RollupSource, floor: int | None = None) -> list[BucketRange]:
-    """Those in which WHERE may choose something, from `floor` on."""
+def bucket_ranges(source: RollupSource, floor: int | None = None) -> list[BucketRange]:
+    """The ranges from `floor` on in which WHERE may choose rows."""
     every = source.rollup.every or 1
     named = {cut for selection in source.selections for cut in selection.cuts}
     cuts = sorted(named if floor is None else {*named, floor})
     edges = sorted({edge for cut in cuts for edge in (cut - cut % every, cut + -cut % every)})
-    stretches = []
+    ranges = []
     for start, end in pairwise([None, *edges, None]):
         source.context.check_time()
-        if (stretch := BucketRange(source, start, end, cuts, floor)).pieces:
-            stretches.append(stretch)
-    return stretches
+        if (buckets := BucketRange(source, start, end, cuts, floor)).pieces:
+            ranges.append(buckets)
+    return ranges
 
 
 def horizon_met(source: RollupSource) -> int | None:
@@ -111,12 +111,12 @@ def reaches_before(source: RollupSource, selection: Selection, time: int) -> boo
 
 
 def names_a_time_before(source: RollupSource, selection: Selection, time: int) -> bool:
-    """Whether it asks for earlier rows in so many words, rather than for whatever is kept."""
+    """Whether the selection has an explicit time bound that lets in earlier rows."""
     return any(cut <= time for cut in selection.cuts) and reaches_before(source, selection, time)
 
 
 def chooses(source: RollupSource, selection: Selection, time: int, group: Group) -> bool | Estimate:
-    """An `Estimate` where it depends on which of the other groups a row is in."""
+    """Gives an `Estimate` for the shared cell, if the outcome depends on the group."""
     outcome: bool | Estimate = selection.chooses.run(bucket_and_group(source, time, group)) or False
     return outcome
 
