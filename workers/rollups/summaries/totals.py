@@ -61,6 +61,14 @@ class Totals(ExactSummary):
         least, most, high, low = column.arrays
         return ExactColumn(least, most, high + (low >> 32), low & _LOW_BITS)
 
+    def merge_runs(self, column: ExactColumn, order: Ints, runs: Runs) -> ExactColumn:
+        merged = super().merge_runs(column, order, runs)
+        if self._integers or len(order) <= len(runs):
+            return merged
+        # One after another, unlike `reduceat`, so that stored cells give the same last digit as ever.
+        sums = np.bincount(np.repeat(np.arange(len(runs)), runs.lengths), column.arrays[2][order], len(runs))
+        return ExactColumn(*merged.arrays[:2], sums)
+
     def read(self, column: ExactColumn, indices: Ints) -> Total:
         least, most, *sums = self.merged(column, indices)
         if least > most:
