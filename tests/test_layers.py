@@ -87,5 +87,4 @@ def test_no_class_name_has_two_meanings():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.ClassDef)
     )
-    yet_to_rename = {"GlobalModel", "Keys", "Sketch", "Source", "Totals"}
-    assert {name for name, count in names.items() if count > 1} <= yet_to_rename
+    assert {name for name, count in names.items() if count > 1} == set()
