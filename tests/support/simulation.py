@@ -230,7 +230,7 @@ class World:
         self.processes, self.steps = [], 0
         self.has_lost_records = False  # until then, no view may refuse
         self.seen = Counter()  # what has happened, so that a test can tell that it did
-        self.restart_replica()
+        self.restart_replica(lose_disk=True)
 
     def view(self):
         return GlobalView(self.replica.stores, self.now)
@@ -286,6 +286,8 @@ class World:
             self.replica.apply(log.changes(start, end))
             self._replicated[shard] = end
         self.replica.publish()
+        if all(self._replicated[shard] == self.changelogs[Aggregator, shard].end for shard in self.shards):
+            self.replica.drop_stale_keys()
 
     def take_over(self, slot=None):
         """Whoever had the slot is frozen for a while, or goes on as if nothing had happened."""
@@ -317,8 +319,10 @@ class World:
             below = self.random.choice([log.end, self.random.randint(0, log.end)])
             log.compact(below, drop_tombstones=self.random.random() < 0.5)
 
-    def restart_replica(self):
-        self.replica, self._replicated = Replica(self.pipeline.definitions, MemoryDisk()), Counter()
+    def restart_replica(self, *, lose_disk=False):
+        if lose_disk or self.random.random() < 0.5:
+            self._replica_disk, self._replicated = MemoryDisk(), Counter()
+        self.replica = Replica(self.pipeline.definitions, self._replica_disk)
         self._replica_pace = self.random.choice([1, 10, 1000])
 
     def resend(self):
@@ -339,7 +343,7 @@ class World:
     def lose_aggregate_changelog(self):
         self.changelogs |= {slot: Log() for slot in self.slots if slot[0] is Aggregator}
         self._restart(Aggregator)
-        self.restart_replica()
+        self.restart_replica(lose_disk=True)
 
     def lose_ingest_changelog(self):
         self.changelogs |= {slot: Log() for slot in self.slots if slot[0] is IngestWorker}
