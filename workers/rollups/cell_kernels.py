@@ -1,4 +1,4 @@
-"""ExactColumn cells with a hash table, and sorts rows by counting."""
+"""Numbers cells with a hash table, and sorts rows by counting."""
 
 import numpy as np
 from numpy import uint64

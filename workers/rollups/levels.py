@@ -16,7 +16,7 @@ from sketchwood.workers.rollups.page import Page
 _MINUTE = 60 * SECOND
 _SPANS = (10 * SECOND, _MINUTE, 10 * _MINUTE, 60 * _MINUTE, 360 * _MINUTE, 1440 * _MINUTE)
 _WORTH_COPYING = 256 * 1024  # bytes in a span. Fewer are read as quickly as a copy would be found
-_SMALL_ENOUGH, _HOPELESS = 0.5, 0.75  # a copy's size, as a share of what it covers
+_SMALL_ENOUGH, _HOPELESS = 2 / 3, 0.8  # a copy's size, as a share of what it covers
 _SKIPPED_AFTER_HOPELESS = 15
 
 
