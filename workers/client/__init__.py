@@ -75,8 +75,8 @@ def _backend(
         from sketchwood.workers.agents.local.folder import local_view
 
         return Direct(pipeline, lambda: local_view(pipeline, Path(state), wall_clock()))
-    from sketchwood.workers.kafka.connection import Connection
     from sketchwood.workers.kafka.changelog_view import changelog_view
+    from sketchwood.workers.kafka.connection import Connection
 
     connection = Connection.from_environment(str(broker))
     return Direct(pipeline, lambda: changelog_view(pipeline, connection))

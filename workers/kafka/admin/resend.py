@@ -8,10 +8,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sketchwood.schemas.definitions import Definition
+from sketchwood.schemas.definitions import Definition, ModelDefinition
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.agents.ingest.model import LEARNER
 from sketchwood.workers.agents.resend import ShardRecords, announce, whole_state
 from sketchwood.workers.kafka.admin.watermarks import watermarks
 from sketchwood.workers.kafka.changelog import changes_in, read_changelog
@@ -42,7 +43,7 @@ class Resend:
         self._merge = self._needed(merge, lambda: "Start the workers, which create it, and run this again.")
         self._sender = Sender(connection)
         self._attempt = os.urandom(8)
-        self.sent: Counter[str] = Counter()  # merge records so far, by rollup or model
+        self.sent: Counter[str] = Counter()  # pages or learners so far, by rollup or model
 
     def run(self) -> Iterator[int]:
         """Yields each slot when it is done. What is whole is sent even if something else is not."""
@@ -83,18 +84,17 @@ class Resend:
             for (definition, partition), store in stores.items():
                 stored_at = copy.stored_at[definition, partition]
                 records = whole_state(definition, partition, store, self._attempt, stored_at)
-                self.sent[str(definition)] += self._send(definition, records)
+                self._send(definition, records)
+                is_model = isinstance(definition, ModelDefinition)
+                self.sent[str(definition)] += len(store.labelled(LEARNER) if is_model else store.pages)
         asyncio.run(self._sender.flush())
         return [owner for owner in copy.stored_at if owner not in stores]
 
-    def _send(self, definition: Definition, records: ShardRecords) -> int:
-        count = 0
+    def _send(self, definition: Definition, records: ShardRecords) -> None:
         for shard, record in records:
             partition = merge_partition(definition.id, shard)
             self._sender.send(self._merge.name, definition.id, record, partition=partition)
             self._sender.poll()
-            count += 1
-        return count
 
     def _needed(self, name: str, remedy: Callable[[], str]) -> Topic:
         if topic := self._topics.find(name):
