@@ -1,5 +1,6 @@
 """A read-only copy of the aggregator's state stores, fed from its changelog."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from sketchwood.schemas.definitions import Definition
@@ -16,6 +17,8 @@ class Replica:
         self._owners = {keys.shard_store(d.id, shard): d for d in definitions for shard in range(d.shards)}
         self._shown: dict[bytes, StateStore] = {}
         self._changed = set(self._owners)  # the disk may hold any of them already
+        # Shown pages that have since been deleted. A loser's manifest may still name them.
+        self._deleted: defaultdict[bytes, set[keys.PageId]] = defaultdict(set)
         self.stores: dict[bytes, list[StateStore]] = {}  # by definition id. Replaced, never changed
 
     @property
@@ -28,8 +31,12 @@ class Replica:
         needed = [change for change in changes if change[0][: keys.STORE_SIZE] in self._owners]
         for key, value in needed:
             store = key[: keys.STORE_SIZE]
-            if keys.is_manifest(key) and (value or keys.page_of(key).sequence >= self._sequence(store)):
+            if keys.is_manifest(key):
+                if value or keys.page_of(key).sequence >= self._sequence(store):
+                    self._changed.add(store)
+            elif value is None and store in self._shown and keys.page_of(key) in self._shown[store].pages:
                 self._changed.add(store)
+                self._deleted[store].add(keys.page_of(key))
         self._disk.apply([*needed, *bookmarks])
 
     def publish(self) -> None:
@@ -45,7 +52,9 @@ class Replica:
                 store.check_pages(earlier)
             except BrokenCheckpointError:
                 continue
-            if (store.manifest.sequence if store.manifest else 0) >= self._sequence(key):
+            is_current = (store.manifest.sequence if store.manifest else 0) >= self._sequence(key)
+            if is_current and self._deleted[key].isdisjoint(store.pages):
+                del self._deleted[key]
                 self._shown[key] = store
                 self._changed.remove(key)
                 moved.add(self._owners[key])
