@@ -1,12 +1,13 @@
 """A `[[streams.NAME.rollups]]` table."""
 
 from collections.abc import Iterator
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import msgspec
 
 from sketchwood.schemas.duration import Duration
-from sketchwood.schemas.settings import NUMERIC, FieldUse, Settings
+from sketchwood.schemas.settings import FieldUse, Settings
+from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
 
 Fields = tuple[str, ...]
 Group = tuple[str | int | float | bool | None, ...]  # the values of a rollup's `by` fields
@@ -38,21 +39,18 @@ class Share(int):
 _LEAST_ERRORS = {"distinct_error": Share(5_000), "quantile_error": Share(100), "frequent_error": Share(10)}
 
 
-class Rollup(Settings, frozen=True, kw_only=True):
+if TYPE_CHECKING:
+    _SummaryKeys = Settings
+else:
+    _keys = [(s, dict[str, Fields], {}) if e.keyed else (s, Fields, ()) for s, e in SUMMARY_KINDS.items()]
+    _SummaryKeys = msgspec.defstruct("SummaryKeys", _keys, bases=(Settings,), kw_only=True)
+
+
+class Rollup(_SummaryKeys, frozen=True, kw_only=True):
     by: Fields = ()
     every: Duration | None = None
     keep: Duration | None = None
     max_groups: Annotated[int, msgspec.Meta(ge=1)] | None = None
-    totals: Fields = ()
-    distinct: Fields = ()
-    hll: Fields = ()
-    quantiles: Fields = ()
-    frequent: Fields = ()
-    weighted: dict[str, Fields] = {}  # noqa: RUF012 - msgspec copies it
-    turnstile: dict[str, Fields] = {}  # noqa: RUF012
-    per: dict[str, Fields] = {}  # noqa: RUF012
-    sample: Fields = ()
-    sequence: Fields = ()
     distinct_error: Share = Share(30_000)
     quantile_error: Share = Share(3_000)
     frequent_error: Share = Share(1_000)
@@ -73,13 +71,17 @@ class Rollup(Settings, frozen=True, kw_only=True):
     def group_limit(self) -> int:
         return self.max_groups or 2_000_000
 
+    def listed(self, setting: str) -> Fields:
+        """The fields that a summary's setting lists, or its keys."""
+        return tuple(getattr(self, setting))
+
+    def keyed(self, setting: str) -> dict[str, Fields]:
+        return dict(getattr(self, setting))
+
     def uses(self) -> Iterator[FieldUse]:
-        for setting in ("by", "distinct", "hll", "frequent", "sample"):
-            yield from (FieldUse(setting, field) for field in getattr(self, setting))
-        for setting in ("totals", "quantiles"):
-            yield from (FieldUse(setting, field, NUMERIC) for field in getattr(self, setting))
-        for setting in ("weighted", "turnstile", "per"):
-            for key, fields in getattr(self, setting).items():
-                yield FieldUse(setting, key)
-                yield from (FieldUse(f"{setting}.{key}", field, NUMERIC) for field in fields)
-        yield from (FieldUse("sequence", field, ("integer",)) for field in self.sequence)
+        yield from (FieldUse("by", field) for field in self.by)
+        for setting, entry in SUMMARY_KINDS.items():
+            for name in self.listed(setting):
+                yield FieldUse(setting, name) if entry.keyed else FieldUse(setting, name, entry.types)
+                fields = self.keyed(setting)[name] if entry.keyed else ()
+                yield from (FieldUse(f"{setting}.{name}", field, entry.types) for field in fields)

@@ -11,10 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from sketchwood.schemas.model_kinds import KINDS
+from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
+from sketchwood.schemas.text import as_toml
 from sketchwood.workers.cli.main import build_app
 from sketchwood.workers.client import Client
 from sketchwood.workers.models import kind_class
 from sketchwood.workers.models.kind import Kind
+from sketchwood.workers.rollups.summaries import ANSWERED_BY
 
 _ROWS = 12_000
 _PIPELINE = """
@@ -23,26 +26,8 @@ name = "warm-up"
 [streams.rows]
 time = "ts"
 fields = { a="number", b="number", c="number", n="integer", word="text", who="text", up="boolean" }
-
-[[streams.rows.rollups]]
-by = ["up"]
-every = "10s"
-distinct = ["word", "n", "a"]
-quantiles = ["a"]
-frequent = ["word", "n"]
-weighted = { word = ["a"] }
-turnstile = { who = ["n"] }
-sample = ["word"]
-sequence = ["n"]
-
-[[streams.rows.rollups]]
-by = ["word"]
-distinct = ["n"]
-
-[[streams.rows.rollups]]
-hll = ["word", "n"]
-per = { word = ["a"] }
 """
+_FIELDS = {"word": "text", "n": "integer", "a": "number", "up": "boolean"}
 _QUERIES = (
     "SELECT count(DISTINCT word), median(a) FROM rows WHERE up",
     "SELECT word, count(*) FROM rows GROUP BY 1 ORDER BY 2 DESC LIMIT 3",
@@ -56,7 +41,7 @@ def warm_up() -> None:
     random = np.random.default_rng(0)
     with TemporaryDirectory() as folder:
         pipeline, state, file = (Path(folder, name) for name in ("pipeline.toml", "state", "rows.jsonl"))
-        pipeline.write_text(_PIPELINE + "".join(_model_tables()))
+        pipeline.write_text("".join([_PIPELINE, *_rollup_tables(), *_model_tables()]))
         for turn in range(2):  # the second turn restores the state of the first, and has a drift
             rows = _rows(random, turn)
             file.write_bytes(msgspec.json.Encoder().encode_lines(rows))
@@ -65,10 +50,28 @@ def warm_up() -> None:
         client = Client(pipeline, state=state)
         for sql in _QUERIES:
             client.query(sql)
+        for name, kinds in ANSWERED_BY.items():
+            call = "count(DISTINCT " if name == "distinct" else f"{name}("
+            client.query(f"SELECT {call}{_fields_for(kinds[0].setting)[0]}) FROM rows")
         for name, model in client.pipeline.models.items():
             client.describe(name)
             if (kind := kind_class(model.kind)).predict is not Kind.predict:
                 client.model(name).predict_many(rows[:10], reason=kind.gives_reasons)
+
+
+def _fields_for(setting: str) -> list[str]:
+    return [field for field, kind in _FIELDS.items() if kind in SUMMARY_KINDS[setting].types]
+
+
+def _rollup_tables() -> list[str]:
+    """Every summary in cells of middling size and in one large cell, and a rollup of many small cells."""
+    every = ""
+    for setting, entry in SUMMARY_KINDS.items():
+        fields = as_toml(_fields_for(setting))
+        value = f"{{ word = {fields}, who = {fields} }}" if entry.keyed else fields
+        every += f"{setting} = {value}\n"
+    rollups = (f'by = ["up"]\nevery = "10s"\n{every}', every, 'by = ["word"]\ndistinct = ["n"]\n')
+    return [f"[[streams.rows.rollups]]\n{rollup}" for rollup in rollups]
 
 
 def _model_tables() -> list[str]:

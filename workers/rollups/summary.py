@@ -1,19 +1,18 @@
 """One thing that each cell of a rollup keeps. Every method works on a whole column of cells."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.columns import Ints, Runs
 from sketchwood.algorithms.sketches.packed import Packed
-from sketchwood.algorithms.sketches.runs import (
-    reduce_runs,
-)
+from sketchwood.algorithms.sketches.runs import reduce_runs
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.rollup import Rollup
+from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
 from sketchwood.workers.rollups.column import ExactColumn
 from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.stored_arrays import Section
@@ -22,17 +21,42 @@ _MANY = 64  # cells whose headers are worth storing as columns
 _WHOLE, _SPLIT = np.array([0]), np.array([1])
 
 
+class Aggregate(NamedTuple):
+    """A SQL function of one field, which may have any type that the summary's setting takes."""
+
+    type: str | None = None  # of the result; None for that of the field
+    # Its bounds when some rows may or may not count. A further row adds at most 1 to a "count", never lowers
+    # a "max" and never raises a "min". With None, such a query is refused.
+    in_doubt: Literal["count", "max", "min"] | None = None
+
+
+COUNT_DISTINCT = {"distinct": Aggregate("integer", "count")}
+DISTINCT_EXAMPLE = "Distinct {name}", "count(DISTINCT {field}) AS {alias}"
+
+
 class Summary(ABC):
     setting: ClassVar[str]  # of a rollup, which an error suggests when a query lacks this summary
+    implied_by: ClassVar[tuple[str, ...]] = ()  # other settings that keep it too
+    described: ClassVar[str]  # what DESCRIBE says that the setting answers
+    aggregates: ClassVar[Mapping[str, Aggregate]] = {}  # those that `answer` works out, by name
+    export: ClassVar[str | None] = None  # the SQL function that gives its DataSketches bytes
+    example: ClassVar[tuple[str, str] | None] = None  # for the page: a title, and what to SELECT
 
     def __init__(self, definition: RollupDefinition, *fields: str) -> None:
         self.rollup, self.fields = definition.rollup, fields
         self.types = [definition.stream.fields[field] for field in fields]
 
-    @staticmethod
-    @abstractmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
+    @classmethod
+    def wanted_by(cls, rollup: Rollup) -> Iterable[tuple[str, ...]]:
         """The fields of each summary of this kind that the rollup's cells keep."""
+        settings = (cls.setting, *cls.implied_by)
+        if SUMMARY_KINDS[cls.setting].keyed:
+            return ((key, f) for s in settings for key, fields in rollup.keyed(s).items() for f in fields)
+        return ((field,) for setting in settings for field in rollup.listed(setting))
+
+    def answer(self, function: str, found: Any, warn: Callable[[str], None]) -> Any:
+        """The value or `Estimate` of one of `aggregates`, from what `read` gave."""
+        return found
 
     @abstractmethod
     def empty(self) -> Any:
@@ -115,6 +139,9 @@ class SketchSummary(Summary):
     def read(self, column: Packed, indices: Ints) -> Any:
         return self.sketch(column, indices)
 
+    def answer(self, function: str, found: Any, warn: Callable[[str], None]) -> Any:
+        return found.estimate()
+
     def to_arrays(self, column: Packed) -> Sequence[NDArray[Any]]:
         sizes, head, tail = column.sizes(), 8 * len(self.header), 8 * len(self.trailer)
         worthwhile = head + tail and len(column) >= _MANY and 16 * (head + tail) * len(column) > column.nbytes
@@ -132,11 +159,3 @@ class SketchSummary(Summary):
         words = [section.array(dtype, start, end).view(np.int64) for dtype in (*self.header, *self.trailer)]
         frame = Packed.of_runs(np.stack(words, 1))
         return Packed.side_by_side(frame, bodies) if self.header else Packed.side_by_side(bodies, frame)
-
-
-def singly(*fields: str) -> Iterable[tuple[str, ...]]:
-    return ((field,) for field in fields)
-
-
-def in_pairs(*settings: dict[str, tuple[str, ...]]) -> Iterable[tuple[str, ...]]:
-    return ((key, field) for setting in settings for key, fields in setting.items() for field in fields)

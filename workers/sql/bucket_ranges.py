@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.columns import Floats, Ints
-from sketchwood.algorithms.sketches.estimate import UNKNOWN, Estimate
-from sketchwood.schemas.rollup import OTHER_GROUPS, Group
+from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.workers.rollups.groups import SHARED
 from sketchwood.workers.rollups.page import LATEST, Page
 from sketchwood.workers.sql.columnar import where_true
@@ -48,7 +47,7 @@ class BucketRange:
         self.pieces = [
             (time, until)
             for time, until in pieces
-            if (floor is None or time >= floor) and chooses(source, source.selections[0], time, OTHER_GROUPS)
+            if (floor is None or time >= floor) and chooses(source, source.selections[0], time)
         ]
 
     def choices(self, page: Page, times: Sequence[Ints] | None) -> Choices:
@@ -76,7 +75,7 @@ class BucketRange:
             return np.full(len(page), ALL_ROWS if truths else NO_ROWS, np.int8)
         amounts: NDArray[np.int8] = where_true(truths) * np.int8(ALL_ROWS)
         if (is_shared := page.hashes == SHARED).any():
-            outcome = chooses(self._source, selection, time, OTHER_GROUPS)
+            outcome = chooses(self._source, selection, time)
             amounts[is_shared] = ALL_ROWS if outcome is True else SOME_ROWS if outcome else NO_ROWS
         return amounts
 
@@ -107,7 +106,7 @@ def horizon_met(source: RollupSource) -> int | None:
 
 def reaches_before(source: RollupSource, selection: Selection, time: int) -> bool:
     instants = [cut - 1 for cut in (*selection.cuts, time) if cut <= time]
-    return any(chooses(source, selection, instant, OTHER_GROUPS) for instant in instants)
+    return any(chooses(source, selection, instant) for instant in instants)
 
 
 def names_a_time_before(source: RollupSource, selection: Selection, time: int) -> bool:
@@ -115,12 +114,6 @@ def names_a_time_before(source: RollupSource, selection: Selection, time: int) -
     return any(cut <= time for cut in selection.cuts) and reaches_before(source, selection, time)
 
 
-def chooses(source: RollupSource, selection: Selection, time: int, group: Group) -> bool | Estimate:
-    """Gives an `Estimate` for the shared cell, if the outcome depends on the group."""
-    outcome: bool | Estimate = selection.chooses.run(bucket_and_group(source, time, group)) or False
-    return outcome
-
-
-def bucket_and_group(source: RollupSource, time: int, group: Group) -> BucketAndGroup:
-    unknown: Any = (UNKNOWN,) * len(source.rollup.by)
-    return BucketAndGroup(time, group or unknown)
+def chooses(source: RollupSource, selection: Selection, time: int) -> bool | Estimate:
+    """Of a cell of any group. Gives an `Estimate` if the outcome depends on the group."""
+    return selection.chooses.run(source.any_group(time)) or False

@@ -4,18 +4,14 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from sketchwood.workers.rollups.summaries import ANSWERED_BY, EXPORTED_BY
 from sketchwood.workers.sql.syntax import Node, bare, conjuncts, function_name, only, unsupported, walk
 
-EXPORTS = ("theta_sketch", "hll_sketch", "kll_sketch", "frequent_sketch", "tuple_sketch")
-_BY_NAME = {
-    "mean": "avg",
-    "histogram": "histogram",
-    "reservoir_quantile": "quantile",
-    "missing": "missing",
-    "doubled": "doubled",
-    **{name: name for name in EXPORTS},
-}
+_OF_SUMMARIES = {name: name for name in (*ANSWERED_BY, *EXPORTED_BY) if name != "distinct"}
+_PARSED = {name: exp.func(name, exp.column("x"), dialect="duckdb") for name in _OF_SUMMARIES}
+_BY_NAME = {"mean": "avg", "histogram": "histogram", "reservoir_quantile": "quantile", **_OF_SUMMARIES}
 _BY_CLASS = {
+    **{type(node): name for name, node in _PARSED.items() if isinstance(node, exp.AggFunc)},  # as bit_or is
     exp.Count: "count",
     exp.Sum: "sum",
     exp.Avg: "avg",

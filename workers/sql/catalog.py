@@ -2,25 +2,13 @@
 
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
+from sketchwood.workers.rollups.summaries import BY_SETTING
 from sketchwood.workers.sql.binding import types_of
 from sketchwood.workers.sql.bounded import Value
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.results import ResultTable
 
-_TOTALS = "sum, avg, min, max"
-_ANSWERS = {
-    "by": "WHERE, GROUP BY",
-    "totals": _TOTALS,
-    "distinct": "count(DISTINCT), set operations",
-    "hll": "count(DISTINCT)",
-    "quantiles": f"{_TOTALS}, quantiles, histogram, count by range",
-    "frequent": "top-k, count of one value",
-    "weighted": "top-k, count of one value",
-    "turnstile": "top-k, count of one value",
-    "per": "count(DISTINCT), set operations, joins",
-    "sample": "sample rows",
-    "sequence": f"{_TOTALS}, missing, doubled",
-}
+_ANSWERS = {"by": "WHERE, GROUP BY"} | {setting: kinds[0].described for setting, kinds in BY_SETTING.items()}
 
 
 def show_tables(context: Context) -> ResultTable:
@@ -50,5 +38,5 @@ def _answers(rollup: Rollup, column: str, kind: str) -> str:
     for use in rollup.uses():
         if use.field == column:
             setting, _, key = use.setting.partition(".")
-            answers += (f"{_TOTALS}, sum for each {key}" if key else _ANSWERS[setting]).split(", ")
+            answers += (f"{_ANSWERS['totals']}, sum for each {key}" if key else _ANSWERS[setting]).split(", ")
     return ", ".join(dict.fromkeys(answers))

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from functools import cache
 
 from sketchwood.schemas.answers import Covers
 from sketchwood.schemas.definitions import RollupDefinition
@@ -21,8 +22,7 @@ class Context(ABC):
         self.pipeline, self.view, self.now, self.extent = pipeline, view, view.now(), extent
         self.warnings: dict[str, None] = {}  # in order, each once
         self._deadline = deadline
-        self._coverages: dict[bytes, Coverage] = {}
-        self._expired: dict[bytes, int] = {}
+        self.coverage, self.expired_rows = cache(view.coverage), cache(view.expired_rows)
         self._read: list[tuple[str, Coverage]] = []
         self._spans: list[tuple[int, int]] = []
 
@@ -49,16 +49,6 @@ class Context(ABC):
             raise SketchwoodError(
                 f"the query has more than {limits.MAX_ROWS:,} groups, the limit. Narrow its WHERE."
             )
-
-    def coverage(self, definition: RollupDefinition) -> Coverage:
-        if definition.id not in self._coverages:
-            self._coverages[definition.id] = self.view.coverage(definition)
-        return self._coverages[definition.id]
-
-    def expired_rows(self, definition: RollupDefinition) -> int:
-        if definition.id not in self._expired:
-            self._expired[definition.id] = self.view.expired_rows(definition)
-        return self._expired[definition.id]
 
     def note_read(self, definition: RollupDefinition, start: int | None, end: int | None) -> None:
         coverage = self.coverage(definition)

@@ -10,12 +10,11 @@ from sketchwood.algorithms.core.columns import Mask
 from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.algorithms.sketches.runs import reduce_runs
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.rollup import OTHER_GROUPS
 from sketchwood.workers.rollups.groups import SHARED
 from sketchwood.workers.rollups.page import Page
 from sketchwood.workers.rollups.summaries.times import Times
 from sketchwood.workers.sql import limits
-from sketchwood.workers.sql.bucket_ranges import ALL_ROWS, SOME_ROWS, BucketRange, Choices, bucket_and_group
+from sketchwood.workers.sql.bucket_ranges import ALL_ROWS, SOME_ROWS, BucketRange, Choices
 from sketchwood.workers.sql.columnar import number_distinct, runs_of
 from sketchwood.workers.sql.expressions import Expression
 from sketchwood.workers.sql.group_table import CellRuns, GroupTable, SelectedCells
@@ -28,8 +27,7 @@ _SMALL_PAGE = 2**18  # bytes
 
 
 def key_of_other_groups(source: RollupSource, keys: Sequence[Expression], time: int) -> list[Any]:
-    cell = bucket_and_group(source, time, OTHER_GROUPS)
-    return [ANY if type(value := key.run(cell)) is Estimate else value for key in keys]
+    return [ANY if type(value := key.run(source.any_group(time))) is Estimate else value for key in keys]
 
 
 class Gatherer:

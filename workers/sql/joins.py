@@ -112,7 +112,8 @@ class KeyColumns:
 
     def __init__(self, source: RollupSource, selection: Selection, key: str, membership: Membership) -> None:
         self._source, self._key, self._membership = source, key, membership
-        self._feed, self._fields = source.feed(selection, PerKey, key), source.rollup.per.get(key, ())
+        self._feed = source.feed(selection, PerKey, key)
+        self._fields = source.rollup.keyed("per").get(key, ())
 
     def index(self, field: str | None) -> int:
         """The column that counts the field's values. The next one sums them."""

@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Callable, Mapping
-from itertools import groupby, islice
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.settings import ANY_TYPE, NUMERIC
+from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
+from sketchwood.workers.rollups.summaries import ANSWERED_BY, EXPORTED_BY
 from sketchwood.workers.rollups.summaries.frequent import Frequent
-from sketchwood.workers.rollups.summaries.hll import Hll
 from sketchwood.workers.rollups.summaries.per_key import PerKey
 from sketchwood.workers.rollups.summaries.present import Present
 from sketchwood.workers.rollups.summaries.quantiles import Quantiles
-from sketchwood.workers.rollups.summaries.sequence import Numbering
-from sketchwood.workers.rollups.summaries.theta import Theta
 from sketchwood.workers.rollups.summary import Summary
 from sketchwood.workers.sql import exact, items, joins
 from sketchwood.workers.sql.bounded import Value, settled
-from sketchwood.workers.sql.calls import EXPORTS, Call
+from sketchwood.workers.sql.calls import Call
 from sketchwood.workers.sql.conditions import Restriction
 from sketchwood.workers.sql.distributions import Distribution, InDoubt, check_precision, describe
 from sketchwood.workers.sql.doubt import Doubt, FieldReaders
@@ -26,18 +26,23 @@ from sketchwood.workers.sql.expressions import NUMBERS, Expression, quotient
 from sketchwood.workers.sql.gathered import GroupRow
 from sketchwood.workers.sql.source import RollupSource, Selection
 
-_EXPORTED: dict[str, Any] = dict(zip(EXPORTS, (Theta, Hll, Quantiles, Frequent, PerKey), strict=True))
-_NEEDS = {
-    **dict.fromkeys(("sum", "avg", "quantile", "histogram", "kll_sketch"), NUMBERS),
-    **dict.fromkeys(("missing", "doubled"), ("integer",)),
-}
+_SUMMARY_OF = EXPORTED_BY | {name: kinds[0] for name, kinds in ANSWERED_BY.items()}
+_ENTRIES = {name: SUMMARY_KINDS[kind.setting] for name, kind in _SUMMARY_OF.items()}
+_NEEDS = {name: e.types for name, e in _ENTRIES.items() if e.types != ANY_TYPE and not e.keyed}
+_NEEDS |= dict.fromkeys(("sum", "avg", "quantile", "histogram"), NUMERIC)
+_IN_DOUBT = {name: kinds[0].aggregates[name].in_doubt for name, kinds in ANSWERED_BY.items()}
 
 
 def measure(
     source: RollupSource, call: Call, selection: Selection, restriction: Restriction | None
 ) -> Expression:
     check_type(call, source.types)
-    plain = _of_sure_rows(source, call, selection, restriction)
+    plain = None
+    if restriction and not _only_drops_nulls(call, restriction):
+        plain = _restricted(source, call, selection, restriction)
+        if plain is None:
+            source.cannot_apply(restriction)
+    plain = plain or _of_cells(source, call, selection)
     return allowing_for_doubt(source, call, selection, restriction, plain)
 
 
@@ -66,11 +71,11 @@ def _bounding(
         calls = (Call(function, call.field) for function in ("count", "sum", "min", "max"))
         return FieldReaders(*(_of_cells(source, each, selection).run for each in calls))
 
-    match call.function:
-        case "count" | "distinct":
+    match rule := _IN_DOUBT.get(call.function, call.function):
+        case "count":
             return lambda _, doubt: doubt.count(plain.run)
         case "min" | "max":
-            return lambda _, doubt: doubt.extreme(plain.run, call.function == "max")
+            return lambda _, doubt: doubt.extreme(plain.run, rule == "max")
         case "sum":
             values = spread()
             return lambda _, doubt: doubt.sum(plain.run, values, plain.type)
@@ -88,23 +93,10 @@ def _bounding(
     return refuse
 
 
-def _of_sure_rows(
-    source: RollupSource, call: Call, selection: Selection, restriction: Restriction | None
-) -> Expression:
-    if restriction is None or _only_drops_nulls(call, restriction):
-        return _of_cells(source, call, selection)
-    if compiled := _restricted(source, call, selection, restriction):
-        return compiled
-    source.cannot_apply(restriction)
-    return _of_cells(source, call, selection)
-
-
 def check_type(call: Call, types: Mapping[str, str]) -> None:
     kind = types[call.field] if call.field else None
-    if kind not in _NEEDS.get(call.function, (kind,)):
-        raise SketchwoodError(
-            f"{call.function} needs {_NEEDS[call.function][-1]}, and {call.field} is {kind}."
-        )
+    if (needed := _NEEDS.get(call.function)) and kind not in needed:
+        raise SketchwoodError(f"{call.function} needs {needed[0]}, and {call.field} is {kind}.")
     if kind == "time" and call.function not in ("count", "min", "max"):
         raise SketchwoodError(f"of {call.field}, only count, min and max are known.")
 
@@ -158,20 +150,25 @@ def _of_cells(source: RollupSource, call: Call, selection: Selection) -> Express
             return quotient(
                 exact.total(source, selection, "sum", field), exact.value_count(source, selection, field)
             )
-        case "distinct":
-            only_hll = source.keeps(Hll, field) and not source.keeps(Theta, field)
-            sketch = (
-                source.feed(selection, Hll, field) if only_hll else joins.keys_feed(source, selection, field)
-            )
-            return Expression("integer", lambda row: settled(sketch(row).estimate()))
         case "quantile" | "histogram":
             return describe(call, kind, _distribution(source, selection, field))
         case "top":
             return items.top(source, call, selection)
-        case "missing" | "doubled":
-            faults = source.feed(selection, Numbering, field)
-            return Expression("list", lambda row: _faulty_numbers(source, call, faults(row)))
-    return _export(source, selection, _EXPORTED[function], field)
+    if function in EXPORTED_BY:
+        return _export(source, selection, EXPORTED_BY[function], field)
+    return _of_summary(source, selection, function, field)
+
+
+def _of_summary(source: RollupSource, selection: Selection, function: str, field: str) -> Expression:
+    kinds = ANSWERED_BY[function]
+    kind = next((kind for kind in kinds if source.keeps(kind, field)), kinds[0])
+    summary, found = source.summary(selection, kind, field), source.feed(selection, kind, field)
+
+    def run(row: GroupRow) -> Value:
+        value = summary.answer(function, found(row), source.context.warn)
+        return settled(value) if type(value) is Estimate else value
+
+    return Expression(kind.aggregates[function].type or source.types[field], run)
 
 
 def _distribution(
@@ -211,21 +208,6 @@ def _count_by_rank(
         return settled(Estimate(*(nulls + min(total, ranks.count) for total in totals)))
 
     return Expression("integer", count)
-
-
-def _faulty_numbers(source: RollupSource, call: Call, sketch: Any) -> list[int] | None:
-    if (faults := sketch.faults()) is None:
-        source.context.warn(
-            f"{call.field} has more than {sketch.size:,} stretches of lost or doubled numbers, too many to "
-            "name. Narrow the query, or raise the rollup's sequence_capacity."
-        )
-        return None
-    faults = [fault for fault in faults if (fault.times == 0) == (call.function == "missing")]
-    if (total := sum(fault.last - fault.first + 1 for fault in faults)) > sketch.size:
-        source.context.warn(
-            f"{call.function}({call.field}) lists the first {sketch.size:,} of {total:,} numbers."
-        )
-    return list(islice((n for fault in faults for n in range(fault.first, fault.last + 1)), sketch.size))
 
 
 def _export(source: RollupSource, selection: Selection, kind: type[Summary], field: str) -> Expression:

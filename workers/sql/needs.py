@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.duration import SECOND, Duration
+from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
 from sketchwood.schemas.text import as_toml, as_toml_key
 
 
@@ -42,7 +43,7 @@ class Needs:
             lines.append(f'every = "{Duration(math.gcd(self.step, self._every or 0) or 60 * SECOND)}"')
         by = self._settings.get("by", ())
         for setting, needs in sorted(self._settings.items()):
-            if setting in ("per", "weighted", "turnstile"):
+            if setting != "by" and SUMMARY_KINDS[setting].keyed:
                 pairs = (f"{as_toml_key(key)} = {as_toml(list(fields))}" for key, fields in needs.items())
                 lines.append(f"{setting} = {{ {', '.join(pairs)} }}")
             elif fields := [field for field in needs if setting != "frequent" or field not in by]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
+from sketchwood.algorithms.sketches.estimate import UNKNOWN
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.duration import SECOND
 from sketchwood.workers.rollups import PageType
@@ -70,7 +71,8 @@ class RollupSource:
         restrictions = [
             Restriction(self.context.now, f, self.types[f], nodes) for f, nodes in on_rows.items()
         ]
-        restrictions.sort(key=lambda r: (r.joins, r.kind == "number", r.field in self.rollup.frequent))
+        frequent = self.rollup.listed("frequent")
+        restrictions.sort(key=lambda r: (r.joins, r.kind == "number", r.field in frequent))
         for restriction in restrictions[:-1]:
             self.cannot_apply(restriction)
         if (key := tuple(on_cells)) not in self._by_conditions:
@@ -104,6 +106,9 @@ class RollupSource:
         return Expression(
             self.types[node.name], lambda cell: cell.group[index], lambda cells: cells.group[index]
         )
+
+    def any_group(self, time: int) -> BucketAndGroup:
+        return BucketAndGroup(time, (UNKNOWN,) * len(self.rollup.by))
 
     def by(self, field: str) -> int:
         """The field's position in a cell's group."""

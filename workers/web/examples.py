@@ -9,7 +9,10 @@ from sqlglot import exp
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
 from sketchwood.workers.client.direct import Direct
+from sketchwood.workers.rollups.summaries import ANSWERED_BY, BY_SETTING
+from sketchwood.workers.rollups.summary import ExactSummary
 
 _STEPS_S = (1, 10, 60, 600, 3600, 6 * 3600, 86_400)
 _UNITS_S = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
@@ -39,15 +42,15 @@ def _of_sketches(definition: RollupDefinition) -> Iterator[Example]:
     if rollup.by:
         by, lead = f" by {rollup.by[0]}", f"{_name(rollup.by[0])}, "
         grouped = f"\nGROUP BY {_name(rollup.by[0])} ORDER BY 1 LIMIT 20"
-    for field in (*rollup.distinct, *rollup.hll, *rollup.per)[:1]:
-        measure = f"count(DISTINCT {_name(field)}) AS {_name(f'distinct_{field}')}"
-        yield f"Distinct {field}{by}", f"SELECT {lead}{measure}\n{source}{grouped}"
-    for field in rollup.quantiles[:1]:
-        measure = f"median({_name(field)}) AS median, quantile_disc({_name(field)}, 0.95) AS p95"
-        yield f"Quantiles of {field}{by}", f"SELECT {lead}{measure}\n{source}{grouped}"
-    for field in rollup.totals[:1]:
-        yield f"Total {field}{by}", f"SELECT {lead}sum({_name(field)}) AS total\n{source}{grouped}"
-    for field in rollup.frequent[:1]:
+    kinds = sorted((kinds[0] for kinds in BY_SETTING.values()), key=lambda k: issubclass(k, ExactSummary))
+    first_fields: dict[tuple[str, str], str] = {}
+    for kind in kinds:
+        if kind.example and (fields := rollup.listed(kind.setting)):
+            first_fields.setdefault(kind.example, fields[0])
+    for (title, select), field in first_fields.items():
+        measure = select.format(field=_name(field), alias=_name(f"{title.split()[0].lower()}_{field}"))
+        yield title.format(name=field) + by, f"SELECT {lead}{measure}\n{source}{grouped}"
+    for field in rollup.listed("frequent")[:1]:
         top = f"GROUP BY {_name(field)} ORDER BY 2 DESC LIMIT 10"
         yield f"Top {field}", f"SELECT {_name(field)}, count(*) AS n\n{source}\n{top}"
     yield f"Rows{by}", f"SELECT {lead}count(*) AS n\n{source}{grouped}"
@@ -60,7 +63,8 @@ def _over_time(definition: RollupDefinition, direct: Direct) -> Iterator[Example
     with direct.open_view() as view:
         start, end = view.coverage(definition).span or (0, 0)
     interval = _interval(rollup.every, end - start)
-    field = next(iter((*rollup.distinct, *rollup.hll)), None)
+    settings = (kind.setting for kind in ANSWERED_BY["distinct"] if not SUMMARY_KINDS[kind.setting].keyed)
+    field = next((field for setting in settings for field in rollup.listed(setting)), None)
     measure = f"count(DISTINCT {_name(field)})" if field else "count(*)"
     bucket = f"time_bucket(INTERVAL '{interval}', {_name(stream.time_column)}) AS bucket"
     title = f"Distinct {field} over time" if field else "Rows over time"
@@ -70,9 +74,9 @@ def _over_time(definition: RollupDefinition, direct: Direct) -> Iterator[Example
 def _overlap(definition: RollupDefinition, direct: Direct) -> Iterator[Example]:
     """Of the two busiest groups."""
     rollup, source = definition.rollup, f"FROM {_name(definition.stream.name)}"
-    if not (rollup.by and rollup.distinct):
+    if not (rollup.by and rollup.listed("distinct")):
         return
-    by, field = _name(rollup.by[0]), rollup.distinct[0]
+    by, field = _name(rollup.by[0]), rollup.listed("distinct")[0]
     busiest = direct.query(f"SELECT {by}, count(*) {source} GROUP BY 1 ORDER BY 2 DESC LIMIT 3").rows
     values = [_literal(value) for value, _ in busiest if value is not None]
     if len(values) > 1:

@@ -14,7 +14,7 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.rollups import PageType
 from sketchwood.workers.rollups.summaries import SUMMARIES
-from tests.workers.rollups.recount import EVERYTHING, HEAD, check_cell, rows
+from tests.workers.rollups.recount import CHECKS, EVERYTHING, HEAD, check_cell, rows
 
 SMALL_SKETCHES = """
 distinct_error = "20%"
@@ -58,6 +58,7 @@ def check(kind, page, expected, exact=True):
 def test_every_summary_agrees_with_a_recount_at_every_step(count, groups, settings):
     kind = PageType(definition('by = ["group"]\nevery = "1s"' + EVERYTHING + settings))
     assert {type(summary) for summary in kind.summaries} == set(SUMMARIES)
+    assert set(CHECKS) == {summary.__name__ for summary in SUMMARIES}
     batch, exact = rows(count, groups), not settings
     expected = recount(batch, ["group"], 10**6)
     built = kind.build(batch)

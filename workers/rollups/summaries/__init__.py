@@ -1,32 +1,18 @@
-"""A file for each summary that a rollup can keep."""
+"""A file for each summary that a rollup can keep. schemas/summary_kinds.py lists them."""
 
-from sketchwood.workers.rollups.summaries.frequent import Frequent
-from sketchwood.workers.rollups.summaries.hll import Hll
-from sketchwood.workers.rollups.summaries.net import Net
-from sketchwood.workers.rollups.summaries.per_key import PerKey
+from importlib import import_module
+from itertools import chain
+
+from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
 from sketchwood.workers.rollups.summaries.present import Present
-from sketchwood.workers.rollups.summaries.quantiles import Quantiles
-from sketchwood.workers.rollups.summaries.sample import RowSample
-from sketchwood.workers.rollups.summaries.sequence import Numbering
-from sketchwood.workers.rollups.summaries.theta import Theta
 from sketchwood.workers.rollups.summaries.times import Times
-from sketchwood.workers.rollups.summaries.totals import Totals
-from sketchwood.workers.rollups.summaries.weighted import Gains, Losses
 from sketchwood.workers.rollups.summary import Summary
 
-# The order of a stored page's columns. A new kind must want nothing from rollups that do not name it.
-SUMMARIES: tuple[type[Summary], ...] = (
-    Times,
-    Present,
-    Totals,
-    Theta,
-    Hll,
-    PerKey,
-    Quantiles,
-    Frequent,
-    Gains,
-    Losses,
-    Net,
-    RowSample,
-    Numbering,
-)
+BY_SETTING: dict[str, list[type[Summary]]] = {
+    setting: [getattr(import_module(f"{__name__}.{entry.file}"), name) for name in entry.classes]
+    for setting, entry in sorted(SUMMARY_KINDS.items(), key=lambda item: item[1].place)
+}
+# In the order of a stored page's columns, which is also that of preference where several answer an aggregate.
+SUMMARIES: tuple[type[Summary], ...] = (Times, Present, *chain(*BY_SETTING.values()))
+ANSWERED_BY = {f: [s for s in SUMMARIES if f in s.aggregates] for k in SUMMARIES for f in k.aggregates}
+EXPORTED_BY = {kind.export: kind for kind in SUMMARIES if kind.export}

@@ -1,27 +1,24 @@
 """The summary of a field's most frequent values."""
 
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from sketchwood.algorithms.core.columns import Ints, Runs
 from sketchwood.algorithms.sketches.frequent import Counters, FrequentItemsSketch
 from sketchwood.algorithms.sketches.packed import Packed
-from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.rollups.rows import CellRows
-from sketchwood.workers.rollups.summary import SketchSummary, singly
+from sketchwood.workers.rollups.summary import SketchSummary
 
 _POOLED_BYTES = 32 << 20  # reading cells without merging them drops nothing, but takes ten times their size
 
 
 class Frequent(SketchSummary):
     setting = "frequent"
+    implied_by: ClassVar[tuple[str, ...]] = ("weighted", "turnstile")
+    described = "top-k, count of one value"
+    export: ClassVar[str | None] = "frequent_sketch"
     header = (np.float64, np.float64, np.float64)
-
-    @staticmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
-        return singly(*rollup.frequent, *rollup.weighted, *rollup.turnstile)
 
     def choose_sketch(self) -> tuple[Any, int]:
         return FrequentItemsSketch, FrequentItemsSketch.size_for(self.rollup.frequent_error.fraction)

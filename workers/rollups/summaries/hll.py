@@ -1,21 +1,18 @@
 """The summary of a field's distinct values in little space."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from sketchwood.algorithms.sketches.hll import HllSketch
 from sketchwood.algorithms.sketches.packed import Packed
-from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.rollups.rows import CellRows
-from sketchwood.workers.rollups.summary import SketchSummary, singly
+from sketchwood.workers.rollups.summary import COUNT_DISTINCT, DISTINCT_EXAMPLE, SketchSummary
 
 
 class Hll(SketchSummary):
     setting = "hll"
-
-    @staticmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
-        return singly(*rollup.hll)
+    described = "count(DISTINCT)"
+    export = "hll_sketch"
+    aggregates, example = COUNT_DISTINCT, DISTINCT_EXAMPLE
 
     def choose_sketch(self) -> tuple[Any, int]:
         return HllSketch, HllSketch.size_for(self.rollup.distinct_error.fraction)

@@ -1,24 +1,19 @@
 """The summary of weights that can be negative."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from sketchwood.algorithms.core.columns import Ints
 from sketchwood.algorithms.sketches.count_min import CountMinSketch, Sums
 from sketchwood.algorithms.sketches.packed import Packed
-from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.rollups.rows import CellRows
-from sketchwood.workers.rollups.summary import SketchSummary, in_pairs
+from sketchwood.workers.rollups.summary import SketchSummary
 
 
 class Net(SketchSummary):
     """Narrows an item's bounds where its gains and losses mostly cancel."""
 
     setting = "turnstile"
-
-    @staticmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
-        return in_pairs(rollup.turnstile)
+    described = "top-k, count of one value"
 
     def choose_sketch(self) -> tuple[Any, int]:
         return CountMinSketch, CountMinSketch.size_for(self.rollup.frequent_error.fraction)

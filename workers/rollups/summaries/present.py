@@ -8,7 +8,7 @@ from sketchwood.algorithms.core.columns import Ints
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.rollups.column import ExactColumn
 from sketchwood.workers.rollups.rows import CellRows
-from sketchwood.workers.rollups.summary import ExactSummary, singly
+from sketchwood.workers.rollups.summary import ExactSummary
 
 
 class Present(ExactSummary):
@@ -17,9 +17,9 @@ class Present(ExactSummary):
     setting = "distinct"
     reductions = ((np.add, np.int64(0)),)
 
-    @staticmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
-        return singly(*{use.field for use in rollup.uses()} - set(rollup.by))
+    @classmethod
+    def wanted_by(cls, rollup: Rollup) -> Iterable[tuple[str, ...]]:
+        return ((use.field,) for use in rollup.uses() if use.field not in rollup.by)
 
     def summarize(self, rows: CellRows) -> ExactColumn:
         if not rows.column(self.fields[0]).null_count:

@@ -1,6 +1,6 @@
 """The summary of a numeric field's distribution."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,16 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.core.columns import Ints
 from sketchwood.algorithms.sketches.kll import KllSketch, Ranks
 from sketchwood.algorithms.sketches.packed import Packed
-from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.stored_arrays import Section
-from sketchwood.workers.rollups.summary import SketchSummary, singly
+from sketchwood.workers.rollups.summary import SketchSummary
 
 
 class Quantiles(SketchSummary):
     setting = "quantiles"
-
-    @staticmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
-        return singly(*rollup.quantiles)
+    described = "sum, avg, min, max, quantiles, histogram, count by range"
+    export = "kll_sketch"
+    example = "Quantiles of {name}", "median({field}) AS median, quantile_disc({field}, 0.95) AS p95"
 
     def choose_sketch(self) -> tuple[Any, int]:
         return KllSketch, KllSketch.size_for(self.rollup.quantile_error.fraction)

@@ -18,10 +18,12 @@ class RowSample(SketchSummary):
     """A row is its event time and then the fields."""
 
     setting = "sample"
+    described = "sample rows"
 
-    @staticmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
-        return [tuple(dict.fromkeys((*rollup.by, *rollup.sample)))] if rollup.sample else []
+    @classmethod
+    def wanted_by(cls, rollup: Rollup) -> Iterable[tuple[str, ...]]:
+        fields = rollup.listed(cls.setting)
+        return [tuple(dict.fromkeys((*rollup.by, *fields)))] if fields else []
 
     def choose_sketch(self) -> tuple[Any, int]:
         return SampleSketch, self.rollup.sample_size

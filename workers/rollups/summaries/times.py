@@ -17,8 +17,8 @@ class Times(ExactSummary):
     setting = "every"
     reductions = ((np.minimum, np.int64(2**63 - 1)), (np.maximum, np.int64(-(2**63))))
 
-    @staticmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
+    @classmethod
+    def wanted_by(cls, rollup: Rollup) -> Iterable[tuple[str, ...]]:
         return [()]
 
     def summarize(self, rows: CellRows) -> ExactColumn:

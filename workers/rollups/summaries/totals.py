@@ -12,7 +12,7 @@ from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.rollups.column import ExactColumn
 from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.summaries.times import Times
-from sketchwood.workers.rollups.summary import ExactSummary, singly
+from sketchwood.workers.rollups.summary import ExactSummary
 
 _LOW_BITS = 0xFFFFFFFF
 _OF_INTEGERS = (*Times.reductions, (np.add, np.int64(0)), (np.add, np.int64(0)))
@@ -32,17 +32,19 @@ class Totals(ExactSummary):
     """
 
     setting = "totals"
+    implied_by = ("quantiles", "sequence")
+    described = "sum, avg, min, max"
+    example = "Total {name}", "sum({field}) AS total"
 
     def __init__(self, definition: RollupDefinition, *fields: str) -> None:
         super().__init__(definition, *fields)
         self._integers = self.types[0] == "integer"
         self.reductions = _OF_INTEGERS if self._integers else _OF_NUMBERS
 
-    @staticmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
-        tables = (rollup.weighted, rollup.turnstile, rollup.per)
-        weights = (field for table in tables for fields in table.values() for field in fields)
-        return singly(*rollup.totals, *rollup.quantiles, *rollup.sequence, *weights)
+    @classmethod
+    def wanted_by(cls, rollup: Rollup) -> Iterable[tuple[str, ...]]:
+        weights = ((use.field,) for use in rollup.uses() if "." in use.setting)  # listed under a key
+        return (*super().wanted_by(rollup), *weights)
 
     def summarize(self, rows: CellRows) -> ExactColumn:
         field, runs = self.fields[0], rows.runs

@@ -1,27 +1,22 @@
 """The summaries of a field's heaviest values by a weight."""
 
-from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
 
 from sketchwood.algorithms.sketches.frequent import FrequentItemsSketch
 from sketchwood.algorithms.sketches.packed import Packed
-from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.summaries.frequent import Frequent
-from sketchwood.workers.rollups.summary import in_pairs
 
 
 class Gains(Frequent):
     """An item's weights that are not negative. Its fields are the item and the weight."""
 
     setting = "weighted"
+    implied_by = ("turnstile",)
+    export = None
     sign: ClassVar[int] = 1
-
-    @staticmethod
-    def wanted_by(rollup: Rollup) -> Iterable[tuple[str, ...]]:
-        return in_pairs(rollup.weighted, rollup.turnstile)
 
     def summarize(self, rows: CellRows) -> Packed:
         item, weight = self.fields
