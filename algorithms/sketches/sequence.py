@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sketchwood.algorithms.core.columns import Ints, Runs, arrow_of, integers_of, kind_of, present_in
+from sketchwood.algorithms.core.splitmix import mix
 from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.algorithms.sketches.runs import (
     order_in_runs,
     sort_runs,
 )
-from sketchwood.algorithms.sketches.sketch import Sketch, mix, scramble
+from sketchwood.algorithms.sketches.sketch import Sketch, scramble
 
 _ROWS = 5
 _TABLE = b"T"  # ends a serialized sketch that is a table, and gives it an odd length

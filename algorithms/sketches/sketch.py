@@ -17,7 +17,7 @@ from sketchwood.algorithms.core.columns import (
     spans_of,
 )
 from sketchwood.algorithms.core.errors import FormatError
-from sketchwood.algorithms.core.splitmix import mix as mix
+from sketchwood.algorithms.core.splitmix import mix
 from sketchwood.algorithms.core.storage import Storable
 from sketchwood.algorithms.sketches.packed import Packed, edges_of
 from sketchwood.algorithms.sketches.runs import (

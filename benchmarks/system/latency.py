@@ -17,7 +17,7 @@ from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 
 TRICKLE = 100
-SETTLE_S = 35  # a learner is stored up to 30 s after its last row
+SETTLE_S = 65  # for the last snapshots and folds
 COUNT = "SELECT count(*) FROM events"
 BY_SITE = "SELECT site, count(DISTINCT user), median(amount) FROM events GROUP BY site"
 

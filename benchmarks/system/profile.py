@@ -21,14 +21,13 @@ CHECKPOINTS, MERGING = "Ingest's checkpoints", "Merging, its checkpoints and the
 STORING = "RocksDB's threads, and librdkafka's others"
 # A sample belongs to the first step whose pattern is in its stack.
 STEPS = {
-    "Updating the three sketches": r"update \([^;]*cells/cell\.py",
+    "Building the three sketches": r"build \([^;]*rollups/page\.py",
     MERGING: r"agents/aggregate/|kafka/(aggregate|follower|query)\.py",
-    CHECKPOINTS: r"_checkpoint \(|store/checkpoint\.py",
+    CHECKPOINTS: r"_checkpoint \(|state/checkpoint\.py",
     "Laying parsed values out by column": r"records/packed\.py",
     "Checking types and times": r"records/rows\.py",
     "Parsing JSON with msgspec": r"records/",
     "The tree and its scoreboard": r"ingest/model\.py",
-    "Grouping rows by cell": r"agents/ingest/|rollups/grouping",
     "Making a Python object of each record": r"kafka/reader\.py",
     "Freeing those objects": r"_agent \([^;]*$",
 }

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.columns import Hashes, Ints, Kind, integers_of, present_in, spans_of
-from sketchwood.algorithms.sketches.sketch import mix
+from sketchwood.algorithms.core.splitmix import mix
 from sketchwood.workers.rollups.stored_arrays import Section
 
 SHARED = 0  # the hash of the cell that the groups past `max_groups` share

@@ -82,18 +82,18 @@ def test_groups_that_keep_coming_in_one_bucket_are_kept_in_few_copies():
 
 
 @pytest.mark.parametrize(
-    "strays",
+    ("strays", "most"),
     [
-        lambda minute: [IN_2099] * (minute == 0),
-        lambda minute: [IN_2099 + minute * DAY],
-        lambda minute: [TODAY + 2 * HOUR + minute * MINUTE],
+        (lambda minute: [IN_2099] * (minute == 0), 1.1),
+        (lambda minute: [IN_2099 + minute * DAY], 1.25),
+        (lambda minute: [TODAY + 2 * HOUR + minute * MINUTE], 1.5),  # its cells are among the live ones
     ],
     ids=["one", "a trickle", "a wrong zone"],
 )
 @pytest.mark.parametrize("start", [TODAY, IN_2011], ids=["live", "backfill"])
-def test_times_in_the_future_count_and_have_no_lasting_cost(start, strays):
+def test_times_in_the_future_count_and_have_no_lasting_cost(start, strays, most):
     clean, run = CalmRun(MINUTES, TODAY), CalmRun(MINUTES, TODAY)
-    assert stream(run, start, strays, range(120)) < 1.25 * stream(clean, start, minutes=range(120))
+    assert stream(run, start, strays, range(120)) < most * stream(clean, start, minutes=range(120))
     assert sum(run.cell_sizes()) == run.rows
 
 

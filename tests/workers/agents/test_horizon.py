@@ -3,18 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sketchwood.schemas.snapshots import Tally
-from sketchwood.workers.agents.ingest.horizon import BLOCK, RollupState, advance
+from sketchwood.workers.agents.ingest.horizon import BLOCK, Expiry, advance
 
 
 @given(st.lists(st.integers(0, 1500), max_size=200), st.lists(st.integers(0, 200), max_size=5))
 def test_the_horizon_only_rises_stays_behind_the_clock_and_does_not_depend_on_batches(times, cuts):
     def walk(pieces):
-        met, state, horizon = [], RollupState("", Tally()), None
+        met, state = [], Expiry()
         for piece in pieces:
-            of_piece, horizon = advance(state, piece, horizon, every=10, keep=100, now=900)
-            met += of_piece.tolist()
-        return met, state, horizon
+            met += advance(state, piece, every=10, keep=100, now=900).tolist()
+        return met, state, state.horizon
 
     times = np.array(times, np.int64)
     met, _, horizon = whole = walk([times])
@@ -25,6 +23,6 @@ def test_the_horizon_only_rises_stays_behind_the_clock_and_does_not_depend_on_ba
 
 @pytest.mark.parametrize("order", [np.sort, lambda times: np.sort(times)[::-1], np.asarray])
 def test_few_medians_wait_for_the_clock_however_many_are_ahead(order):
-    state, times = RollupState("", Tally()), np.random.default_rng(0).integers(10**6, 10**9, 20_000)
-    advance(state, np.repeat(order(times), BLOCK), None, every=1, keep=1, now=0)
+    state, times = Expiry(), np.random.default_rng(0).integers(10**6, 10**9, 20_000)
+    advance(state, np.repeat(order(times), BLOCK), every=1, keep=1, now=0)
     assert 16 < len(state.medians_ahead) < 300

@@ -5,20 +5,21 @@ import sys
 UNCOMPILED = """
 import importlib, pkgutil
 from numba.core.dispatcher import Dispatcher
-import sketchwood.algorithms, sketchwood.workers.agents, sketchwood.workers.rollups
+from sketchwood import algorithms
+from sketchwood.workers import models, rollups
 from sketchwood.workers.cli.main import build_app
 
 build_app()(["compile"], standalone_mode=False)
 kernels = {
-    value
-    for package in (sketchwood.algorithms, sketchwood.workers.agents, sketchwood.workers.rollups)
+    (name, value)
+    for package in (algorithms, models, rollups)
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + ".")
-    for value in vars(importlib.import_module(module.name)).values()
+    for name, value in vars(importlib.import_module(module.name)).items()
     if isinstance(value, Dispatcher)
 }
-inner = {name for kernel in kernels for name in kernel.py_func.__code__.co_names}
+inner = {name for _, kernel in kernels for name in kernel.py_func.__code__.co_names}
 assert len(kernels) > 50
-print(*sorted(k.__name__ for k in kernels if not k.signatures and k.__name__ not in inner))
+print(*sorted(name for name, kernel in kernels if not kernel.signatures and name not in inner))
 """
 
 

@@ -35,7 +35,7 @@ def run_demo(broker: str | None, watch: bool) -> None:
         _show_answers(cluster, visits, out)
         if watch:
             out.print(f"\nStill feeding. Watch at {cluster.url}, and stop with Ctrl-C.")
-            _keep_feeding(cluster, shop, len(visits))
+            _keep_feeding(cluster, shop)
 
 
 def _show_learning(cluster: Cluster, shop: Shop, out: Console, status: Console) -> pa.Table:
@@ -80,11 +80,9 @@ def _show_answers(cluster: Cluster, visits: pa.Table, out: Console) -> None:
     out.print(table)
 
 
-def _keep_feeding(cluster: Cluster, shop: Shop, sent: int) -> None:
+def _keep_feeding(cluster: Cluster, shop: Shop) -> None:
     for second in count():
-        visits = shop.visits(2000, changed=second // 90 % 2 == 0)
-        sent += len(visits)
-        _feed(cluster, visits, sent)
+        cluster.send(as_records(shop.visits(2000, changed=second // 90 % 2 == 0)))
         time.sleep(0.5)
 
 

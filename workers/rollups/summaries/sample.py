@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sketchwood.algorithms.core.columns import Ints
+from sketchwood.algorithms.core.splitmix import mix
 from sketchwood.algorithms.sketches.packed import Packed
 from sketchwood.algorithms.sketches.sample import SampleSketch
-from sketchwood.algorithms.sketches.sketch import mix
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.workers.rollups.rows import CellRows
 from sketchwood.workers.rollups.summary import SketchSummary
