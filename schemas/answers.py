@@ -46,8 +46,8 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
         """The DataSketches bytes in an answer that is one sketch."""
         if self.types != ["sketch"] or len(self.rows) != 1:
             raise SketchwoodError(
-                "the query must give one sketch: SELECT theta_sketch(field), hll_sketch, kll_sketch, "
-                "frequent_sketch or tuple_sketch. For several, `query` prints them as base64."
+                "the query must give one sketch, such as SELECT theta_sketch(field). "
+                "For several, `query` prints them as base64."
             )
         if self.rows[0][0] is None:
             raise SketchwoodError("the query gives NULL in place of a sketch.")

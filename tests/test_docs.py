@@ -111,7 +111,6 @@ def test_a_page_runs(page, shop, shell):
         if "--drop '" in command:  # it refuses a reason that no letter has
             shop.produce(f"{shop.name}.visits", [{"ts": "2026-03-01T00:00:00Z", "spent": "much"}])
             shop.until(lambda: shop.consume(f"{shop.name}.dead-letters"))
-            command = re.sub(r'field "\w+"', 'field "spent"', command)
         shell(addressed_to(shop, command))
         if command.startswith("sketchwood init"):  # the shared broker is not for a pipeline called "visits"
             drafted = re.sub(r'(?m)^name = ".*?"', f'name = "{shop.name}"', Path("shop.toml").read_text())

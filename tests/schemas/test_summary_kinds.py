@@ -47,5 +47,4 @@ def test_reading_a_pipeline_loads_no_numpy():
 def test_hll_is_named_only_by_its_own_file_and_the_table():
     paths = (path for folder in ("schemas", "workers") for path in (ROOT / folder).rglob("*.py"))
     naming = {path.relative_to(ROOT).as_posix() for path in paths if "hll" in path.read_text().lower()}
-    in_passing = {"schemas/answers.py", "workers/cli/checking.py"}
-    assert naming - in_passing == {"schemas/summary_kinds.py", "workers/rollups/summaries/hll.py"}
+    assert naming == {"schemas/summary_kinds.py", "workers/rollups/summaries/hll.py"}

@@ -12,6 +12,7 @@ from rich.table import Table
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.schemas.settings import ANY_TYPE
 from sketchwood.schemas.stream import Stream
 from sketchwood.schemas.text import printable
 from sketchwood.workers.agents.state_size import state_size
@@ -25,8 +26,6 @@ from sketchwood.workers.input.records.rows import cause_of
 from sketchwood.workers.input.records.values import may_be_rounded
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.registry import registry_of
-
-_IDENTITIES = ("by", "distinct", "hll", "frequent", "weighted", "turnstile", "per")
 
 
 @dataclass
@@ -71,7 +70,7 @@ class Trial:
                 use.field
                 for rollup in self.stream.rollups
                 for use in rollup.uses()
-                if use.setting in _IDENTITIES
+                if use.types == ANY_TYPE and use.setting != "sample"
             }
             for name, kind in self.stream.fields.items():
                 missing, distinct = columns[name].null_count, pc.count_distinct(columns[name]).as_py()
