@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from sketchwood.algorithms import ThetaSketch
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.rollups import CellType
+from sketchwood.workers.rollups import PageType
 from tests.support.engine import batch_of
 from tests.support.workers import SKETCHWOOD
 
@@ -37,8 +37,9 @@ print(lines.aggregate("approx_count_distinct(line)").fetchall())
 ROLLUP = """
 name = "cells"
 [streams.events]
-fields = { user = "text", item = "text", amount = "number" }
+fields = { site = "integer", user = "text", item = "text", amount = "number" }
 [[streams.events.rollups]]
+by = ["site"]
 distinct = ["user"]
 quantiles = ["amount"]
 frequent = ["item"]
@@ -116,23 +117,25 @@ def shell():
 
 def cells():
     rng, rows = np.random.default_rng(0), 250_000
-    kind = CellType(parse_pipeline(ROLLUP).definitions[0])
+    page_type = PageType(parse_pipeline(ROLLUP).definitions[0])
     items = texts("item", rng.zipf(1.2, rows) % 10**5)
-    columns = pa.record_batch({"user": users(rows, 0), "item": items, "amount": rng.lognormal(3, 1, rows)})
-    batch = batch_of(columns, np.arange(rows))
+    columns = {"user": users(rows, 0), "item": items, "amount": rng.lognormal(3, 1, rows)}
 
-    def update(cell_of_row, stored):
-        live = [kind.load(data) for data in stored]
-        kind.update(live, batch, cell_of_row)
-        return [cell.to_bytes() for cell in live]
+    def build(batch):
+        return page_type.encode(page_type.build(batch))
 
-    print("| Cells in 250,000 rows | New cells, ns a row | Cells with as many rows before | Bytes a cell |")
+    def fold(stored):
+        return page_type.encode(page_type.merge(page_type.concat(map(page_type.from_bytes, stored)), None))
+
+    print("| Cells in 250,000 rows | Building, ns a row | Folding two such pages | Bytes a cell |")
     print("|--:|--:|--:|--:|")
     for count in (20, 1_250, 100_000):
-        step, empty = partial(update, rng.permutation(rows) % count), [kind.empty().to_bytes()] * count
-        filled = step(empty)
-        new, old = (cpu_seconds(partial(step, stored)) / rows * 1e9 for stored in (empty, filled))
-        print(f"| {count:,} | {new:.0f} | {old:.0f} | {len(filled[0]):,} |")
+        batch = batch_of(pa.record_batch(columns | {"site": rng.permutation(rows) % count}), np.arange(rows))
+        page = build(batch)
+        built, folded = cpu_seconds(partial(build, batch)), cpu_seconds(partial(fold, [page, page])) / 2
+        print(
+            f"| {count:,} | {built / rows * 1e9:.0f} | {folded / rows * 1e9:.0f} | {len(page) // count:,} |"
+        )
 
 
 def main():

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from benchmarks.queries.data import START, crowded_hour, visits
-from tests.support.maven import CACHE
+from benchmarks.reference.environments import python_with
 
 ENGINES = ("Sketchwood", "DuckDB", "ClickHouse")
 CHDB = "chdb==4.6.0"
@@ -167,7 +167,7 @@ def clickhouse_build(workload, rows):
 
 
 def run_statements(engine, folder, statements, repeats=1):
-    python = clickhouse_python() if engine == "ClickHouse" else sys.executable
+    python = python_with("chdb", CHDB) if engine == "ClickHouse" else sys.executable
     script = Path(__file__).with_name("engine.py")
     output, usage = run([python, script, engine, folder, str(repeats)], json.dumps(statements))
     return json.loads(output), usage
@@ -183,14 +183,3 @@ def run(command, text=""):
     if status:
         sys.exit(f"{command[1]} failed")
     return output, usage
-
-
-def clickhouse_python():
-    """An environment of its own, since chdb is large."""
-    folder = CACHE.parent / "peers" / f"{CHDB}-{sys.implementation.cache_tag}"
-    python, installed = folder / "bin" / "python", folder / "installed"
-    if not installed.exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", CHDB], check=True, stdout=sys.stderr)
-        installed.touch()
-    return python

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from benchmarks.reference.bench import cluster_for, unique_name, until_counted
-from benchmarks.reference.environments import quix_python, streams_java
+from benchmarks.reference.environments import QUIX, python_with, streams_java
 from benchmarks.reference.peers.tally import Orders
 from benchmarks.reference.processes import measure, reap
 from sketchwood.workers.kafka.connection import Connection
@@ -43,7 +43,7 @@ def loop(job, broker, topic):
 
 
 def quix(job, broker, topic):
-    command = [quix_python(), "-m", "benchmarks.reference.peers.quix"]
+    command = [python_with("quix", *QUIX), "-m", "benchmarks.reference.peers.quix"]
     return _peer(command, job, broker, topic, changelog="changelog__{name}--{topic}--default")
 
 

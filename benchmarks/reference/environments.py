@@ -20,13 +20,13 @@ STREAMS = (
 
 
 @cache
-def quix_python():
-    """Quix Streams caps confluent-kafka below our version."""
-    folder = _folder("quix", " ".join([sys.version, *QUIX]))
+def python_with(name, *packages):
+    """An environment of its own: Quix Streams caps confluent-kafka below our version, and chdb is large."""
+    folder = _folder(name, " ".join([sys.version, *packages]))
     python, installed = folder / "bin" / "python", folder / "installed"
     if not installed.exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *QUIX], check=True, stdout=sys.stderr)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True, stdout=sys.stderr)
         installed.touch()
     return python
 
