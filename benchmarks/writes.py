@@ -198,7 +198,7 @@ class _Measurement:
                 if answer.rows[0][0] == rig.sent:
                     return np.array(times), np.maximum.accumulate(covered)
                 deadline = deadline or times[-1] + 120
-                assert times[-1] < deadline, "the events have not shown"
+                assert times[-1] < deadline, f"{rig.sent} events were sent, and the answer is {answer}"
 
     async def _fetch(self, client, offsets):
         """Counts the batches from `offsets` on. Returns whether it may have left some."""

@@ -71,7 +71,7 @@ def test_aborted_records_do_not_count_and_new_partitions_are_read(cluster):
     worker, producer = cluster.start(), transactional_producer(cluster)
     for start in (0, 10, 20, 30):
         producer.begin_transaction()
-        for row in visits(start, start + 5):
+        for row in visits(start, start + 10):
             producer.produce(topic, json.dumps(row), partition=0)
         producer.flush()
         producer.abort_transaction() if start in (10, 30) else producer.commit_transaction()
