@@ -1,7 +1,9 @@
 """What a real broker, its operators and its other clients can do to a pipeline."""
 
 import json
+import os
 import shutil
+import time
 from contextlib import closing
 from urllib.request import urlopen
 
@@ -83,6 +85,26 @@ def test_aborted_records_do_not_count_and_new_partitions_are_read(cluster):
     cluster.until(lambda: cluster.topics.find(topic).partitions == 5)
     cluster.produce(topic, visits(100, 150))
     assert cluster.until_covered(worker, "visits", 94) == 70
+
+
+A_DAY_A_SECOND = """
+import time, types
+from aiokafka.consumer import subscription_state
+subscription_state.time = types.SimpleNamespace(monotonic=lambda: time.monotonic() * 86_400)
+"""
+
+
+def test_a_worker_keeps_its_slots_however_long_ago_it_restored_them(cluster, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(A_DAY_A_SECOND)
+    path = os.pathsep.join([str(tmp_path), *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
+    cluster.define(PIPELINE)
+    cluster.produce(topic := f"{cluster.name}.visits", visits(0, 10))
+    worker = cluster.start(env=os.environ | {"PYTHONPATH": path})
+    assert cluster.until_covered(worker, "visits", 10) == 10
+
+    time.sleep(5)  # some heartbeats, at each of which aiokafka asks how long it has been idle
+    cluster.produce(topic, visits(10, 30))
+    assert cluster.until_covered(worker, "visits", 30) == 30
 
 
 def test_a_recreated_topic_is_noticed_even_if_it_has_grown_past_the_checkpoint(cluster):

@@ -21,6 +21,9 @@ from sketchwood.workers.kafka.topics import Topic
 # aiokafka has no setting for this. The broker would make a deleted changelog again, with its own defaults.
 client.MetadataRequest = partial(client.MetadataRequest, allow_auto_topic_creation=False)
 
+# Faust fetches nothing once its tables are restored. aiokafka takes that for a stall, and leaves the group.
+_NEVER_S = 1e10
+
 
 def build_app(
     group: str, role: str, changelog: Topic, settings: WorkerSettings
@@ -37,6 +40,7 @@ def build_app(
         broker_credentials=credentials_of(settings.connection),
         broker_session_timeout=settings.session_timeout_s,
         broker_heartbeat_interval=1.0,
+        broker_max_poll_interval=_NEVER_S,
         broker_request_timeout=max(30.0, settings.session_timeout_s),
         datadir=folder,
         loop=asyncio.get_running_loop(),
