@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import blake2b
 from typing import ClassVar
-
-import msgspec
 
 from sketchwood.schemas.model import Model
 from sketchwood.schemas.rollup import Rollup
+from sketchwood.schemas.state_ids import digest, meaning_of, state_id
 from sketchwood.schemas.stream import Stream
 
-ID_SIZE = 8
 SHARDS = 4
 
 
@@ -22,9 +19,7 @@ class RollupDefinition:
 
     @cached_property
     def id(self) -> bytes:
-        # State that was stored with this limit written out has the id of state that was stored with none.
-        unhashed = ("keep", "max_groups") if self.rollup.max_groups == 250_000 else ("keep",)
-        return _hash(self.stream, self.rollup, unhashed)
+        return state_id(self.stream, self.rollup)
 
     @property
     def shards(self) -> int:
@@ -47,8 +42,8 @@ class ModelDefinition:
 
     @cached_property
     def id(self) -> bytes:
-        labels = [_meaning(side.stream, [side.id_field, *side.fields]) for side in self.sides[1:]]
-        return _hash(self.stream, self.model, ("output",), *labels)
+        labels = [meaning_of(side.stream, [side.id_field, *side.fields]) for side in self.sides[1:]]
+        return state_id(self.stream, self.model, *labels)
 
     @cached_property
     def sides(self) -> tuple["JoinSide", ...]:
@@ -88,7 +83,7 @@ class JoinSide:
 
     @cached_property
     def id(self) -> bytes:
-        return _digest([self.of.id, self.is_labels])
+        return digest([self.of.id, self.is_labels])
 
     def __str__(self) -> str:
         return f"{self.of}, reading {self.stream.name}"
@@ -100,21 +95,3 @@ StreamUser = Definition | JoinSide
 
 def users_for(definition: Definition) -> tuple[StreamUser, ...]:
     return (isinstance(definition, ModelDefinition) and definition.sides) or (definition,)
-
-
-def fields_of(settings: Rollup | Model) -> list[str]:
-    return list(dict.fromkeys(use.field for use in settings.uses()))
-
-
-def _hash(stream: Stream, settings: Rollup | Model, unhashed: tuple[str, ...], *more: object) -> bytes:
-    table = msgspec.to_builtins(settings, enc_hook=int)
-    hashed = {key: value for key, value in table.items() if key not in unhashed}
-    return _digest([*_meaning(stream, fields_of(settings)), hashed, *more])
-
-
-def _meaning(stream: Stream, fields: list[str]) -> list[object]:
-    return [stream.name, stream.topic, stream.reading_of(fields)]
-
-
-def _digest(value: object) -> bytes:
-    return blake2b(msgspec.json.encode(value, order="sorted"), digest_size=ID_SIZE).digest()

@@ -7,7 +7,7 @@ import msgspec
 
 from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.model_kinds import KINDS
-from sketchwood.schemas.settings import NOT_KEYS, FieldUse, Settings
+from sketchwood.schemas.settings import NOT_KEYS, NUMERIC, FieldUse, Settings
 
 
 class LateLabels(Settings, frozen=True, kw_only=True):
@@ -17,14 +17,23 @@ class LateLabels(Settings, frozen=True, kw_only=True):
     id: str | None = None  # the id field in that stream, if it differs from the model's `id`
     wait: Duration = Duration.parse("1h")
     max_waiting: Annotated[int, msgspec.Meta(ge=1)] = 1_000_000
+    default: str | bool | int | float | None = None  # the label of a row that gets none
+    learn: Literal["in_order", "on_label"] = "in_order"
 
 
 class Model(Settings, frozen=True, kw_only=True):
     name: str
     stream: str
     kind: Literal[*KINDS]  # type: ignore[valid-type]
+    where: str | None = None
     features: tuple[str, ...] = ()
     label: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    learners: Annotated[int, msgspec.Meta(ge=1)] | None = None  # by default, one for each partition
+    start_from: str | None = None
+    serve: str | None = None
     key: str | None = None
     id: str | None = None
     output: str | None = None
@@ -38,11 +47,19 @@ class Model(Settings, frozen=True, kw_only=True):
             raise ValueError("`labels` needs `label`, and `id`: the field that joins a label to its row")
         super().__post_init__()
 
+    @property
+    def meaning(self) -> dict[str, object]:
+        """The settings that name its state."""
+        return self.written("output", "threshold", "serve")
+
     def uses(self) -> Iterator[FieldUse]:
         yield from (FieldUse("features", field) for field in self.features)
         for setting, field in (("label", self.label), ("key", self.key), ("id", self.id)):
             if field is not None:
                 yield FieldUse(setting, field)
+        for setting, field in (("target", self.target), ("weight", self.weight)):
+            if field is not None:
+                yield FieldUse(setting, field, NUMERIC)
 
 
 MODEL_KEYS = tuple(key for key in Model.__struct_fields__ if key not in NOT_KEYS)

@@ -47,6 +47,7 @@ else:
 
 
 class Rollup(_SummaryKeys, frozen=True, kw_only=True):
+    where: str | None = None
     by: Fields = ()
     every: Duration | None = None
     keep: Duration | None = None
@@ -70,6 +71,12 @@ class Rollup(_SummaryKeys, frozen=True, kw_only=True):
     @property
     def group_limit(self) -> int:
         return self.max_groups or 2_000_000
+
+    @property
+    def meaning(self) -> dict[str, object]:
+        """The settings that name its state."""
+        # State that was stored with this limit written out has the id of state that was stored with none.
+        return self.written("keep", "max_groups") if self.max_groups == 250_000 else self.written("keep")
 
     def listed(self, setting: str) -> Fields:
         """The fields that a summary's setting lists, or its keys."""

@@ -20,6 +20,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, fo
             if getattr(self, field.name) == field.default:
                 msgspec.structs.force_setattr(self, field.name, field.default)
 
+    def written(self, *left_out: str) -> dict[str, object]:
+        """The keys that differ from their defaults, as plain data."""
+        table = msgspec.to_builtins(self, enc_hook=int)
+        return {key: value for key, value in table.items() if key not in left_out}
+
 
 class FieldUse(NamedTuple):
     """A setting that names a field of the stream, and the types that it can work with."""

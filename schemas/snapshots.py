@@ -26,6 +26,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     first_end: int = 0  # where the partition ended when counting began
     compacted: int = 0  # offsets below that which compaction had removed
     expired: int = 0  # rows that were in time, and whose bucket expired before they had been sent
+    filtered: int = 0  # rows that the stream's `where` left out
+    repeated: int = 0  # rows that `unique` left out
 
     @property
     def learner_rows(self) -> int:

@@ -1,19 +1,14 @@
 """The ingest role: input partitions into cells and learners."""
 
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
 
-from sketchwood.schemas.dead_letters import dead_letter_topic, to_dead_letter
+from sketchwood.schemas.dead_letters import dead_letter_topic
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
-from sketchwood.schemas.stream import Stream
-from sketchwood.workers.agents.clock import wall_clock
-from sketchwood.workers.agents.ingest import Arrival, IngestTask, JoinTask, Source, restore_task
-from sketchwood.workers.input.records import Decoder
-from sketchwood.workers.input.records.registry import RegistryUnavailableError
+from sketchwood.workers.agents.ingest import IngestTask, JoinTask, Source, restore_task
 from sketchwood.workers.kafka.compaction import Compaction
 from sketchwood.workers.kafka.format_1 import upgrade_partition
 from sketchwood.workers.kafka.job import Job
@@ -28,12 +23,12 @@ from sketchwood.workers.kafka.recovery import recount_input
 from sketchwood.workers.kafka.registry import registry_of
 from sketchwood.workers.kafka.retention import ensure_kept_topic
 from sketchwood.workers.kafka.settings import WorkerSettings
+from sketchwood.workers.kafka.stream_input import StreamInput
 from sketchwood.workers.kafka.topics import Topic
-from sketchwood.workers.state.journal import Journal, Output
+from sketchwood.workers.state.journal import Journal
 
 log = logging.getLogger(__name__)
 
-_RECORDS_BEFORE_SUSPECTING_A_TYPO = 100
 _REBALANCE_S = 4
 _BRIEF_RETENTION_MS = 2 * 3600 * 1000
 
@@ -49,9 +44,8 @@ class IngestJob(Job[IngestTask]):
         super().__init__(pipeline, settings)
         self._streams = [s for s in pipeline.streams.values() if pipeline.users_of(s.name)]
         self._joins = {d.join_topic: d for d in map(pipeline.model, pipeline.models) if d.sides}
-        self._registry = registry_of(settings.connection)
-        self._decoders = {stream.name: Decoder(stream, self._registry) for stream in self._streams}
-        self._records_read: Counter[str] = Counter()
+        registry = registry_of(settings.connection)
+        self._readers = [StreamInput(pipeline, stream, registry) for stream in self._streams]
         self._inputs: dict[str, Topic | None] = {}
         self._compaction = Compaction(settings, self.topics)
 
@@ -140,13 +134,7 @@ class IngestJob(Job[IngestTask]):
         await self._compaction.close()
 
     def can_read(self, fetched: Fetched) -> bool:
-        try:
-            for stream in self._streams:
-                if stream.topic == fetched.tp.topic:
-                    Decoder(stream, self._registry).decode(fetched.records)
-        except RegistryUnavailableError:
-            return False
-        return True
+        return all(reader.can_read(fetched) for reader in self._readers_of(fetched.tp.topic))
 
     async def process(self, fetched: Fetched, tasks: Sequence[IngestTask], journal: Journal) -> None:
         start = min(task.offset for task in tasks)
@@ -162,10 +150,12 @@ class IngestJob(Job[IngestTask]):
                     task.receive_forwarded(
                         record.offset(), record.timestamp()[1] * 1000, record.value() or b""
                     )
-        for stream in self._streams:
-            if stream.topic == fetched.tp.topic:
-                own = [task for task in tasks if task.definition.stream.name == stream.name]
-                self._process(stream, fetched, compacted, own, journal)
+        for reader in self._readers_of(fetched.tp.topic):
+            own = [task for task in tasks if task.definition.stream.name == reader.stream.name]
+            reader.process(fetched, compacted, own, journal)
+
+    def _readers_of(self, topic: str) -> list[StreamInput]:
+        return [reader for reader in self._readers if reader.stream.topic == topic]
 
     def _find_inputs(self) -> bool:
         """Whether they have changed."""
@@ -180,38 +170,6 @@ class IngestJob(Job[IngestTask]):
         if not self.settings.accept_lost_input:
             raise LostDataError(f"{loss} To go on without them, start the worker with --accept-lost-input.")
         log.warning("%s Going on without them.", loss)
-
-    def _process(
-        self,
-        stream: Stream,
-        fetched: Fetched,
-        compacted: list[range],
-        tasks: list[IngestTask],
-        journal: Journal,
-    ) -> None:
-        tp, records, end = fetched
-        decoded = self._decoders[stream.name].decode(records)
-        self._warn_of_absent_fields(stream.name, len(records))
-        rejected, letters = [], []
-        for position, reason in decoded.rejected:
-            record = records[position]
-            rejected.append(record.offset())
-            if readers := [task for task in tasks if task.offset <= rejected[-1]]:
-                mark = decoded.copies.get(rejected[-1])
-                missed_by = [task.misses.name for task in readers if mark is None or task.missed(mark)]
-                letters.append(Output(*to_dead_letter(stream, tp.partition, record, reason, missed_by)))
-        journal.publish(dead_letter_topic(self.pipeline.name), letters)
-        arrival = Arrival(decoded.batch, end, rejected, decoded.tombstones, decoded.copies, compacted)
-        now = wall_clock()
-        for task in tasks:
-            task.receive(arrival, now)
-
-    def _warn_of_absent_fields(self, stream: str, records: int) -> None:
-        before = self._records_read[stream]
-        self._records_read[stream] = read = before + records
-        if before < _RECORDS_BEFORE_SUSPECTING_A_TYPO <= read:
-            for field in self._decoders[stream].never_seen:
-                log.warning('%s: none of the first %d records has a field "%s". A typo?', stream, read, field)
 
 
 def _is_fleeting(settings: Mapping[str, str]) -> bool:

@@ -5,8 +5,9 @@ import os
 import numpy as np
 
 from sketchwood.schemas.batch import Batch
-from sketchwood.schemas.definitions import RollupDefinition, fields_of
+from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.snapshots import Delta
+from sketchwood.schemas.state_ids import fields_of
 from sketchwood.workers.agents.ingest.horizon import advance
 from sketchwood.workers.agents.ingest.task import IngestTask, Source
 from sketchwood.workers.rollups.folding import BYTES_AT_ONCE, DELTAS, RollupPages, in_batches, split
