@@ -1,6 +1,7 @@
 """Answers name the input that is not counted yet, and are quiet while workers keep up."""
 
 import json
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -200,9 +201,13 @@ def test_live_input_raises_no_alarm_through_rebalances_or_with_a_wrong_clock(clu
         cluster.until(lambda: is_quiet_and(lambda: time.monotonic() > until))
 
 
-def test_a_backlog_is_in_the_answers_at_a_first_start_and_after_a_burst(cluster):
+def test_a_backlog_is_in_the_answers_at_a_first_start_and_after_a_burst(cluster, monkeypatch):
+    # A report after each batch: by the clock, a fast machine reads the whole backlog between two.
+    eager = "from sketchwood.workers.state.pacer import Pacer; Pacer.is_due = lambda *_, **__: True"
+    main = "from sketchwood.workers.cli.main import main; main()"
+    monkeypatch.setattr("tests.support.workers.SKETCHWOOD", [sys.executable, "-c", f"{eager}; {main}"])
     cluster.define(USERS)
-    topic, rows = f"{cluster.name}.visits", 300_000
+    topic, rows = f"{cluster.name}.visits", 100_000
     cluster.topics.ensure(topic, 1)
     producer = Producer(
         {"bootstrap.servers": cluster.broker, "transactional.id": cluster.name, "linger.ms": 100}
@@ -217,7 +222,7 @@ def test_a_backlog_is_in_the_answers_at_a_first_start_and_after_a_burst(cluster)
         producer.commit_transaction()
 
     send_at_once()
-    worker = cluster.start("--role", "ingest", "--checkpoint-interval", 0.1)
+    worker = cluster.start("--role", "ingest")
     cluster.until(lambda: cluster.offsets_committed("visits") == rows + 1)
     send_at_once()
     cluster.until(lambda: cluster.offsets_committed("visits") == 2 * rows + 2)
