@@ -17,7 +17,8 @@ from sketchwood.algorithms.core.storage import pack, unpack
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.models.kind import Kind, Learner
+from sketchwood.workers.models.kind import Kind, LateLearner, Predicted
+from sketchwood.workers.models.notes import as_notes, from_notes
 from sketchwood.workers.models.parameters import build
 from sketchwood.workers.models.scoreboard import Scoreboard, pool
 
@@ -139,7 +140,7 @@ class ClassifierKind(Kind):
         return found
 
 
-class ClassifierLearner(Learner):
+class ClassifierLearner(LateLearner):
     def __init__(self, kind: ClassifierKind, model: Classifier, board: Scoreboard) -> None:
         self.kind, self.model, self.board = kind, model, board
 
@@ -149,17 +150,21 @@ class ClassifierLearner(Learner):
         is_wanted = self.kind.definition.model.output or self.kind.definition.model.labels
         return self.kind.decisions(self.model.classes, probabilities) if is_wanted else None
 
-    def predict(self, columns: pa.RecordBatch) -> pa.RecordBatch:
-        """The first half of `learn`, for rows whose labels come later. It changes nothing."""
-        return self.kind.predict_with(self.model, columns)
+    def predict(self, columns: pa.RecordBatch) -> Predicted:
+        decisions = self.kind.predict_with(self.model, columns)
+        return Predicted(decisions, self.notes_of(decisions["prediction"]))
 
-    def learn_late(self, batch: Batch, predictions: pa.Array) -> None:
-        """The second half: the rows now have labels, and `predictions` is what `predict` said of them."""
+    def learn_late(self, batch: Batch, notes: pa.Array) -> None:
+        if notes.type == self.kind.label_type:
+            notes = self.notes_of(notes)
         _, labels = self._train(batch)
-        codes = pc.index_in(
-            predictions.cast(self.kind.label_type), pa.array(self.model.classes, self.kind.label_type)
-        )
-        self.board.score(np.array(codes.fill_null(UNLABELLED), np.int32), labels)
+        codes = np.nan_to_num(from_notes(notes, np.float32, 1)[:, 0], nan=UNLABELLED)
+        self.board.score(codes.astype(np.int32), labels)
+
+    def notes_of(self, predictions: pa.Array) -> pa.Array:
+        classes = pa.array(self.model.classes, self.kind.label_type)
+        codes = pc.index_in(predictions.cast(classes.type), classes).fill_null(UNLABELLED)
+        return as_notes(np.array(codes, np.float32)[:, None])
 
     def to_bytes(self) -> bytes:
         return pack("classifier learner", _VERSION, [self.model.to_bytes(), self.board.to_bytes()])

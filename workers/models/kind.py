@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
@@ -30,6 +30,27 @@ class Learner(ABC):
     @abstractmethod
     def snapshot(self) -> bytes:
         """What the aggregator needs. It holds no raw rows."""
+
+
+class Predicted(NamedTuple):
+    decisions: pa.RecordBatch
+    notes: pa.Array  # binary, and opaque: what the learner needs to know of each row when its label comes
+
+
+class LateLearner(Learner):
+    """A learner whose labels may come long after their rows."""
+
+    @abstractmethod
+    def predict(self, columns: pa.RecordBatch) -> Predicted:
+        """The first half of `learn`. It changes nothing."""
+
+    @abstractmethod
+    def learn_late(self, batch: Batch, notes: pa.Array) -> None:
+        """The second half: the rows now have labels. A row with a null note is learned, and not scored."""
+
+    def notes_of(self, predictions: pa.Array) -> pa.Array:
+        """For waiting rows that were stored with a prediction and no note."""
+        return pa.nulls(len(predictions), pa.binary())
 
 
 class Kind(ABC):

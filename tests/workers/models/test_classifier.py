@@ -133,11 +133,11 @@ def test_late_labels_are_scored_on_the_prediction_made_at_the_time():
     kind, batch = make_kind(), visits()
     learner, waiting, correct = kind.start(), [], 0
     for piece in pieces(batch, 8):
-        waiting.append((piece, learner.predict(piece.columns)["prediction"]))
+        waiting.append((piece, learner.predict(piece.columns)))
         if len(waiting) > 2:
-            labelled, said = waiting.pop(0)
-            learner.learn_late(labelled, said)
-            pairs = zip(said.to_pylist(), labelled.columns["bought"].to_pylist(), strict=True)
+            labelled, (said, notes) = waiting.pop(0)
+            learner.learn_late(labelled, notes)
+            pairs = zip(said["prediction"].to_pylist(), labelled.columns["bought"].to_pylist(), strict=True)
             correct += sum(label is not None and label == guess for guess, label in pairs)
     found = kind.describe(kind.combine({0: learner.snapshot()}))
     assert 0 < found["accuracy"] == correct / found["seen"] < 0.5
