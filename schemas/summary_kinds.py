@@ -24,4 +24,5 @@ SUMMARY_KINDS = {
     "turnstile": SummaryEntry("net", ["Net"], 8, NUMERIC, keyed=True),
     "per": SummaryEntry("per_key", ["PerKey"], 4, NUMERIC, keyed=True),
     "sequence": SummaryEntry("sequence", ["Numbering"], 10, ("integer",)),
+    "spread": SummaryEntry("spread", ["Spread"], 11, NUMERIC),
 }

@@ -1,6 +1,7 @@
 """Rows for a rollup with every summary, and what each summary must say of them."""
 
 import math
+import statistics
 from collections import Counter
 
 import numpy as np
@@ -21,7 +22,7 @@ huge = "integer"
 flag = "boolean"
 [[streams.t.rollups]]
 """
-EVERYTHING = """
+FIRST_SUMMARIES = """
 totals = ["huge"]
 distinct = ["key"]
 hll = ["key", "x"]
@@ -31,6 +32,7 @@ per = { key = ["x"] }
 sample = ["key"]
 sequence = ["n"]
 """
+EVERYTHING = FIRST_SUMMARIES + 'spread = ["x"]\n'
 
 
 def rows(count, groups):
@@ -71,6 +73,15 @@ def present(found, values, *_):
 
 def totals(found, values, *_):
     assert found == ((sum(values), min(values), max(values)) if values else (None, None, None))
+
+
+def spread(found, values, cell, summary, exact):
+    for function, oracle, fewest in (
+        ("var_pop", statistics.pvariance, 1),
+        ("stddev_samp", statistics.stdev, 2),
+    ):
+        right = pytest.approx(oracle(values), rel=1e-12) if len(values) >= fewest else None
+        assert summary.answer(function, found, print) == right
 
 
 def theta(found, values, cell, summary, exact):
@@ -132,6 +143,7 @@ CHECKS = {
     "Times": times,
     "Present": present,
     "Totals": totals,
+    "Spread": spread,
     "Theta": theta,
     "Hll": hll,
     "PerKey": per_key,

@@ -14,7 +14,7 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.rollups import PageType
 from sketchwood.workers.rollups.summaries import SUMMARIES
-from tests.workers.rollups.recount import CHECKS, EVERYTHING, HEAD, check_cell, rows
+from tests.workers.rollups.recount import CHECKS, EVERYTHING, FIRST_SUMMARIES, HEAD, check_cell, rows
 
 SMALL_SKETCHES = """
 distinct_error = "20%"
@@ -158,7 +158,7 @@ def test_cells_that_the_first_release_stored_hold_their_rows():
     stored = msgspec.msgpack.decode(
         lzma.decompress(Path(__file__).with_name("format-1-cells.xz").read_bytes())
     )
-    kind = PageType(definition('by = ["group"]\nevery = "1s"' + EVERYTHING + SMALL_SKETCHES))
+    kind = PageType(definition('by = ["group"]\nevery = "1s"' + FIRST_SUMMARIES + SMALL_SKETCHES))
     batch = rows(1, 1)
     batch = type(batch)(
         pa.RecordBatch.from_pylist(stored["rows"], batch.columns.schema), *[np.array(stored["times"])] * 2
