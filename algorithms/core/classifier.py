@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.core.features import Examples, Features, Labels, NewFeature
 from sketchwood.algorithms.core.storage import Storable
 from sketchwood.algorithms.core.tables import Dataset, Label, read_labels, read_table
+from sketchwood.algorithms.core.weights import checked_weight, read_weights
 
 MAX_CLASSES = 256
 MAX_LABEL_LENGTH = 256
@@ -33,6 +34,7 @@ class Classifier(Storable):
     Input is checked in full before anything changes. Batches are cut wherever a feature or class first
     appears, so a subclass sees the same calls to `_grow` between the same rows however they are batched.
     None, NaN and "" are missing values. A row with a missing label is predicted and not learned.
+    `w` is a row's weight: how much it counts beside the others. A row of weight 0 is not learned either.
     Many threads may predict at once, but not while one learns.
     """
 
@@ -53,8 +55,10 @@ class Classifier(Storable):
     def _grow(self) -> None:
         """Make room for what was just appended to `features.numeric`, `features.text` or `classes`."""
 
-    def learn_one(self, x: Mapping[Any, Any], y: Label | None) -> None:
+    def learn_one(self, x: Mapping[Any, Any], y: Label | None, w: float | None = 1.0) -> None:
         rows, new_features = self.features.read_dict(x)
+        if w != 1 and not (w := checked_weight(w)):
+            return
         code = self._codes.get(y)  # type: ignore[arg-type]
         if code is None or new_features:
             label = checked_label(y)
@@ -64,6 +68,8 @@ class Classifier(Storable):
                 raise ValueError(problem)
             self._extend(new_features, label)
             rows, code = self.features.read_dict(x)[0], self._codes[label]
+        if w != 1:
+            rows = rows._replace(weights=np.array([w]))
         self._step(rows, _ONE_LABEL[code], np.empty((1, len(self.classes))))
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
@@ -74,8 +80,8 @@ class Classifier(Storable):
         scores = self._score_one(x)
         return self.classes[scores.index(max(scores))] if scores else None
 
-    def learn_many(self, X: Any, y: Any) -> None:
-        for _ in self._steps(self._read(X), y):
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        for _ in self._steps(self._read(X), y, w):
             pass
 
     def predict_proba_many(self, X: Any) -> NDArray[np.float64]:
@@ -85,23 +91,24 @@ class Classifier(Storable):
     def predict_many(self, X: Any) -> NDArray[Any]:
         return self.test_then_train(X, None)
 
-    def test_then_train(self, X: Any, y: Any) -> NDArray[Any]:
+    def test_then_train(self, X: Any, y: Any, w: Any = None) -> NDArray[Any]:
         """Each row's prediction from before it was learned: None for a model's very first row."""
         table = self._read(X)
         codes = np.full(len(table), UNLABELLED)
-        for start, (probabilities, labels) in self._steps(table, y):
+        for start, (probabilities, labels) in self._steps(table, y, w):
             codes[start : start + len(labels)] = likeliest(probabilities)
         is_uniform = len({type(label) for label in self.classes}) == 1 and UNLABELLED not in codes
         classes = np.array(self.classes) if is_uniform else np.array([*self.classes, None], object)
         return np.take(classes, codes)
 
-    def run(self, X: Any, y: Any = None, *, strict: bool = True) -> Outcome:
+    def run(self, X: Any, y: Any = None, w: Any = None, *, strict: bool = True) -> Outcome:
         """`test_then_train` with probabilities.
 
         Unless `strict`, an infinite value counts as missing, and so does a label past a limit.
+        A negative or infinite weight then counts as 0.
         """
         table = self._read(X, strict)
-        steps = list(self._steps(table, y, strict))
+        steps = list(self._steps(table, y, w, strict))
         outcome = Outcome(np.zeros((len(table), len(self.classes))), np.empty(len(table), np.int32))
         for start, (probabilities, labels) in steps:
             outcome.probabilities[start : start + len(labels), : probabilities.shape[1]] = probabilities
@@ -134,26 +141,29 @@ class Classifier(Storable):
             return replace(table, numbers=np.where(infinite, np.nan, table.numbers))
         return table
 
-    def _steps(self, table: Dataset, y: Any, strict: bool = True) -> Iterator[tuple[int, Outcome]]:
-        labels, new_classes = self._code_labels(y, len(table), strict)
+    def _steps(self, table: Dataset, y: Any, w: Any, strict: bool = True) -> Iterator[tuple[int, Outcome]]:
+        weights = read_weights(w, len(table), strict)
+        labels, new_classes = self._code_labels(y, weights > 0, strict)
         new_features = self.features.new_in_table(table, labels != UNLABELLED)
         changes = {*new_classes, *(feature.row for feature in new_features)}
         cuts = {*range(0, len(table), _ROWS_A_STEP), len(table), *changes, *(row + 1 for row in changes)}
         for start, end in pairwise(sorted(cuts)):
-            rows, codes = self.features.rows_of_table(table, start, end), labels[start:end]
+            rows, codes = self.features.rows_of_table(table, weights, start, end), labels[start:end]
             if start in changes:  # predict the row before adding its new features or class
                 probabilities = self._run_step(rows, _ONE_LABEL[UNLABELLED])
                 self._extend([new for new in new_features if new.row == start], new_classes.get(start))
-                self._run_step(self.features.rows_of_table(table, start, end), codes)
+                self._run_step(self.features.rows_of_table(table, weights, start, end), codes)
             else:
                 probabilities = self._run_step(rows, codes)
             yield start, Outcome(probabilities, codes)
 
-    def _code_labels(self, y: Any, size: int, strict: bool) -> tuple[NDArray[np.int32], dict[int, Label]]:
+    def _code_labels(
+        self, y: Any, wanted: NDArray[np.bool_], strict: bool
+    ) -> tuple[Labels, dict[int, Label]]:
         """The codes that the labels will have, and the new classes by their first row."""
         if y is None:
-            return np.full(size, UNLABELLED, np.int32), {}
-        distinct, indexes = read_labels(y, size)
+            return np.full(len(wanted), UNLABELLED, np.int32), {}
+        distinct, indexes = read_labels(y, wanted)
         codes = np.full(len(distinct) + 1, UNLABELLED, np.int32)
         known, new = dict(self._codes), {}
         for index, label in enumerate(map(checked_label, distinct)):

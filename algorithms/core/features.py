@@ -10,6 +10,7 @@ from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import typeof
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.kernels import kernel
@@ -27,6 +28,13 @@ class Examples(NamedTuple):
     numbers: NDArray[np.float64]  # (rows, numeric features). Finite, or NaN for missing
     text: NDArray[np.uint8]  # UTF-8
     spans: NDArray[np.int64]  # (rows, text features, 2): a value's start and end in `text`. Empty is missing
+    weights: NDArray[np.float64]  # (rows,). Finite, and above 0 for a row that is learned
+
+    def part(self, start: int, end: int) -> "Examples":
+        return Examples(self.numbers[start:end], self.text, self.spans[start:end], self.weights[start:end])
+
+
+EXAMPLES_TYPE = typeof(Examples(np.empty((0, 0)), _NO_TEXT, np.empty((0, 0, 2), np.int64), np.empty(0)))
 
 
 class NewFeature(NamedTuple):
@@ -60,7 +68,7 @@ class Features:
     def _prepare(self, text_size: int = 0) -> None:
         """Allocate arrays for one row, because allocating for each row costs more than learning it."""
         text, spans = np.empty(text_size, np.uint8), np.zeros((1, len(self.text), 2), np.int64)
-        self._one, self._text = Examples(np.empty((1, len(self.numeric))), text, spans), text.data
+        self._one, self._text = Examples(np.empty((1, len(self.numeric))), text, spans, np.ones(1)), text.data
         self._put_numbers = partial(Struct(f"{len(self.numeric)}d").pack_into, self._one.numbers.data, 0)
         self._put_spans = partial(Struct(f"{2 * len(self.text)}q").pack_into, self._one.spans.data, 0)
         self._get_numbers = itemgetter(*self.numeric) if len(self.numeric) > 1 else self._get_each
@@ -94,7 +102,7 @@ class Features:
         ]
         return self._within_limit(new)
 
-    def rows_of_table(self, table: Dataset, start: int, end: int) -> Examples:
+    def rows_of_table(self, table: Dataset, weights: NDArray[np.float64], start: int, end: int) -> Examples:
         spans = np.zeros((end - start, len(self.text), 2), np.int64)
         pieces, size = [_NO_TEXT], 0
         for index, name in enumerate(self.text):
@@ -105,7 +113,8 @@ class Features:
                 spans[:, index, 0] = offsets[:-1] + (size - offsets[0])
                 spans[:, index, 1] = offsets[1:] + (size - offsets[0])
                 size += len(pieces[-1])
-        return Examples(table.numbers_of(self.numeric, start, end), np.concatenate(pieces), spans)
+        numbers = table.numbers_of(self.numeric, start, end)
+        return Examples(numbers, np.concatenate(pieces), spans, weights[start:end])
 
     def read_dict(self, row: Mapping[Any, Any]) -> tuple[Examples, list[NewFeature]]:
         """One row of the known features, good until the next call, and the features that it would add."""

@@ -82,15 +82,25 @@ def read_table(data: Any) -> Dataset:
     return Dataset(list(arrays), numeric, numbers, texts, type(data))
 
 
-def read_labels(labels: Any, rows: int) -> tuple[list[Any], NDArray[np.int32]]:
-    """The distinct labels in order of appearance, and each row's index among them, or -1 for null."""
-    array = _to_arrow("the labels", labels)
-    if len(array) != rows:
-        raise ValueError(f"there are {rows:,} rows and {len(array):,} labels")
+def read_numbers(what: str, column: Any, rows: int) -> NDArray[np.float64]:
+    """One number for each row. NaN is missing."""
+    array = _column_for_rows(what, column, rows)
+    if not _is_numeric(array.type) and array.null_count < rows:
+        raise TypeError(f"the {what} must be numbers, not {array.type}")
+    if array.null_count == rows:
+        return np.full(rows, np.nan)
+    return np.array(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def read_labels(labels: Any, wanted: NDArray[np.bool_]) -> tuple[list[Any], NDArray[np.int32]]:
+    """The wanted rows' distinct labels in order of appearance, and each row's index among them, or -1."""
+    array = _column_for_rows("labels", labels, len(wanted))
     if pa.types.is_dictionary(array.type):
         array = pc.take(pa.array(array.dictionary.to_pylist()), array.indices)
     if pa.types.is_nested(array.type):
         raise TypeError(f"a label is text, a number or a boolean, not {array.type}")
+    if not wanted.all():
+        array = array.take(pa.array(np.arange(len(wanted)), mask=~wanted))
     encoded = array.dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
 
@@ -118,6 +128,13 @@ def _columns_of(data: Any) -> tuple[int, list[tuple[Any, Any]]]:
         "expected a 2-D NumPy array, a pandas or polars frame, an Arrow table or a list of dicts, "
         f"not a {type(data).__name__}"
     )
+
+
+def _column_for_rows(what: str, column: Any, rows: int) -> pa.Array:
+    array = _to_arrow(f"the {what}", column)
+    if len(array) != rows:
+        raise ValueError(f"there are {rows:,} rows and {len(array):,} {what}")
+    return array
 
 
 def _to_arrow(what: str, column: Iterable[Any]) -> pa.Array:

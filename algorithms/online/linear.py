@@ -71,7 +71,8 @@ class OnlineLinearClassifier(Classifier):
         self.seen = 0
         self._rule = UpdateRule(loss == "logistic", self.learning_rate, 1 - 1 / self.memory)
         arrays = np.zeros((3, 0)), np.zeros((2, 0, 1)), np.zeros((0, 2))
-        self._weights = LinearModel(*arrays, _salts([]), _salts([]), new_fences(0), np.empty(0), _salts([]))
+        none = _salts([])
+        self._weights = LinearModel(*arrays, none, none, new_fences(0), np.zeros(1), np.empty(0), none)
         self._grow()
 
     @property
@@ -132,6 +133,7 @@ class OnlineLinearClassifier(Classifier):
         """For `from_bytes`, to predict with: smaller, and with nothing that reveals a single row."""
         state, moments, dense = self._state(), self._weights.moments.copy(), self._weights.dense.copy()
         state.pop("fences", None)
+        state.pop("mean_log_weight", None)
         scarce = np.flatnonzero(moments[COUNT] < FEWEST_ROWS)
         moments[:, scarce] = dense[:, :, scarce + 1] = 0
         if not self._rule.logistic:
@@ -156,7 +158,7 @@ class OnlineLinearClassifier(Classifier):
         fences = np.append(old.fences, new_fences(width - len(old.fences)))
         scratch = np.empty(width + 1), np.empty(texts * (kernels.MOST_WORDS + 1), np.int64)
         salts = _salts(self.features.text), class_salts
-        self._weights = LinearModel(moments, dense, hashed, *salts, fences, *scratch)
+        self._weights = LinearModel(moments, dense, hashed, *salts, fences, old.mean_log_weight, *scratch)
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("loss", "learning_rate", "memory", "bits")}
@@ -171,6 +173,7 @@ class OnlineLinearClassifier(Classifier):
             "used": np.packbits(used),
             "hashed": self._weights.hashed.compress(used, axis=0),
             **stored_fences(self._weights.fences),
+            **({"mean_log_weight": mean} if (mean := self._weights.mean_log_weight[0]) else {}),
         }
 
     @classmethod
@@ -181,6 +184,7 @@ class OnlineLinearClassifier(Classifier):
         model._weights = model._weights._replace(moments=state["moments"], dense=state["dense"])
         model._grow()
         restore_fences(model._weights.fences, state)
+        model._weights.mean_log_weight[0] = state.get("mean_log_weight", 0)
         model._weights.hashed[np.flatnonzero(np.unpackbits(state["used"]).view(bool))] = state["hashed"]
         return model
 

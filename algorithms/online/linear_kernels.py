@@ -11,6 +11,7 @@ from sketchwood.algorithms.core.features import Examples, Labels, hash_text
 from sketchwood.algorithms.core.fences import REACH, Fences, admit, is_review_due, is_wild, review
 from sketchwood.algorithms.core.kernels import expanded, helper, kernel
 from sketchwood.algorithms.core.logistic import adagrad, softmax, standard_score
+from sketchwood.algorithms.core.weights import relative_weight
 from sketchwood.algorithms.online.rows import Floats, Integers
 
 COUNT, MEAN, SQUARES = range(3)  # rows of `LinearModel.moments`
@@ -30,6 +31,7 @@ class LinearModel(NamedTuple):
     feature_salts: Integers  # from names, so that learners agree on the slots
     class_salts: Integers
     fences: Fences
+    mean_log_weight: Floats  # (1,)
     inputs: Floats  # scratch space for one row, as is `tokens`
     tokens: Integers
 
@@ -84,8 +86,8 @@ def step(
     model: LinearModel, rule: UpdateRule, seen: int, rows: Examples, labels: Labels, probabilities: Floats
 ) -> int:
     """Score each row, then learn it. Returns the new `seen`."""
-    moments, dense, hashed, feature_salts, class_salts, fences, x, tokens = model
-    numbers, text, spans = rows
+    moments, dense, hashed, feature_salts, class_salts, fences, mean_log_weight, x, tokens = model
+    numbers, text, spans, weights = rows
     classes, width, mask = len(class_salts), numbers.shape[1], len(hashed) - 1
     x[0] = 1.0
     for row in range(len(labels)):
@@ -133,6 +135,7 @@ def step(
                 probabilities[row, k] = k == best
         if label < 0:
             continue
+        weight, mean_log_weight[0] = relative_weight(weights[row], mean_log_weight[0], seen)
         # To the perceptron a missing value is 0, which may be far from the feature's other values too.
         updates = rival >= 0 and (rule.logistic or (own_score <= rival_score and not has_wild))
 
@@ -140,7 +143,7 @@ def step(
         rate = rule.rate / math.sqrt(1 + width + count)
         for k in range(classes if updates else 0):
             if rule.logistic:
-                error = (k == label) - probabilities[row, k]
+                error = weight * ((k == label) - probabilities[row, k])
                 # The second of two classes takes the opposite steps, which saves their square roots.
                 for j in range(0 if classes == 2 and k == 1 else width + 1):
                     gradient = error * x[j]
@@ -152,7 +155,7 @@ def step(
                         dense[WEIGHT, 1, j] -= change
                         dense[GRADIENTS, 1, j] = dense[GRADIENTS, 0, j]
             elif k == label or k == rival:  # noqa: SIM109
-                error = 1.0 if k == label else -1.0
+                error = weight if k == label else -weight
                 for j in range(width + 1):
                     dense[WEIGHT, k, j] += error * x[j]
                     dense[GRADIENTS, k, j] += x[j] != 0

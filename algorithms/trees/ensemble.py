@@ -76,7 +76,9 @@ class TreeEnsemble(Classifier):
         probabilities[:] = 0
         votes = zip(self._voters, self._weights(rows).T, self._columns, strict=True)
         for tree, weights, (numeric, text, classes) in votes:
-            own_rows = Examples(rows.numbers.take(numeric, axis=1), rows.text, rows.spans.take(text, axis=1))
+            own_rows = rows._replace(
+                numbers=rows.numbers.take(numeric, axis=1), spans=rows.spans.take(text, axis=1)
+            )
             probabilities[:, classes] += weights[:, None] * tree._run_step(own_rows, labels)
 
     def _extend(self, *_: Any) -> NoReturn:

@@ -33,7 +33,7 @@ class ID3(Storable):
 
     def fit(self, X: Any, y: Any) -> Self:
         table = read_table(X)
-        distinct, labels = read_labels(y, len(table))
+        distinct, labels = read_labels(y, np.ones(len(table), bool))
         classes = [checked_label(label) for label in distinct]
         labelled = np.flatnonzero(np.array([*(label is not None for label in classes), False])[labels])
         if not len(labelled):

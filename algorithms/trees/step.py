@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.core.features import Examples, Labels, hash_text
+from sketchwood.algorithms.core.features import EXAMPLES_TYPE, Examples, Labels, hash_text
 from sketchwood.algorithms.core.kernels import helper, inlined, kernel, wide
 from sketchwood.algorithms.trees.arrays import BLOCK, MISSING, NAME_SIZE, NONE, OTHER, ROOT, TABLE_SIZE, Tree
 from sketchwood.algorithms.trees.counting import (
@@ -178,8 +178,7 @@ def step(tree: Tree, rows: Examples, labels: Labels, probabilities: NDArray[np.f
 @cache
 def compiled_step() -> Callable[..., int]:
     """`step` without Numba's dispatch on argument types, which costs more than learning a row."""
-    rows = types.NamedTuple([types.float64[:, ::1], types.uint8[::1], types.int64[:, :, ::1]], Examples)
-    signature = (Tree._numba_type_, rows, types.int32[::1], types.float64[:, ::1], types.int64)
+    signature = (Tree._numba_type_, EXAMPLES_TYPE, types.int32[::1], types.float64[:, ::1], types.int64)
     return step.compile(signature)  # type: ignore[attr-defined, no-any-return]
 
 

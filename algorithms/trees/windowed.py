@@ -42,10 +42,7 @@ class WindowedVFDT(Classifier):
         while start < len(labels):
             takeover = (self.seen // self.every + 1) * self.every
             end = min(len(labels), int(np.searchsorted(learned_by, takeover)) + 1)
-            part, known = (
-                Examples(rows.numbers[start:end], rows.text, rows.spans[start:end]),
-                labels[start:end],
-            )
+            part, known = rows.part(start, end), labels[start:end]
             for tree in reversed(self._growing):
                 probabilities[start:end] = tree._run_step(part, known)
             for tree in self._finished:
