@@ -32,7 +32,7 @@ class Totals(ExactSummary):
     """
 
     setting = "totals"
-    implied_by = ("quantiles", "sequence")
+    implied_by = ("quantiles", "sequence", "spread")
     described = "sum, avg, min, max"
     example = "Total {name}", "sum({field}) AS total"
 
