@@ -6,7 +6,7 @@ from typing import Any, Union, get_args, get_origin
 
 import msgspec
 
-from sketchwood.schemas.duration import DURATION_PATTERN, Duration
+from sketchwood.schemas.duration import DURATION_PATTERN, PERIOD_PATTERN, Duration, Period
 from sketchwood.schemas.model import Model
 from sketchwood.schemas.rollup import Share
 from sketchwood.schemas.settings import NOT_KEYS, Settings
@@ -14,6 +14,7 @@ from sketchwood.schemas.stream import Stream
 
 _WRITTEN_AS: dict[type, dict[str, Any]] = {
     Duration: {"type": "string", "pattern": f"^{DURATION_PATTERN}$", "examples": ["1m", "1h", "7d"]},
+    Period: {"type": "string", "pattern": f"^{PERIOD_PATTERN}$", "examples": ["1m", "1h", "7d", "1mo"]},
     Share: {"type": ["string", "number"], "examples": ["1%", 0.01]},
 }
 

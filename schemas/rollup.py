@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 import msgspec
 
-from sketchwood.schemas.duration import Duration
+from sketchwood.schemas.buckets import MONDAY, Grid
+from sketchwood.schemas.duration import WEEK, Period
 from sketchwood.schemas.settings import FieldUse, Settings
 from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
+from sketchwood.schemas.zones import check_time_zone
 
 Fields = tuple[str, ...]
 Group = tuple[str | int | float | bool | None, ...]  # the values of a rollup's `by` fields
@@ -37,6 +39,7 @@ class Share(int):
 
 # Anything smaller would put megabytes in every cell.
 _LEAST_ERRORS = {"distinct_error": Share(5_000), "quantile_error": Share(100), "frequent_error": Share(10)}
+_LONGEST_IN_A_ZONE = Period.parse("5y")  # clock changes are looked up only so far from a time
 
 
 if TYPE_CHECKING:
@@ -49,8 +52,9 @@ else:
 class Rollup(_SummaryKeys, frozen=True, kw_only=True):
     where: str | None = None
     by: Fields = ()
-    every: Duration | None = None
-    keep: Duration | None = None
+    every: Period | None = None
+    time_zone: str | None = None
+    keep: Period | None = None
     max_groups: Annotated[int, msgspec.Meta(ge=1)] | None = None
     distinct_error: Share = Share(30_000)
     quantile_error: Share = Share(3_000)
@@ -61,6 +65,12 @@ class Rollup(_SummaryKeys, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.keep and not self.every:
             raise ValueError('`keep` needs time buckets to expire. Add a line such as every = "1h"')
+        if self.time_zone is not None:
+            check_time_zone(self.time_zone)
+            if not self.every:
+                raise ValueError('`time_zone` says where time buckets begin. Add a line such as every = "1d"')
+            if self.every > _LONGEST_IN_A_ZONE:
+                raise ValueError(f'with a `time_zone`, `every` is at most "{_LONGEST_IN_A_ZONE}"')
         for setting, least in _LEAST_ERRORS.items():
             if getattr(self, setting) < least:
                 raise ValueError(f"`{setting}` is {getattr(self, setting)}, and the least is {least}")
@@ -71,6 +81,24 @@ class Rollup(_SummaryKeys, frozen=True, kw_only=True):
     @property
     def group_limit(self) -> int:
         return self.max_groups or 2_000_000
+
+    @property
+    def grid(self) -> Grid | None:
+        """Where new rows go. Stored cells are read by `Coverage.grid`."""
+        if self.every is None:
+            return None
+        return Grid(self.every, self.time_zone, MONDAY if self.time_zone or self.every % WEEK == 0 else 0)
+
+    @property
+    def may_have_old_weeks(self) -> bool:
+        """Earlier releases counted weeks from 1970, so from a Thursday. A cell's start tells which it is."""
+        return self.every is not None and self.every % WEEK == 0 and self.time_zone is None
+
+    def oldest_start(self, horizon: int) -> int:
+        """Of the cells that may have rows from `horizon` on, which is an edge of new weeks or of old."""
+        if not (self.may_have_old_weeks and self.every):
+            return horizon
+        return min(Grid(self.every, origin=origin).start(horizon) for origin in (0, MONDAY))
 
     @property
     def meaning(self) -> dict[str, object]:

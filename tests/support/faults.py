@@ -28,7 +28,6 @@ from sketchwood.workers.input.records import Decoder
 from sketchwood.workers.kafka.layout import Layout
 from sketchwood.workers.models import kind_of
 from sketchwood.workers.rollups import PageType
-from sketchwood.workers.rollups.levels import spans_of
 from sketchwood.workers.state import keys
 from sketchwood.workers.state.manifest import change_of
 from sketchwood.workers.state.store import StateStore
@@ -234,11 +233,11 @@ class FaultRun:
         assert all(shard.pages for shard in shards)
         view = GlobalView({definition.id: shards}, wall_clock())
         rows = [msgspec.json.decode(record.value()) for record in self.cluster.consume(self.topic)]
-        for span in (definition.rollup.every, *spans_of(definition.rollup.every)[:3]):
-            expected = defaultdict(list)
+        for grid in (definition.rollup.grid, *definition.rollup.grid.levels()[:3]):
+            span, expected = int(grid.every), defaultdict(list)
             for row in rows:
                 expected[row["ts"] * SECOND // span * span, (row["site"],)].append(row)
-            cells = page_type.concat(view.pages(definition, step=span))
+            cells = page_type.concat(view.pages(definition, within=[grid]))
             cells = page_type.merge(cells.starting_at(cells.starts // span * span), None)
             assert sorted(keys_in(cells)) == sorted(expected)
             for index, cell in enumerate(keys_in(cells)):

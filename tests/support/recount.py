@@ -37,10 +37,10 @@ class Recount:
 
     def check(self, view):
         """The finest cells and the coarsest each hold every covered row once, and at most `unread` more."""
-        coverage, every = view.coverage(self.definition), self.definition.rollup.every
+        coverage = view.coverage(self.definition)
         live = [row for row in self.rows.values() if row["bucket"] >= (coverage.horizon or 0)]
         covered = [row for row in live if row["at"][1] < coverage.offsets.get(row["at"][0], 0)]
-        fine, coarse = (list(view.pages(self.definition, step=step)) for step in (every, None))
+        fine, coarse = (list(view.pages(self.definition, within=grids)) for grids in ([coverage.grid], []))
         counts, sums = self._figures(fine, self._key)
         (fewest, least), (most, greatest) = self._recount(covered), self._recount(live)
         assert fewest <= counts <= most, "rows"

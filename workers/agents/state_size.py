@@ -7,11 +7,9 @@ import numpy as np
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
-from sketchwood.schemas.duration import Duration
+from sketchwood.schemas.duration import DAY
 from sketchwood.workers.models import kind_of
 from sketchwood.workers.rollups import PageType
-
-_DAY = Duration.parse("1d")
 
 
 class StateSize(NamedTuple):
@@ -51,5 +49,5 @@ def _rollup_size(definition: RollupDefinition, partitions: Sequence[Batch]) -> S
     first, last = np.quantile(times // every, [0.01, 0.99], method="nearest")  # without stray times
     a_bucket = size / (last - first + 1)
     return StateSize(
-        len(merged), size, round(a_bucket * _DAY / every), keep and round(a_bucket * (keep / every + 1))
+        len(merged), size, round(a_bucket * DAY / every), keep and round(a_bucket * (keep / every + 1))
     )

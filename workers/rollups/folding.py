@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.definitions import RollupDefinition
+from sketchwood.schemas.duration import DAY
 from sketchwood.workers.rollups.page import EARLIEST, LATEST, Page, PageType
 from sketchwood.workers.state.manifest import PageRef
 from sketchwood.workers.state.writer import StoreWriter
@@ -22,7 +23,7 @@ LARGEST_PAGE = 4 * 2**20
 BYTES_AT_ONCE = 24 * 2**20  # of pages that are merged together, which takes several times as much memory
 _FULL = 2**20  # a range of this size takes in no neighbours
 _PAGES_IN_A_RANGE = 8
-_FAR_AHEAD = 86_400 * SECOND
+_FAR_AHEAD = DAY
 
 CellKey = tuple[int, int]  # its bucket's start, and its group's hash
 
@@ -87,10 +88,10 @@ class _Range:
 class RollupPages:
     """One store's pages of a rollup."""
 
-    def __init__(self, store: StoreWriter, page_type: PageType, max_groups: int) -> None:
-        self.store, self.type = store, page_type
+    def __init__(self, store: StoreWriter, definition: RollupDefinition) -> None:
+        self.store, self.type, self._rollup = store, PageType(definition), definition.rollup
         self.horizon = EARLIEST  # cells that start before it are left out of whatever is read
-        self.max_groups = max_groups
+        self.max_groups = definition.rollup.group_limit
 
     def add_delta(self, page: Page, *label: int) -> PageRef:
         times = int(page.starts.min()), int(page.starts.max())
@@ -106,8 +107,8 @@ class RollupPages:
 
     def expire(self, horizon: int | None, spared: Iterable[PageRef] = ()) -> None:
         if horizon is not None:
-            self.horizon = horizon
-            for page in {p for p in self.store.pages.values() if p.label[2] < horizon}.difference(spared):
+            self.horizon = oldest = self._rollup.oldest_start(horizon)
+            for page in {p for p in self.store.pages.values() if p.label[2] < oldest}.difference(spared):
                 self.store.remove(page)
 
     def merge(self, page: Page) -> Page:

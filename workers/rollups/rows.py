@@ -27,7 +27,7 @@ class CellRows:
         self._spans: dict[str, Spans] = {}
         self._hashes: dict[str, Hashes] = {}
         self._numbers: dict[str, Floats] = {}
-        starts = batch.times // int(rollup.every) * int(rollup.every) if rollup.every else 0 * batch.times
+        starts = grid.start(batch.times) if (grid := rollup.grid) else 0 * batch.times
         hashes = hash_groups([self._unordered_spans(field).hashes() for field in rollup.by], len(batch))
         cell_of_row, self.first_rows = number_cells(starts, hashes)
         self.starts, self.group_hashes = starts[self.first_rows], hashes[self.first_rows]

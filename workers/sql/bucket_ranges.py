@@ -82,10 +82,10 @@ class BucketRange:
 
 def bucket_ranges(source: RollupSource, floor: int | None = None) -> list[BucketRange]:
     """The ranges from `floor` on in which WHERE may choose rows."""
-    every = source.rollup.every or 1
+    grid = source.context.coverage(source.definition).grid
     named = {cut for selection in source.selections for cut in selection.cuts}
     cuts = sorted(named if floor is None else {*named, floor})
-    edges = sorted({edge for cut in cuts for edge in (cut - cut % every, cut + -cut % every)})
+    edges = sorted({edge for cut in cuts for edge in ((grid.start(cut), grid.ceil(cut)) if grid else (cut,))})
     ranges = []
     for start, end in pairwise([None, *edges, None]):
         source.context.check_time()
@@ -99,7 +99,6 @@ def horizon_met(source: RollupSource) -> int | None:
     horizon, every = source.context.coverage(source.definition).horizon, source.rollup.every
     if horizon is None or not every:
         return None
-    horizon += -horizon % every
     is_met = reaches_before(source, source.selections[0], horizon)
     return horizon if is_met and source.context.expired_rows(source.definition) else None
 

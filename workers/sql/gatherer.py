@@ -46,7 +46,7 @@ class Gatherer:
             source.definition,
             buckets.start,
             buckets.end,
-            step=source.needs.step or None,
+            within=source.needs.within,
             positions=sorted(self._positions | {times} if buckets.is_cut else self._positions),
         )
         for page in map(source.page_type.concat, _in_batches(pages)):

@@ -3,16 +3,19 @@
 import math
 from collections import defaultdict
 
+from sketchwood.schemas.buckets import Grid
 from sketchwood.schemas.definitions import RollupDefinition
-from sketchwood.schemas.duration import SECOND, Duration
+from sketchwood.schemas.duration import DAY, SECOND, Duration
 from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
 from sketchwood.schemas.text import as_toml, as_toml_key
+from sketchwood.workers.agents.view import Coverage
 
 
 class Needs:
     def __init__(self, definition: RollupDefinition) -> None:
         self._stream, self._every = definition.stream.name, definition.rollup.every
-        self.step = 0  # no cell that is read may cross a multiple of this
+        self.within: list[Grid] = []  # no cell that is read may cross an edge of these
+        self.step = 0  # a length that nests in them all
         self.lacking: dict[str, None] = {}  # in order, each once
         self._timed = False
         self._settings: dict[str, dict[str, dict[str, None]]] = defaultdict(dict)
@@ -31,9 +34,10 @@ class Needs:
         if not self._every:
             self.lacking["time buckets (every)"] = None
 
-    def add_step(self, step: int) -> None:
-        self.step = math.gcd(self.step, step)
-        if self._every and self.step % self._every:
+    def add_grid(self, grid: Grid, coverage: Coverage) -> None:
+        self.within.append(grid)
+        self.step = math.gcd(self.step, DAY if grid.every.months else math.gcd(grid.every, grid.origin))
+        if coverage.grid and not coverage.grid.nests_in(grid, *coverage.span or (grid.origin, grid.origin)):
             self.lacking[f'every = "{Duration(self.step)}" or a part of it'] = None
 
     def suggestion(self) -> str:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from sqlglot import exp
 
 from sketchwood.algorithms.sketches.estimate import UNKNOWN
+from sketchwood.schemas.buckets import Grid
 from sketchwood.schemas.definitions import RollupDefinition
-from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.duration import SECOND, Period
 from sketchwood.workers.rollups import PageType
 from sketchwood.workers.rollups.summaries.present import Present
 from sketchwood.workers.rollups.summaries.totals import Totals
@@ -92,7 +93,9 @@ class RollupSource:
                     )
                 if buckets.step % SECOND:
                     raise unsupported(node, "A bucket is a whole number of seconds.")
-                self.needs.add_step(buckets.step)
+                months, length = buckets.width
+                grid = Grid(Period.of_months(months) if months else Period(length))
+                self.needs.add_grid(grid, self.context.coverage(self.definition))
                 self.groups_by_time = True
         return Compiler(self.context.now, self._resolve_on_cells).compile(node)
 

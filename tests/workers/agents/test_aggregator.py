@@ -8,14 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sketchwood.schemas import snapshots
-from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.buckets import Grid
+from sketchwood.schemas.duration import SECOND, Period
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.agents.aggregate.restore import restore_aggregate
 from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.agents.ingest import Arrival, Source, restore_task
 from sketchwood.workers.agents.resend import announce, whole_state
-from sketchwood.workers.rollups.levels import Level, cover, spans_of
+from sketchwood.workers.rollups.levels import Level, cover
 from sketchwood.workers.sql import answer
 from sketchwood.workers.state.checkpoint import checkpoint
 from sketchwood.workers.state.store import StateStore
@@ -150,11 +151,12 @@ def test_a_delta_from_before_ingest_lost_its_state_does_not_join_a_resend():
 
 @given(*[st.integers(0, 5000)] * 4, st.sampled_from([None, 1, 30, 120]))
 def test_levels_tile_a_range_once_with_kept_cells_that_cross_no_step(start, length, oldest, newest, step):
-    spans = [MINUTE, *spans_of(MINUTE)]
+    grids = Grid(Period(MINUTE)).levels()
+    spans = [MINUTE, *(grid.every for grid in grids)]
     kept = [(oldest * MINUTE // span * span, newest * MINUTE // span * span) for span in spans]
     levels = [Level([times]) for times in kept[1:]]
     tiled, end = start * MINUTE, (start + length) * MINUTE
-    for level, first, last in cover(spans[1:], levels, tiled, end, step and step * MINUTE):
+    for level, first, last in cover(grids, levels, tiled, end, [Grid(Period(step * MINUTE))] if step else []):
         assert first == tiled < last
         assert first % spans[level] == last % spans[level] == 0
         assert level == 0 or kept[level][0] <= first < last <= kept[level][1]

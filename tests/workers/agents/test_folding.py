@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sketchwood.schemas.duration import SECOND
+from sketchwood.schemas.buckets import Grid
+from sketchwood.schemas.duration import SECOND, Period
 from sketchwood.workers.rollups import folding, levels
 from tests.support.calm import CalmRun
 
@@ -43,7 +44,7 @@ def settle(run):
 
 def rows_by_bucket(run, start, end, step):
     counted = Counter()
-    for page in run.view.pages(run.definition, start, end, step=step, positions=()):
+    for page in run.view.pages(run.definition, start, end, within=[Grid(Period(step))], positions=()):
         for time, site, rows in zip(page.starts.tolist(), page.groups[0].to_pylist(), page.rows, strict=True):
             counted[time // step, site] += rows
     return counted

@@ -15,8 +15,8 @@ from sketchwood.workers.agents.aggregate.state import Heard
 from sketchwood.workers.agents.aggregate.task import AggregateTask
 from sketchwood.workers.agents.format_1.history import is_carried_over
 from sketchwood.workers.rollups.folding import BYTES_AT_ONCE, DELTAS, RollupPages, in_batches, split
-from sketchwood.workers.rollups.levels import Coarsener, Level, spans_of
-from sketchwood.workers.rollups.page import EARLIEST, Page, PageType
+from sketchwood.workers.rollups.levels import Coarsener, Level, level_grids
+from sketchwood.workers.rollups.page import EARLIEST, Page
 from sketchwood.workers.state.journal import Journal
 from sketchwood.workers.state.manifest import PageRef
 
@@ -46,13 +46,14 @@ class RollupAggregator(AggregateTask):
     ) -> None:
         super().__init__(definition, shard, journal, slot, writer)
         self._rollup = rollup = definition.rollup
-        self._pages = RollupPages(self.store, PageType(definition), rollup.group_limit)
-        self._spans = spans_of(rollup.every)
-        self.state.levels = self.state.levels or [Level() for _ in self._spans]
+        self._pages = RollupPages(self.store, definition)
+        self._level_grids = level_grids(rollup)
+        self.state.levels = self.state.levels or [Level() for _ in self._level_grids]
         self._counts_expired = shard == 0  # each shard hears the same count
         self._deltas: list[tuple[int | None, Page]] = []  # each with its partition, if rows can be late
         self._resent: list[Page] = []
-        self._pages.horizon = EARLIEST if self.state.horizon is None else self.state.horizon
+        if self.state.horizon is not None:
+            self._pages.horizon = rollup.oldest_start(self.state.horizon)
 
     async def write_pages(self, now: int, final: bool) -> None:
         deltas, resent, self._deltas, self._resent, self.unsaved_bytes = self._deltas, self._resent, [], [], 0
@@ -139,7 +140,7 @@ class RollupAggregator(AggregateTask):
             partition: Heard(heard.history, late=heard.late, expired=heard.expired)
             for partition, heard in state.heard.items()
         }
-        state.rebuild, state.has_skipped, state.levels = attempt, False, [Level() for _ in self._spans]
+        state.rebuild, state.has_skipped, state.levels = attempt, False, [Level() for _ in self._level_grids]
 
     def _decode(self, data: bytes) -> Page:
         page = self._pages.type.from_bytes(data)
@@ -170,7 +171,7 @@ class RollupAggregator(AggregateTask):
         if not len(cells):
             return
         await self._pages.insert(0, cells, now)
-        coarsener = Coarsener(self._pages, self._spans, state.levels)
+        coarsener = Coarsener(self._pages, self._level_grids, state.levels)
         await coarsener.add(cells, now)
         if len(begun := cells.starts[cells.starts <= now]):
             state.reached = max(int(begun[-1]), EARLIEST if state.reached is None else state.reached)
@@ -181,13 +182,13 @@ class RollupAggregator(AggregateTask):
         """A partition knows only its own horizon, so rows that another's has passed are counted here."""
         if (horizon := self.state.horizon) is None:
             return
-        in_time_from = {}
+        in_time_from, first_live = {}, self._rollup.oldest_start(horizon)
         for partition, heard in self.state.heard.items():
             own = heard.latest.horizon if heard.latest else None
             # A bucket that expires at this checkpoint was still live for rows that have just come. Not so for
             # a partition that is more than `keep` behind, which is late in whatever order it is read.
             is_far_behind = own is None or own + (self._rollup.keep or 0) < horizon
-            in_time_from[partition] = oldest = horizon if is_far_behind else self._pages.horizon
+            in_time_from[partition] = oldest = first_live if is_far_behind else self._pages.horizon
             if heard.latest and self._counts_expired:
                 trails = own is None or own < oldest
                 heard.late += trails * max(0, heard.latest.tally.expired - heard.expired)

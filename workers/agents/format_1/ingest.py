@@ -9,7 +9,6 @@ from sketchwood.workers.agents.ingest.model import LEARNER
 from sketchwood.workers.agents.ingest.task import STATE_FORMAT, IngestState
 from sketchwood.workers.agents.join.task import WAITING
 from sketchwood.workers.rollups.folding import RollupPages
-from sketchwood.workers.rollups.page import PageType
 from sketchwood.workers.state.checkpoint import Task
 from sketchwood.workers.state.writer import StoreWriter
 
@@ -36,10 +35,7 @@ class IngestUpgrade(Task):
         self.store.write_manifest(self.offset, STATE_FORMAT.encode(self._state))
 
     async def _write_deltas(self, definition: RollupDefinition) -> None:
-        state, pages = (
-            self._state,
-            RollupPages(self.store, PageType(definition), definition.rollup.group_limit),
-        )
+        state, pages = self._state, RollupPages(self.store, definition)
         for delta in filter(None, self._ledger.pages(pages.type)):
             state.number += 1
             state.unsent.append((state.number, pages.add_delta(delta).id))

@@ -1,16 +1,19 @@
 """Answers from a folder whose rollups and models `run` has not carried over yet. It writes nothing."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from itertools import islice
 
+import numpy as np
+
+from sketchwood.algorithms.core.columns import Ints
+from sketchwood.schemas.buckets import Grid
 from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
 from sketchwood.workers.agents.aggregate.state import AggregateState, Heard
 from sketchwood.workers.agents.format_1.aggregate import state_in
 from sketchwood.workers.agents.format_1.ledger import CELLS, GLOBAL, MODEL, Ledger
 from sketchwood.workers.agents.global_view import GlobalView, Shards
 from sketchwood.workers.agents.reports import Reports, agreed_by
-from sketchwood.workers.agents.view import Coverage
-from sketchwood.workers.rollups.levels import Level, cover, spans_of
+from sketchwood.workers.rollups.levels import Level, cover, level_grids
 from sketchwood.workers.rollups.page import EARLIEST, LATEST, Page, PageType
 
 
@@ -35,36 +38,23 @@ class EitherFormatView(GlobalView):
             state.note_report(state.heard.setdefault(partition, Heard(b"")), old.latest.as_report())
         return agreed_by([state])
 
-    def coverage(self, definition: Definition) -> Coverage:
-        coverage, ledger = super().coverage(definition), self._ledgers.get(definition.id)
-        if ledger is None or not isinstance(definition, RollupDefinition):
-            return coverage
-        every, newest, oldest = (
-            definition.rollup.every,
-            state_in(ledger).newest,
-            next(ledger.cells(CELLS), None),
-        )
-        return replace(
-            coverage, span=(oldest.start, newest + every) if every and oldest and newest is not None else None
-        )
-
     def pages(
         self,
         definition: RollupDefinition,
         start: int | None = None,
         end: int | None = None,
         *,
-        step: int | None = None,
+        within: Sequence[Grid] = (),
         positions: Sequence[int] | None = None,
     ) -> Iterator[Page]:
         if (ledger := self._ledgers.get(definition.id)) is None:
-            yield from super().pages(definition, start, end, step=step, positions=positions)
+            yield from super().pages(definition, start, end, within=within, positions=positions)
             return
         start = max(time for time in (start, self.reports(definition).horizon, EARLIEST) if time is not None)
-        spans, newest = spans_of(definition.rollup.every), state_in(ledger).newest or 0
+        grids, newest = level_grids(definition.rollup), state_in(ledger).newest or 0
         # Format 1 has a copy of every span that has closed.
-        levels = [Level([(EARLIEST, newest // span * span)]) for span in spans]
-        for level, first, last in cover(spans, levels, start, LATEST if end is None else end, step):
+        levels = [Level([(EARLIEST, grid.start(newest))]) for grid in grids]
+        for level, first, last in cover(grids, levels, start, LATEST if end is None else end, within):
             self._check(definition, CELLS + level)
             yield from ledger.pages(PageType(definition), level, first, last)
 
@@ -78,6 +68,13 @@ class EitherFormatView(GlobalView):
         if (ledger := self._ledgers.get(definition.id)) is None:
             return super().model_version(definition)
         return sum(cell.rows for cell in ledger.cells(MODEL))
+
+    def _starts(self, definition: RollupDefinition, oldest: int) -> Ints:
+        if (ledger := self._ledgers.get(definition.id)) is None:
+            return super()._starts(definition, oldest)
+        cells = islice(ledger.cells(CELLS), None if definition.rollup.may_have_old_weeks else 1)
+        starts, newest = {cell.start for cell in cells}, state_in(ledger).newest
+        return np.array([*starts, newest] if starts and newest is not None else [], np.int64)
 
     def _check(self, definition: Definition, space: int) -> None:
         if (definition.id, space) not in self._checked:

@@ -11,7 +11,7 @@ from sketchwood.schemas.state_ids import fields_of
 from sketchwood.workers.agents.ingest.horizon import advance
 from sketchwood.workers.agents.ingest.task import IngestTask, Source
 from sketchwood.workers.rollups.folding import BYTES_AT_ONCE, DELTAS, RollupPages, in_batches, split
-from sketchwood.workers.rollups.page import Page, PageType
+from sketchwood.workers.rollups.page import Page
 from sketchwood.workers.state.journal import Journal
 
 _WORKING_BYTES_A_ROW = 64  # to sort it into its cell
@@ -34,7 +34,7 @@ class RollupTask(IngestTask):
         self.state.history = self.state.history or os.urandom(8)
         self._rollup = definition.rollup
         self._fields = fields_of(definition.rollup)
-        self._pages = RollupPages(self.store, PageType(definition), definition.rollup.group_limit)
+        self._pages = RollupPages(self.store, definition)
         self._gathered: list[Batch] = []
         self._built: dict[int, Page] = {}  # this checkpoint's deltas, by their numbers
 
@@ -84,15 +84,10 @@ class RollupTask(IngestTask):
         """Those gathered, but for the ones whose buckets have expired."""
         batch = Batch.join(self._gathered) if self._gathered else None
         self._gathered, self.unsaved_bytes = [], 0
-        expiry, tally, every, keep = (
-            self.state.expiry,
-            self.state.tally,
-            self._rollup.every,
-            self._rollup.keep,
-        )
+        expiry, tally, grid, keep = self.state.expiry, self.state.tally, self._rollup.grid, self._rollup.keep
         times = batch.times if batch else np.empty(0, np.int64)  # the clock may have reached earlier rows
         # The horizon stays when `keep` is removed.
-        met = advance(expiry, times, every=every, keep=keep, now=now) if every and keep else expiry.horizon
+        met = advance(expiry, times, grid=grid, keep=keep, now=now) if grid and keep else expiry.horizon
         if batch is None or met is None or expiry.horizon is None:
             return batch
         live, too_late = np.flatnonzero(times >= expiry.horizon), int(np.count_nonzero(times < met))
