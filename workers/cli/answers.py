@@ -1,6 +1,5 @@
 """Prints a query's answer for people or programs."""
 
-import csv
 import sys
 from itertools import zip_longest
 from typing import Any, Literal
@@ -10,6 +9,7 @@ import msgspec
 from sketchwood.schemas.answers import Answer, Covers
 from sketchwood.schemas.text import printable
 from sketchwood.workers.cli.tables import table_lines
+from sketchwood.workers.client.spreadsheet import csv_of
 
 _BAR_WIDTH = 30
 
@@ -19,7 +19,7 @@ def print_answer(answer: Answer, output: Literal["table", "json", "csv"]) -> Non
         print(msgspec.json.encode(answer).decode())
         return
     if output == "csv":
-        _print_csv(answer)
+        print(csv_of(answer, printable if sys.stdout.isatty() else str), end="")
     else:
         _print_table(answer)
     print_notes(answer)
@@ -82,18 +82,3 @@ def _plain(value: Any, digits: int) -> str:
     if isinstance(value, float):
         return f"{value:.{max(digits, min(15, len(f'{value:.0f}') + 1))}g}"
     return printable(str(value))
-
-
-def _print_csv(answer: Answer) -> None:
-    columns = ([name, *values] for name, _, values in answer.flat())
-    csv.writer(sys.stdout, lineterminator="\n").writerows(
-        map(_field, row) for row in zip(*columns, strict=True)
-    )
-
-
-def _field(value: Any) -> str:
-    if not isinstance(value, str):
-        return "" if value is None else msgspec.json.encode(value).decode()
-    text = printable(value) if sys.stdout.isatty() else value
-    # A spreadsheet would run such text as a formula.
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

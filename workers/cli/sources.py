@@ -29,7 +29,7 @@ FromBroker = Annotated[
 ]
 
 
-def connect(pipeline: Path, state: Path | None, url: str | None, broker: str | None) -> "Client":
+def connect(pipeline: Path | None, state: Path | None, url: str | None, broker: str | None) -> "Client":
     from sketchwood.workers.client import Client
 
     if (state, url, broker) == (None, None, None):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.parameters import GivenParameters, parameters_of
 from sketchwood.schemas.pipeline import Pipeline, load_pipeline
 from sketchwood.workers.client.backend import Backend
 from sketchwood.workers.client.remote import Remote
@@ -18,37 +19,44 @@ __all__ = ["Client"]
 class Client:
     """Give one source: the `state` that `run` left, a worker's `url`, or Kafka's `broker`.
 
-    `token` is the worker's, and by default SKETCHWOOD_TOKEN.
+    With `url`, the pipeline may be left out. `token` is the worker's, and by default SKETCHWOOD_TOKEN.
     """
 
     def __init__(
         self,
-        pipeline: Pipeline | Path | str,
+        pipeline: Pipeline | Path | str | None = None,
         *,
         state: Path | str | None = None,
         url: str | None = None,
         broker: str | None = None,
         token: str | None = None,
     ) -> None:
-        self.pipeline = pipeline if isinstance(pipeline, Pipeline) else load_pipeline(pipeline)
-        self.backend = _backend(self.pipeline, state, url, broker, token)
+        self._pipeline = pipeline if isinstance(pipeline, Pipeline | None) else load_pipeline(pipeline)
+        self.backend = _backend(self._pipeline, state, url, broker, token)
 
-    def query(self, sql: str) -> Answer:
+    @property
+    def pipeline(self) -> Pipeline:
+        if self._pipeline is None:
+            raise SketchwoodError("this needs the pipeline file. Give it as the first argument.")
+        return self._pipeline
+
+    def query(self, sql: str, parameters: GivenParameters = None) -> Answer:
+        """`parameters` is a list of values for `?` and `$1`, or a dict of them for `$name`."""
         try:
             sql.encode()
         except UnicodeEncodeError as error:  # it would match nothing, and give a count of 0
             raise SketchwoodError("the query is not valid UTF-8. Check the terminal's encoding.") from error
-        return self.backend.query(sql)
+        return self.backend.query(sql, parameters_of(parameters))
 
-    def frame(self, sql: str) -> Any:
-        """A pandas data frame. A column with estimates is followed by NAME_low and NAME_high."""
+    def frame(self, sql: str, parameters: GivenParameters = None) -> Any:
+        """A pandas data frame. A column that can hold estimates is followed by NAME_low and NAME_high."""
         from sketchwood.workers.client.frames import frame_of
 
-        return frame_of(self.query(sql))
+        return frame_of(self.query(sql, parameters))
 
-    def export(self, sql: str) -> bytes:
+    def export(self, sql: str, parameters: GivenParameters = None) -> bytes:
         """Standard DataSketches bytes, for SQL such as SELECT theta_sketch(user) FROM visits."""
-        return self.query(sql).sketch()
+        return self.query(sql, parameters).sketch()
 
     def describe(self, model: str) -> dict[str, Any]:
         """What `sketchwood model --json` prints."""
@@ -58,16 +66,22 @@ class Client:
         """The newest global model, to score rows in this process."""
         from sketchwood.workers.client.models import GlobalModel
 
-        return GlobalModel(self.pipeline.model(name), self.backend)
+        return GlobalModel(self.backend.definition(name), self.backend)
 
 
 def _backend(
-    pipeline: Pipeline, state: Path | str | None, url: str | None, broker: str | None, token: str | None
+    pipeline: Pipeline | None,
+    state: Path | str | None,
+    url: str | None,
+    broker: str | None,
+    token: str | None,
 ) -> Backend:
     if [state, url, broker].count(None) != 2:
         raise SketchwoodError("give exactly one of --state DIR, --url URL and --broker HOST:PORT.")
     if url is not None:
         return Remote(pipeline, url, token)
+    if pipeline is None:
+        raise SketchwoodError("only --url needs no pipeline file. Give it as the first argument.")
     from sketchwood.workers.client.direct import Direct
 
     if state is not None:

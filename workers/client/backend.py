@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple, Protocol
 
 from sketchwood.schemas.answers import Answer
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.parameters import Parameters
 
 
 class StoredModel(NamedTuple):
@@ -11,6 +13,7 @@ class StoredModel(NamedTuple):
 
 
 class Backend(Protocol):
-    def query(self, sql: str) -> Answer: ...
+    def query(self, sql: str, parameters: Parameters) -> Answer: ...
+    def definition(self, model: str) -> ModelDefinition: ...
     def describe(self, model: str) -> dict[str, Any]: ...
     def stored_model(self, model: str) -> StoredModel: ...

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
 from sketchwood.schemas.answers import Answer
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.parameters import Parameters
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.agents.model_report import describe_model
@@ -22,10 +24,13 @@ class Direct:
         self.pipeline = pipeline
         self.open_view = open_view
 
-    def query(self, sql: str) -> Answer:
+    def query(self, sql: str, parameters: Parameters | None = None) -> Answer:
         from sketchwood.workers.sql import answer  # sqlglot is slow to import
 
         return self._ask(lambda view: answer(self.pipeline, view, sql))
+
+    def definition(self, model: str) -> ModelDefinition:
+        return self.pipeline.model(model)
 
     def describe(self, model: str) -> dict[str, Any]:
         definition = self.pipeline.model(model)

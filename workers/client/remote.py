@@ -9,7 +9,9 @@ from urllib.request import Request, urlopen
 import msgspec
 
 from sketchwood.schemas.answers import Answer
+from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.parameters import Parameters
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.client.backend import StoredModel
 from sketchwood.workers.client.token import bearer_token
@@ -18,30 +20,44 @@ _TIMEOUT_S = 120
 
 
 class Remote:
-    def __init__(self, pipeline: Pipeline, url: str, token: str | None) -> None:
+    """With a pipeline, it makes sure that the worker runs that one. With none, it takes the worker's."""
+
+    def __init__(self, pipeline: Pipeline | None, url: str, token: str | None) -> None:
         self._pipeline = pipeline
+        self._fetched: dict[str, ModelDefinition] = {}
         self._token = bearer_token(token)
         self._url = url.rstrip("/") if "://" in url else f"http://{url.rstrip('/')}"
         if not self._url.startswith(("http://", "https://")):
             raise SketchwoodError(f'"{url}" is not a worker\'s address. Write it as http://HOST:PORT.')
 
-    def query(self, sql: str) -> Answer:
-        answer: Answer = self._decode(self._request("/query", {"sql": sql})[0], Answer)
+    def query(self, sql: str, parameters: Parameters) -> Answer:
+        body = {"sql": sql, "parameters": parameters} if parameters else {"sql": sql}
+        answer: Answer = self._decode(self._request("/query", body)[0], Answer)
         return answer
+
+    def definition(self, model: str) -> ModelDefinition:
+        if self._pipeline is not None:
+            return self._pipeline.model(model)
+        if model not in self._fetched:
+            body, _ = self._request(f"/models/{quote(model, safe='')}/definition")
+            self._fetched[model] = self._decode(body, ModelDefinition)
+        return self._fetched[model]
 
     def describe(self, model: str) -> dict[str, Any]:
         description: dict[str, Any] = self._decode(self._request(f"/models/{quote(model, safe='')}")[0], dict)
         return description
 
     def stored_model(self, model: str) -> StoredModel:
-        definition = self._pipeline.model(model)
+        definition = self.definition(model)
         body, headers = self._request(f"/models/{model}/bytes")
         if headers["Sketchwood-Definition"] != definition.id.hex():
             raise SketchwoodError(f"{definition} is defined otherwise in the pipeline file of {self._url}.")
         return StoredModel(int(headers["Sketchwood-Model-Version"]), body or None)
 
     def _request(self, path: str, body: object = None) -> tuple[bytes, HTTPMessage]:
-        headers = {"Content-Type": "application/json", "Sketchwood-Pipeline": self._pipeline.name}
+        headers = {"Content-Type": "application/json"}
+        if self._pipeline is not None:
+            headers["Sketchwood-Pipeline"] = self._pipeline.name
         try:
             request = Request(self._url + path, None if body is None else msgspec.json.encode(body), headers)
             if self._token:
@@ -55,6 +71,6 @@ class Remote:
 
     def _decode(self, body: bytes, expected: type) -> Any:
         try:
-            return msgspec.json.decode(body, type=expected)
+            return msgspec.json.decode(body, type=expected, dec_hook=lambda kind, text: kind.parse(text))
         except msgspec.DecodeError as error:
             raise SketchwoodError(f"{self._url} does not answer as a Sketchwood worker does.") from error

@@ -1,28 +1,57 @@
 """The routes for queries and models."""
 
 import asyncio
+import json
 
 import msgspec
 from aiohttp import web
 
+from sketchwood.schemas.errors import SketchwoodError, unknown
+from sketchwood.schemas.parameters import Parameters, Scalar, parameters_of
+from sketchwood.workers.client.spreadsheet import csv_of
 from sketchwood.workers.web.routing import backend, model_named, reply
 
 routes = web.RouteTableDef()
+_MOST_WARNINGS, _WARNING_LENGTH = 6, 400
 
 
 class Query(msgspec.Struct, forbid_unknown_fields=True):
     sql: str
+    parameters: Parameters | list[Scalar | list[Scalar]] | None = None
 
 
 @routes.post("/query")
 async def query(request: web.Request) -> web.Response:
-    sql = msgspec.json.decode(await request.read(), type=Query).sql
-    return reply(await asyncio.to_thread(backend(request).query, sql))
+    asked, as_csv = msgspec.json.decode(await request.read(), type=Query), _wants_csv(request)
+    answer = await asyncio.to_thread(backend(request).query, asked.sql, parameters_of(asked.parameters))
+    if not as_csv:
+        return reply(answer)
+    notes = {"from": answer.covers.start, "to": answer.covers.end, "age_s": answer.covers.age_s}
+    # JSON's escapes keep users' text from ending the header. Proxies limit its length.
+    warnings = [warning[:_WARNING_LENGTH] for warning in answer.warnings[:_MOST_WARNINGS]]
+    headers = {"Sketchwood-Covers": json.dumps(notes), "Sketchwood-Warnings": json.dumps(warnings)}
+    return web.Response(
+        text=await asyncio.to_thread(csv_of, answer), content_type="text/csv", headers=headers
+    )
+
+
+def _wants_csv(request: web.Request) -> bool:
+    preferred = request.headers.get("Accept", "").lower().startswith("text/csv")
+    name = request.query.get("format", "csv" if preferred else "json")
+    if name not in ("csv", "json"):
+        raise SketchwoodError(unknown("format", name, ("csv", "json")))
+    return name == "csv"
 
 
 @routes.get("/models/{name}")
 async def describe_model(request: web.Request) -> web.Response:
     return reply(await asyncio.to_thread(backend(request).describe, model_named(request).model.name))
+
+
+@routes.get("/models/{name}/definition")
+async def model_definition(request: web.Request) -> web.Response:
+    definition = msgspec.json.encode(model_named(request), enc_hook=str)  # as the pipeline file writes them
+    return web.Response(body=definition, content_type="application/json")
 
 
 @routes.get("/models/{name}/bytes")

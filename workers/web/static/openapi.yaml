@@ -16,6 +16,11 @@ paths:
     post:
       operationId: query
       summary: Answer SQL, with error bounds
+      parameters:
+        - name: format
+          in: query
+          description: By default JSON, or CSV if the Accept header begins with text/csv.
+          schema: {enum: [json, csv]}
       requestBody:
         required: true
         content:
@@ -26,11 +31,24 @@ paths:
               additionalProperties: false
               properties:
                 sql: {type: string}
+                parameters:
+                  description: An array of values for `?` and `$1`, or an object of them for `$name`.
+                  type: [array, object, "null"]
+                  items: {$ref: "#/components/schemas/Parameter"}
+                  additionalProperties: {$ref: "#/components/schemas/Parameter"}
             example: {sql: SELECT count(DISTINCT user) FROM visits}
       responses:
         "200":
           description: The answer
+          headers:
+            Sketchwood-Covers:
+              description: With CSV. A JSON object of `from`, `to` and `age_s`.
+              schema: {type: string}
+            Sketchwood-Warnings:
+              description: With CSV. A JSON array of the first warnings.
+              schema: {type: string}
           content:
+            text/csv: {}
             application/json:
               schema: {$ref: "#/components/schemas/Answer"}
         default: {$ref: "#/components/responses/Error"}
@@ -81,6 +99,19 @@ paths:
                   version: {$ref: "#/components/schemas/Version"}
                   warnings: {$ref: "#/components/schemas/Texts"}
                   predictions: {type: array, items: {$ref: "#/components/schemas/Prediction"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /models/{name}/definition:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: defineModel
+      summary: The model's settings and its stream's, for a Python client that has no pipeline file
+      responses:
+        "200":
+          description: The settings
+          content:
+            application/json:
+              schema: {type: object, required: [stream, model, pipeline]}
         default: {$ref: "#/components/responses/Error"}
 
   /models/{name}/bytes:
@@ -196,6 +227,15 @@ components:
       description: By stream and partition. Every record below is counted, and later ones may be.
       type: object
       additionalProperties: {type: object, additionalProperties: {type: integer}}
+
+    Parameter:
+      anyOf:
+        - type: [string, number, boolean, array, "null"]
+        - type: object
+          additionalProperties: false
+          properties:
+            time: {type: string, description: "RFC 3339. With no zone it is UTC."}
+            date: {type: string, format: date}
 
     Answer:
       type: object
