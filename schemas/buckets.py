@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -134,5 +134,7 @@ def _start_of_month(months: Instants) -> Instants:
     return months.view("M8[M]").astype("M8[us]").view(np.int64)
 
 
-def _on_array(function: Callable[[Instants], Instants], times: Any) -> Any:
-    return function(times) if isinstance(times, np.ndarray) else int(function(np.array([times], np.int64))[0])
+def _on_array(function: Callable[[Instants], Instants], times: Time) -> Time:
+    if isinstance(times, np.ndarray):
+        return function(times)
+    return int(function(np.array([times], np.int64))[0])
