@@ -2,25 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from itertools import pairwise
-from threading import RLock
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.core.features import Examples, Features, Labels, NewFeature
-from sketchwood.algorithms.core.storage import Storable
-from sketchwood.algorithms.core.tables import Dataset, Label, read_labels, read_table
+from sketchwood.algorithms.core.estimator import dense
+from sketchwood.algorithms.core.features import Examples, Labels, NewFeature
+from sketchwood.algorithms.core.supervised import Supervised
+from sketchwood.algorithms.core.tables import Dataset, Label, read_labels
 from sketchwood.algorithms.core.weights import checked_weight, read_weights
 
 MAX_CLASSES = 256
 MAX_LABEL_LENGTH = 256
 UNLABELLED = -1
 
-_ROWS_A_STEP = 16_384
-_ONE_LABEL = {code: np.array([code], np.int32) for code in range(UNLABELLED, MAX_CLASSES)}
+_ONE_LABEL = {code: np.array([code], np.int32) for code in range(MAX_CLASSES)}
+_NO_LABEL = np.array([UNLABELLED], np.int32)
 
 
 class Outcome(NamedTuple):
@@ -28,21 +26,17 @@ class Outcome(NamedTuple):
     labels: Labels
 
 
-class Classifier(Storable):
-    """A subclass gives `_step` and `_grow`, and adds its own state to `_state` and `_from_state`.
+class Classifier(Supervised):
+    """A subclass gives `_step` and `_grow`, and adds its own state to `_state` and `_from_state`."""
 
-    Input is checked in full before anything changes. Batches are cut wherever a feature or class first
-    appears, so a subclass sees the same calls to `_grow` between the same rows however they are batched.
-    None, NaN and "" are missing values. A row with a missing label is predicted and not learned.
-    `w` is a row's weight: how much it counts beside the others. A row of weight 0 is not learned either.
-    Many threads may predict at once, but not while one learns.
-    """
+    _role = "Classifier"
+    _multiclass = True  # for River
 
     def __init__(self) -> None:
-        self.features = Features([], [])
+        super().__init__()
         self.classes: list[Label] = []
         self._codes: dict[Label, int] = {}
-        self._lock = RLock()  # threads may predict at once, and that uses scratch arrays
+        self._one = np.empty((1, 0))  # one row's probabilities: allocating costs more than learning it
 
     @abstractmethod
     def _step(self, rows: Examples, labels: Labels, probabilities: NDArray[np.float64]) -> None:
@@ -50,10 +44,6 @@ class Classifier(Storable):
 
         There is at least one class. An UNLABELLED row must change nothing.
         """
-
-    @abstractmethod
-    def _grow(self) -> None:
-        """Make room for what was just appended to `features.numeric`, `features.text` or `classes`."""
 
     def learn_one(self, x: Mapping[Any, Any], y: Label | None, w: float | None = 1.0) -> None:
         rows, new_features = self.features.read_dict(x)
@@ -70,11 +60,11 @@ class Classifier(Storable):
             rows, code = self.features.read_dict(x)[0], self._codes[label]
         if w != 1:
             rows = rows._replace(weights=np.array([w]))
-        self._step(rows, _ONE_LABEL[code], np.empty((1, len(self.classes))))
+        self._step(rows, _ONE_LABEL[code], self._one)
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
         """Each class's probability. Empty until a row has been learned."""
-        return dict(zip(self.classes, self._score_one(x), strict=True))
+        return dict(zip(self.classes, self._score_one(x)))  # noqa: B905 - a keyword slows the call
 
     def predict_one(self, x: Mapping[Any, Any]) -> Label | None:
         scores = self._score_one(x)
@@ -115,13 +105,25 @@ class Classifier(Storable):
             outcome.labels[start : start + len(labels)] = labels
         return outcome
 
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """`classes` in sorted order, as scikit-learn has them. Numbers come before text."""
+        ordered = sorted(self.classes, key=lambda label: (isinstance(label, str), label))
+        return np.array(ordered, None if len(set(map(type, ordered))) == 1 else object)
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """A row for each of X's, and a column for each of `classes_`."""
+        return self.predict_proba_many(dense(X))[:, [self._codes[label] for label in self.classes_.tolist()]]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return bool(self.classes)
+
     def _score_one(self, x: Mapping[Any, Any]) -> list[float]:
-        probabilities = np.empty((1, len(self.classes)))
         with self._lock:
             rows, _ = self.features.read_dict(x)
             if self.classes:
-                self._step(rows, _ONE_LABEL[UNLABELLED], probabilities)
-        scores: list[float] = probabilities.tolist()[0]
+                self._step(rows, _NO_LABEL, self._one)
+            scores: list[float] = self._one.tolist()[0]
         return scores
 
     def _run_step(self, rows: Examples, labels: Labels) -> NDArray[np.float64]:
@@ -131,31 +133,13 @@ class Classifier(Storable):
                 self._step(rows, labels, probabilities)
         return probabilities
 
-    def _read(self, X: Any, strict: bool = True) -> Dataset:
-        table = read_table(X)
-        self.features.check_table(table)
-        if (infinite := np.isinf(table.numbers)).any():
-            if strict:
-                row, column = np.argwhere(infinite)[0]
-                raise ValueError(f"feature {table.numeric[column]!r} is infinite in row {row}")
-            return replace(table, numbers=np.where(infinite, np.nan, table.numbers))
-        return table
-
     def _steps(self, table: Dataset, y: Any, w: Any, strict: bool = True) -> Iterator[tuple[int, Outcome]]:
         weights = read_weights(w, len(table), strict)
         labels, new_classes = self._code_labels(y, weights > 0, strict)
-        new_features = self.features.new_in_table(table, labels != UNLABELLED)
-        changes = {*new_classes, *(feature.row for feature in new_features)}
-        cuts = {*range(0, len(table), _ROWS_A_STEP), len(table), *changes, *(row + 1 for row in changes)}
-        for start, end in pairwise(sorted(cuts)):
-            rows, codes = self.features.rows_of_table(table, weights, start, end), labels[start:end]
-            if start in changes:  # predict the row before adding its new features or class
-                probabilities = self._run_step(rows, _ONE_LABEL[UNLABELLED])
-                self._extend([new for new in new_features if new.row == start], new_classes.get(start))
-                self._run_step(self.features.rows_of_table(table, weights, start, end), codes)
-            else:
-                probabilities = self._run_step(rows, codes)
-            yield start, Outcome(probabilities, codes)
+        for place, rows, predicts, learns in self._pieces(table, weights, labels != UNLABELLED, new_classes):
+            probabilities = self._run_step(rows, labels[place] if learns else _NO_LABEL)
+            if predicts:
+                yield place.start, Outcome(probabilities, labels[place])
 
     def _code_labels(
         self, y: Any, wanted: NDArray[np.bool_], strict: bool
@@ -177,21 +161,20 @@ class Classifier(Storable):
         return codes[indexes], new
 
     def _extend(self, features: list[NewFeature], label: Label | None) -> None:
-        for feature in features:
-            self.features.add(feature)
         if label is not None and label not in self._codes:
-            self._codes[label] = len(self.classes)
-            self.classes.append(label)
-        self._grow()
+            self._name_classes([*self.classes, label])
+        super()._extend(features, label)
+
+    def _name_classes(self, classes: list[Label]) -> None:
+        self.classes, self._one = classes, np.empty((1, len(classes)))
+        self._codes = {label: code for code, label in enumerate(classes)}
 
     def _state(self) -> dict[str, Any]:
-        return {"numeric": self.features.numeric, "text": self.features.text, "classes": self.classes}
+        return super()._state() | {"classes": self.classes}
 
     def _restore_names(self, state: Mapping[str, Any]) -> None:
-        """The inverse of `Classifier._state`, for a subclass's `_from_state`. It does not call `_grow`."""
-        self.features = Features(list(state["numeric"]), list(state["text"]))
-        self.classes = list(state["classes"])
-        self._codes = {label: code for code, label in enumerate(self.classes)}
+        super()._restore_names(state)
+        self._name_classes(list(state["classes"]))
 
 
 def likeliest(probabilities: NDArray[np.float64]) -> NDArray[np.int32]:

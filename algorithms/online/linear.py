@@ -10,19 +10,11 @@ from numpy.typing import NDArray
 from sketchwood.algorithms.core.checks import check_positive, check_whole
 from sketchwood.algorithms.core.classifier import Classifier
 from sketchwood.algorithms.core.features import Examples, Labels
-from sketchwood.algorithms.core.fences import LASTING, new_fences, restore_fences, stored_fences
+from sketchwood.algorithms.core.fences import LASTING
 from sketchwood.algorithms.core.storage import pack
 from sketchwood.algorithms.core.tables import Label, Name
-from sketchwood.algorithms.online import linear_kernels as kernels
-from sketchwood.algorithms.online.keys import hash_key
-from sketchwood.algorithms.online.linear_kernels import (
-    COUNT,
-    GRADIENTS,
-    SQUARES,
-    WEIGHT,
-    LinearModel,
-    UpdateRule,
-)
+from sketchwood.algorithms.online.linear_arrays import COUNT, GRADIENTS, SQUARES, WEIGHT, LinearModel
+from sketchwood.algorithms.online.linear_kernels import compiled_step
 from sketchwood.algorithms.online.moments import (
     naive_bayes,
     pool_moments,
@@ -30,7 +22,7 @@ from sketchwood.algorithms.online.moments import (
     unstandardized,
     wild_among,
 )
-from sketchwood.algorithms.online.rows import Floats, Integers
+from sketchwood.algorithms.online.rows import Floats
 from sketchwood.algorithms.privacy import FEWEST_ROWS
 
 
@@ -68,12 +60,17 @@ class OnlineLinearClassifier(Classifier):
         self.learning_rate = check_positive("learning_rate", learning_rate, 1e6)
         self.memory = check_whole("memory", memory, 1)
         self.bits = check_whole("bits", bits, 4, 22)
-        self.seen = 0
-        self._rule = UpdateRule(loss == "logistic", self.learning_rate, 1 - 1 / self.memory)
-        arrays = np.zeros((3, 0)), np.zeros((2, 0, 1)), np.zeros((0, 2))
-        none = _salts([])
-        self._weights = LinearModel(*arrays, none, none, new_fences(0), np.zeros(1), np.empty(0), none)
-        self._grow()
+        self._weights = LinearModel.blank()
+        state = self._weights.state
+        state["rate"], state["decay"], state["is_perceptron"] = (
+            learning_rate,
+            1 - 1 / memory,
+            loss != "logistic",
+        )
+
+    @property
+    def seen(self) -> int:
+        return int(self._weights.state["seen"][0])
 
     @property
     def weights(self) -> dict[Label, dict[Name, float]]:
@@ -91,14 +88,14 @@ class OnlineLinearClassifier(Classifier):
         A hashed weight counts by its squared gradients, so a word that one model alone saw keeps its weight.
         Models that share no classes never learned to tell theirs from the others': naive Bayes does that.
         """
-        if not models or any(model._settings() != models[0]._settings() for model in models):
+        if not models or any(model.get_params() != models[0].get_params() for model in models):
             raise ValueError("averaging needs one model or more, all with the same settings")
-        mean = cls(**models[0]._settings())
+        mean = cls(**models[0].get_params())
         numeric = _union(model.features.numeric for model in models)
         text = _union(model.features.text for model in models)
         mean._restore_names({"numeric": numeric, "text": text, "classes": _union(m.classes for m in models)})
         mean._grow()
-        mean.seen = sum(model.seen for model in models)
+        mean._weights.state["seen"] = sum(model.seen for model in models)
         models = [model for model in models if model.seen]
         places = [[numeric.index(name) for name in model.features.numeric] for model in models]
         pooled, hashed, within = mean._weights.moments, mean._weights.hashed, np.zeros(len(numeric))
@@ -114,12 +111,12 @@ class OnlineLinearClassifier(Classifier):
             if is_wild.any():  # its other weights were fitted around the wild values
                 dense[:] = 0
             moments = np.where(is_wild[columns], pooled[:, columns], model._weights.moments)
-            if mean._rule.logistic:
+            if mean.loss == "logistic":
                 dense[WEIGHT] = restandardized(dense[WEIGHT], moments, pooled[:, columns])
             if apart:
                 rows = rows_by_classes[frozenset(model.classes)]
                 gate = naive_bayes(moments, pooled[:, columns], within[columns], rows / mean.seen)
-                dense[WEIGHT] += gate if mean._rule.logistic else unstandardized(gate, pooled[:, columns])
+                dense[WEIGHT] += gate if mean.loss == "logistic" else unstandardized(gate, pooled[:, columns])
             cells = np.ix_([0, 1], [mean._codes[k] for k in model.classes], [0, *(j + 1 for j in columns)])
             mean._weights.dense[cells] += dense * (model.seen / rows)
             if len(own := model._weights.hashed):
@@ -131,61 +128,33 @@ class OnlineLinearClassifier(Classifier):
 
     def to_compact_bytes(self) -> bytes:
         """For `from_bytes`, to predict with: smaller, and with nothing that reveals a single row."""
-        state, moments, dense = self._state(), self._weights.moments.copy(), self._weights.dense.copy()
-        state.pop("fences", None)
-        state.pop("mean_log_weight", None)
-        scarce = np.flatnonzero(moments[COUNT] < FEWEST_ROWS)
-        moments[:, scarce] = dense[:, :, scarce + 1] = 0
-        if not self._rule.logistic:
+        published = self._weights.published()
+        if self.loss == "perceptron":
+            dense = published["dense"]
             # Its weights are sums of the rows that it got wrong. A count of 0 means that none was kept.
             few = (dense[GRADIENTS] > 0) & (dense[GRADIENTS] < FEWEST_ROWS)
             fractions, exponents = np.frexp(dense[WEIGHT][few])
             dense[WEIGHT][few] = np.ldexp(np.round(fractions * 64) / 64, exponents)
-        compact = {"moments": moments, "dense": dense, "hashed": state["hashed"].astype("<f4")}
-        return pack(type(self).__name__, self.format_version, state | compact)
+        state = super()._state() | {"settings": self.get_params()} | published
+        return pack(type(self).__name__, self.format_version, state)
 
     def _step(self, rows: Examples, labels: Labels, probabilities: Floats) -> None:
-        self.seen = kernels.step(self._weights, self._rule, self.seen, rows, labels, probabilities)
+        compiled_step()(self._weights, rows, labels, probabilities)
 
     def _grow(self) -> None:
-        old, width, texts = self._weights, len(self.features.numeric), len(self.features.text)
-        moments, dense = np.zeros((3, width)), np.zeros((2, len(self.classes), width + 1))
-        moments[:, : old.moments.shape[1]] = old.moments
-        dense[:, : old.dense.shape[1], : old.dense.shape[2]] = old.dense
-        hashed = np.zeros((1 << self.bits, 2)) if texts and not len(old.hashed) else old.hashed
         # Tagged, or a class that shares a feature's name would cancel its salt.
-        class_salts = _salts(f"class {label!r}" for label in self.classes)
-        fences = np.append(old.fences, new_fences(width - len(old.fences)))
-        scratch = np.empty(width + 1), np.empty(texts * (kernels.MOST_WORDS + 1), np.int64)
-        salts = _salts(self.features.text), class_salts
-        self._weights = LinearModel(moments, dense, hashed, *salts, fences, old.mean_log_weight, *scratch)
-
-    def _settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("loss", "learning_rate", "memory", "bits")}
+        functions = [f"class {label!r}" for label in self.classes]
+        self._weights = self._weights.grown(self.features, functions, self.bits)
 
     def _state(self) -> dict[str, Any]:
-        used = self._weights.hashed[:, GRADIENTS] > 0
-        return super()._state() | {
-            "settings": self._settings(),
-            "seen": self.seen,
-            "moments": self._weights.moments,
-            "dense": self._weights.dense,
-            "used": np.packbits(used),
-            "hashed": self._weights.hashed.compress(used, axis=0),
-            **stored_fences(self._weights.fences),
-            **({"mean_log_weight": mean} if (mean := self._weights.mean_log_weight[0]) else {}),
-        }
+        return super()._state() | {"settings": self.get_params()} | self._weights.stored()
 
     @classmethod
     def _from_state(cls, state: Any) -> Self:
         model = cls(**state["settings"])
-        model.seen = state["seen"]
         model._restore_names(state)
-        model._weights = model._weights._replace(moments=state["moments"], dense=state["dense"])
         model._grow()
-        restore_fences(model._weights.fences, state)
-        model._weights.mean_log_weight[0] = state.get("mean_log_weight", 0)
-        model._weights.hashed[np.flatnonzero(np.unpackbits(state["used"]).view(bool))] = state["hashed"]
+        model._weights.restore(state)
         return model
 
 
@@ -199,10 +168,6 @@ def _moments_by_model(
     for j in np.flatnonzero((every[:, COUNT] < 2 * LASTING).any(axis=0)):
         wild[:, j] = wild_among(every[:, :, j].T)
     return np.where(wild[:, None], 0, every), wild
-
-
-def _salts(names: Iterable[Name]) -> Integers:
-    return np.array([hash_key(name) for name in names], np.int64)
 
 
 def _union(lists: Iterable[list[Any]]) -> list[Any]:

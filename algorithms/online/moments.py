@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.fences import are_outsized, weighted_median
-from sketchwood.algorithms.online.linear_kernels import COUNT, MEAN, MOST_DEVIATIONS, SQUARES
+from sketchwood.algorithms.online.linear_arrays import COUNT, MEAN, SQUARES
+from sketchwood.algorithms.online.linear_kernels import MOST_DEVIATIONS
 from sketchwood.algorithms.online.rows import Floats
 
 _TINY = 1e-140
