@@ -36,7 +36,7 @@ def parameters_of(given: GivenParameters) -> Parameters:
 
 
 def _parameter(name: object, value: Any) -> Scalar | list[Scalar]:
-    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0) > 0:
         return [_scalar(name, item) for item in value]
     return _scalar(name, value)
 

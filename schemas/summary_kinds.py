@@ -25,4 +25,5 @@ SUMMARY_KINDS = {
     "per": SummaryEntry("per_key", ["PerKey"], 4, NUMERIC, keyed=True),
     "sequence": SummaryEntry("sequence", ["Numbering"], 10, ("integer",)),
     "spread": SummaryEntry("spread", ["Spread"], 11, NUMERIC),
+    "first_last": SummaryEntry("first_last", ["FirstLast"], 12),
 }

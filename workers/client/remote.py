@@ -71,6 +71,10 @@ class Remote:
 
     def _decode(self, body: bytes, expected: type) -> Any:
         try:
-            return msgspec.json.decode(body, type=expected, dec_hook=lambda kind, text: kind.parse(text))
+            return msgspec.json.decode(body, type=expected, dec_hook=_parsed)
         except msgspec.DecodeError as error:
             raise SketchwoodError(f"{self._url} does not answer as a Sketchwood worker does.") from error
+
+
+def _parsed(setting: Any, written: str) -> Any:
+    return setting.parse(written)

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from sketchwood.algorithms.core.columns import spans_of
+from sketchwood.algorithms.sketches.theta import ThetaSketch
 from sketchwood.schemas.batch import Batch
 
 HEAD = """
@@ -32,7 +34,7 @@ per = { key = ["x"] }
 sample = ["key"]
 sequence = ["n"]
 """
-EVERYTHING = FIRST_SUMMARIES + 'spread = ["x"]\n'
+EVERYTHING = FIRST_SUMMARIES + 'spread = ["x"]\nfirst_last = ["key"]\n'
 
 
 def rows(count, groups):
@@ -106,6 +108,21 @@ def per_key(found, values, cell, summary, exact):
     assert len(sample.hashes) == min(len(keys), summary.size + (None in keys))
 
 
+def first_last(found, values, cell, summary, exact):
+    alone, seen = ThetaSketch.of([], summary.size).update_many(values), {}
+    hashes = spans_of(pa.array([row["key"] for row in cell], pa.string())).hashes().tolist()
+    for hashed, row in zip(hashes, cell, strict=True):
+        seen.setdefault(hashed, []).append(row["time"])
+    theta, *columns = summary.entries(found.serialized)
+    assert theta == alone.theta
+    assert list(zip(*(column.tolist() for column in columns), strict=True)) == [
+        (hashed, len(times), min(times), max(times))
+        for hashed, times in sorted(seen.items())
+        if hashed < theta
+    ]
+    assert summary.answer("distinct", found, print) == alone.estimate()
+
+
 def quantiles(found, values, cell, summary, exact):
     assert found.count == len(values)
     for fraction in (0, 0.5, 1) if values else ():
@@ -144,6 +161,7 @@ CHECKS = {
     "Present": present,
     "Totals": totals,
     "Spread": spread,
+    "FirstLast": first_last,
     "Theta": theta,
     "Hll": hll,
     "PerKey": per_key,
