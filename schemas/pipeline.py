@@ -20,7 +20,8 @@ from sketchwood.schemas.definitions import (
 )
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.model import MODEL_KEYS, LateLabels, Model
-from sketchwood.schemas.settings import FieldUse, Settings
+from sketchwood.schemas.settings import NOT_KEYS, FieldUse, Settings
+from sketchwood.schemas.shaping import with_condition, with_derived
 from sketchwood.schemas.stream import Stream
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
@@ -88,6 +89,8 @@ def parse_pipeline(text: str) -> Pipeline:
         raise SketchwoodError("streams: there are none. Add a [streams.NAME] table.")
     streams = {name: _read_stream(name, table) for name, table in file.streams.items()}
     models = {name: _read_model(name, table, streams) for name, table in file.models.items()}
+    for name, model in models.items():
+        streams[model.stream] = with_condition(streams[model.stream], model.where, f"models.{name}")
     pipeline = Pipeline(file.name, streams, models)
     first_with_id: dict[bytes, Definition] = {}
     for definition in pipeline.definitions:
@@ -101,9 +104,15 @@ def _read_stream(name: str, table: dict[str, Any]) -> Stream:
     _check_name(name, where)
     if "name" in table:
         raise _error(where, 'no key "name". A stream is named by its table. Did you mean "topic"?')
+    if "expressions" in table:
+        raise _error(where, 'no key "expressions". Did you mean "derive"?')
     stream = _read({"topic": name, **table, "name": name}, Stream, where)
     _check_topic(stream.topic, f"{where}.topic")
+    stream = with_condition(with_derived(stream, where), stream.where, where)
+    if stream.unique:
+        _check_uses([FieldUse("unique.field", stream.unique.field, ("text", "integer"))], stream, where)
     for index, rollup in enumerate(stream.rollups):
+        stream = with_condition(stream, rollup.where, f"{where}.rollups[{index}]")
         _check_uses(rollup.uses(), stream, f"{where}.rollups[{index}]")
     return stream
 
@@ -162,7 +171,7 @@ def _check_spelling(value: object, expected: inspect.Type, where: str) -> None:
             types = {field.encode_name: field.type for field in fields}
             for key, item in table.items():
                 if key not in types:
-                    raise _error(where, unknown("key", key, types))
+                    raise _error(where, unknown("key", key, (each for each in types if each not in NOT_KEYS)))
                 _check_spelling(item, types[key], f"{where}.{key}")
         case inspect.DictType(value_type=item_type), dict(table):
             for key, item in table.items():

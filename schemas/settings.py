@@ -8,7 +8,8 @@ FieldType = Literal["text", "number", "integer", "boolean"]
 RecordFormat = Literal["json", "msgpack", "avro", "protobuf"]
 ANY_TYPE: tuple[FieldType, ...] = ("text", "number", "integer", "boolean")
 NUMERIC: tuple[FieldType, ...] = ("number", "integer")
-NOT_KEYS = ("name", "parameters")  # of streams and models: filled in as the file is read
+NOT_KEYS = ("name", "parameters", "expressions")  # of streams and models: filled in as the file is read
+LONGEST_TEXT = 65_536  # bytes. Values end up in the keys of stored cells.
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

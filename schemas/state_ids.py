@@ -6,7 +6,7 @@ import msgspec
 
 from sketchwood.schemas.model import Model
 from sketchwood.schemas.rollup import Rollup
-from sketchwood.schemas.stream import Stream
+from sketchwood.schemas.stream import Stream, condition_column
 
 ID_SIZE = 8
 
@@ -16,7 +16,11 @@ def fields_of(settings: Rollup | Model) -> list[str]:
 
 
 def state_id(stream: Stream, settings: Rollup | Model, *more: object) -> bytes:
-    return digest([*meaning_of(stream, fields_of(settings)), settings.meaning, *more])
+    columns, meaning = fields_of(settings), settings.meaning
+    if settings.where is not None:
+        meaning["where"] = condition = condition_column(settings.where)
+        columns.append(condition)
+    return digest([*meaning_of(stream, columns), meaning, *more])
 
 
 def meaning_of(stream: Stream, fields: list[str]) -> list[object]:
