@@ -13,6 +13,7 @@ from sketchwood.algorithms.trees.choice import (
 )
 from sketchwood.algorithms.trees.criteria import SIDES, gain_of_sides, row_sum
 from sketchwood.algorithms.trees.growth import in_alternate, split, start_round
+from sketchwood.algorithms.trees.weighing import design_effect
 
 _LEAD = 1.1  # how many times the installed split's gain another must have, beyond chance
 _OUTDATED = 0.1  # of the best split's gain
@@ -102,7 +103,8 @@ def end_test(tree: Tree, node: int) -> int:
         if best == NONE or tree.nodes[alternate].test_mistakes < tree.nodes[best].test_mistakes:
             best = alternate
         alternate = tree.nodes[alternate].next_alternate
-    luck = 0.0 if tree.rules[0].hoeffding else sqrt(record.mistakes + tree.nodes[best].test_mistakes + 0.5)
+    variance = design_effect(tree) * (record.mistakes + tree.nodes[best].test_mistakes + 0.5)
+    luck = 0.0 if tree.rules[0].hoeffding else sqrt(variance)
     if record.is_outdated:  # the alternate is simpler, so it replaces an outdated split unless it loses
         luck = -luck
     if tree.nodes[best].test_mistakes + luck < record.mistakes:

@@ -23,6 +23,7 @@ MAX_BINS = 256
 BELOW, ABOVE = 1, 2  # with MISSING, the branches of a numeric test
 TABLE_SIZE = 1024  # of the hash table from a text value to its bin
 NAME_SIZE = 64  # the bytes of a text value that are kept to show it
+COUNT_LIMIT = 2**30
 BLOCK = 128  # rows between checks of the error rate
 
 MAJORITY, BAYES, SHARED_LINEAR, LEAF_LINEAR = range(4)
@@ -52,6 +53,10 @@ NODE = np.dtype(
     align=True,
 )
 
+# Recent means, which stay 0 while every weight is 1: of a weight's logarithm, and of by how much a relative
+# weight and its square exceed 1.
+WEIGHING = ("mean_log_weight", "weight_excess", "square_excess")
+
 STATE = np.dtype(
     [
         ("seen", "i8"),  # the next row's number
@@ -63,6 +68,7 @@ STATE = np.dtype(
         ("due_test", "i8"),  # a node whose alternates' test has ended, or NONE
         ("dropped_rows", "i8"),  # by which the window has just shrunk
         ("surprise", "f8"),  # the recent share of labels that the shared linear model took for noise
+        *((name, "f8") for name in WEIGHING),
     ]
 )
 
@@ -120,6 +126,7 @@ class Tree(Bundle):
     hashes: Array = array(np.uint32, "places", "text")
     bins: Array = array(np.uint8, "places", "features")
     labels: Array = array(np.uint8, "places")
+    repeats: Array = array(np.uint16, "weighted places")  # how often a row is counted. Empty: all once
     mistakes: Array = array(np.int64, "blocks")  # a ring of `state.mistakes` at the start of each BLOCK
 
     # Scratch

@@ -11,6 +11,7 @@ from sketchwood.algorithms.trees.criteria import (
     subset_gain,
     threshold_gain,
 )
+from sketchwood.algorithms.trees.weighing import design_effect
 
 # Splits add little where the shared linear model predicts best, so such a leaf waits for more rows.
 _FREE_DEPTH = 3
@@ -33,13 +34,15 @@ def feature_gain(tree: Tree, slot: int, feature: int) -> float:
         return threshold_gain(counts, tree.search)
     if tree.rules[0].multiway and len(counts) < MAX_BINS:
         return multiway_gain(counts, tree.search)
-    return subset_gain(counts, tree.search)
+    return subset_gain(counts, tree.search, design_effect(tree))
 
 
 @inlined
 def hoeffding_bound(tree: Tree, rows: int) -> float:
     """The papers' ε, in bits."""
-    return log(tree.totals.shape[1]) / log(2) * sqrt(tree.rules[0].confidence / (2 * rows))
+    return (
+        log(tree.totals.shape[1]) / log(2) * sqrt(tree.rules[0].confidence * design_effect(tree) / (2 * rows))
+    )
 
 
 @inlined
@@ -48,7 +51,7 @@ def chance_gain(tree: Tree, slot: int) -> float:
     classes = 0
     for label in range(tree.counts.shape[2]):
         classes += tree.counts[slot, 0, label] > 0
-    return float(tree.rules[0].confidence + log(tree.counts.shape[1]) + classes - 2)
+    return design_effect(tree) * float(tree.rules[0].confidence + log(tree.counts.shape[1]) + classes - 2)
 
 
 @helper

@@ -4,6 +4,7 @@ import numpy as np
 
 from sketchwood.algorithms.core.kernels import helper, inlined, kernel, wide
 from sketchwood.algorithms.trees.arrays import ABOVE, BELOW, NONE, ROOT, Tree
+from sketchwood.algorithms.trees.weighing import repeats_at
 
 
 @inlined
@@ -69,6 +70,7 @@ def count_everywhere(tree: Tree, row: int, change: int) -> None:
     """Count a row along its path in the tree and in every alternate that it reaches."""
     place = row % len(tree.labels)
     find_entries(tree, place)
+    change *= repeats_at(tree, place)
     tree.stack[0], height = ROOT, 1
     while height:
         height -= 1

@@ -125,7 +125,7 @@ def threshold_gain(counts: Counts, search: Counts) -> float:
 
 
 @helper
-def subset_gain(counts: Counts, search: Counts) -> float:
+def subset_gain(counts: Counts, search: Counts, design_effect: float) -> float:
     """The best split on "the value is in this set", less the gain that such a search finds by chance.
 
     With two classes, the best set is a run of the bins sorted by one class's share (Breiman). With more,
@@ -149,4 +149,4 @@ def subset_gain(counts: Counts, search: Counts) -> float:
                 position -= 1
             search[ORDER, position] = moved
         gain = best_cut(counts, search, listed, gain)
-    return gain - 0.5 * max(listed - 2, 0)
+    return gain - 0.5 * design_effect * max(listed - 2, 0)

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier
 from sketchwood.algorithms.core.features import Examples, Labels
+from sketchwood.algorithms.core.tables import Name
+from sketchwood.algorithms.trees.importance import pooled
 from sketchwood.algorithms.trees.profile import Densities
 from sketchwood.algorithms.trees.tree import FrozenTree
 
@@ -50,6 +52,11 @@ class TreeEnsemble(Classifier):
             )
             for tree in self._voters
         ]
+
+    @property
+    def feature_importances(self) -> dict[Name, float]:
+        """The trees' own, weighted by the rows that each has learned."""
+        return pooled((tree.feature_importances, tree.seen) for tree in self._voters)
 
     def explain(self, x: Mapping[Any, Any]) -> dict[str, Any]:
         """The prediction, and the explanation of the tree that gave it the most support."""

@@ -15,6 +15,7 @@ from sketchwood.algorithms.trees.criteria import (
     threshold_gain,
 )
 from sketchwood.algorithms.trees.thresholds import rounded
+from sketchwood.algorithms.trees.weighing import repeats_at
 
 _EXPERT_COUNT = len(EXPERTS)
 _FINE_BINS = 32
@@ -92,7 +93,8 @@ def refine_threshold(tree: Tree, feature: int, below: int, above: int, size: int
         place = tree.selected[index]
         if tree.bins[place, feature] != MISSING:
             position = (tree.values[place, feature] - low) / width + 2.5
-            fine[int(min(max(position, 1.0), _FINE_BINS + 2.0)), tree.labels[place]] += 1
+            fine_bin = int(min(max(position, 1.0), _FINE_BINS + 2.0))
+            fine[fine_bin, tree.labels[place]] += repeats_at(tree, wide(place))
     if threshold_gain(fine, tree.search) == 0:
         return np.nan
     below, above = bins_at_cut(tree.search, len(fine))
@@ -172,5 +174,5 @@ def split(tree: Tree, node: int, feature: int, as_alternate: bool) -> None:
         find_entries(tree, place)
         for counter in (child, node if as_alternate else NONE):
             if counter != NONE:
-                count(tree, counter, since, wide(1))
+                count(tree, counter, since, repeats_at(tree, place))
                 tree.nodes[counter].unchecked += 1

@@ -9,7 +9,7 @@ from sketchwood.algorithms.core.errors import FormatError
 from sketchwood.algorithms.core.fences import restore_fences, stored_fences
 from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.trees import thresholds
-from sketchwood.algorithms.trees.arrays import BLOCK, NODE, NONE, OTHER, ROOT, STATE, Tree
+from sketchwood.algorithms.trees.arrays import BLOCK, NODE, NONE, OTHER, ROOT, STATE, WEIGHING, Tree
 from sketchwood.algorithms.trees.binning import (
     NUMERIC_SAMPLE,
     Binning,
@@ -34,6 +34,10 @@ def window_of(tree: Tree, newest: int | None = None) -> WindowRows:
     wrapped = max(0, end - len(tree.labels))
     rings: tuple[NDArray[Any], ...] = (tree.values, tree.hashes, tree.labels)
     return WindowRows(*(np.concatenate([ring[start:end], ring[:wrapped]]) for ring in rings))
+
+
+def window_places(tree: Tree) -> NDArray[np.int64]:
+    return np.arange(tree.state["oldest"][0], tree.state["seen"][0]) % len(tree.labels)
 
 
 def subtree(tree: Tree, node: int) -> NDArray[np.int64]:
@@ -62,7 +66,8 @@ def reshape(
             hashes=np.pad(window.hashes, ((0, 0), (0, text - had_text))),
         )
     binning = choose_binning(window, old_binning)
-    tree = allocate(settings, binning, classes, plan(settings, binning, classes))
+    is_weighted = bool(len(old.repeats) or old.state["weight_excess"][0])
+    tree = allocate(settings, binning, classes, plan(settings, binning, classes, is_weighted))
     limit, had_classes = node_limit(old), old.totals.shape[1]
     tree.state[:], tree.nodes[:limit], tree.trust[:limit] = old.state, old.nodes[:limit], old.trust[:limit]
     tree.moments[:, :had_numeric], tree.fences[:had_numeric] = old.moments, old.fences
@@ -92,7 +97,8 @@ def reshape(
     kept = np.flatnonzero(old_slots != NONE)
     tree.leaf_weights[np.ix_(kept, np.arange(had_classes), inputs)] = old.leaf_weights[old_slots[kept]]
 
-    _fill_window(tree, window, old.mistakes[_blocks(old) % len(old.mistakes)])
+    repeats = old.repeats[window_places(old)] if len(old.repeats) else np.ones(len(window.labels), np.uint16)
+    _fill_window(tree, window, repeats, old.mistakes[_blocks(old) % len(old.mistakes)])
     recount(tree)
     if not settings.forgets:  # its totals reach further back than its window
         tree.totals[:limit, :had_classes] = old.totals[:limit]
@@ -101,7 +107,7 @@ def reshape(
 
 def common_names(tree: Tree) -> NDArray[np.uint8]:
     """The names of the text bins, blank for the values that few of the window's rows have."""
-    places = np.arange(tree.state["oldest"][0], tree.state["seen"][0]) % len(tree.labels)
+    places = window_places(tree)
     names: NDArray[np.uint8] = tree.names.copy()
     for own, bins in zip(names, tree.bins.T[tree.values.shape[1] :], strict=True):
         own[np.bincount(bins[places], minlength=len(own)) < FEWEST_ROWS] = 0
@@ -137,8 +143,9 @@ def store(tree: Tree, binning: Binning) -> dict[str, Any]:
     """Only what is in use, so that equal trees give equal bytes. Counts that a recount gives are left out."""
     used, slots = np.flatnonzero(tree.nodes["used"]), np.flatnonzero(tree.owners != NONE)
     window, nodes = window_of(tree), {field: tree.nodes[field][used] for field in NODE.fields or ()}
+    state = {field: tree.state[field][0] for field in STATE.fields or ()}
     return {
-        "state": {field: tree.state[field][0] for field in STATE.fields or ()},
+        "state": {field: value for field, value in state.items() if value or field not in WEIGHING},
         "used": used,
         "nodes": nodes | {"threshold": thresholds.to_stored(nodes["threshold"])},
         **{name: getattr(tree, name)[used] for name in _BY_NODE},
@@ -151,13 +158,15 @@ def store(tree: Tree, binning: Binning) -> dict[str, Any]:
         "window": window._asdict() | {"values": _single_if_exact(window.values)},
         "mistakes": tree.mistakes[_blocks(tree) % len(tree.mistakes)],
         **stored_fences(tree.fences),
+        **({"repeats": tree.repeats[window_places(tree)]} if len(tree.repeats) else {}),
     }
 
 
 def restore(stored: dict[str, Any], settings: TreeSettings) -> tuple[Tree, Binning]:
     binning, used = Binning(**stored["binning"]), stored["used"]
     binning = binning._replace(edges=thresholds.from_stored(binning.edges))
-    tree = allocate(settings, binning, stored["totals"].shape[1], Capacity(*stored["capacity"]))
+    capacity = Capacity(*stored["capacity"])._replace(is_weighted="repeats" in stored)
+    tree = allocate(settings, binning, stored["totals"].shape[1], capacity)
     for field, value in stored["state"].items():
         tree.state[field] = value
     for field, column in stored["nodes"].items():
@@ -171,7 +180,7 @@ def restore(stored: dict[str, Any], settings: TreeSettings) -> tuple[Tree, Binni
     tree.branches[used] = stored["branches"]
     tree.leaf_weights[slots], tree.dropped[slots] = stored["leaf_weights"], stored["dropped"]
     _check_indexes(tree, used, stored["window"]["labels"])
-    _fill_window(tree, WindowRows(**stored["window"]), stored["mistakes"])
+    _fill_window(tree, WindowRows(**stored["window"]), stored.get("repeats"), stored["mistakes"])
     if stored["counts"] is None:
         recount(tree)
     else:
@@ -204,13 +213,15 @@ def _blocks(tree: Tree) -> NDArray[np.int64]:
     return np.arange(-(-tree.state["oldest"][0] // BLOCK), tree.state["seen"][0] // BLOCK + 1)
 
 
-def _fill_window(tree: Tree, window: WindowRows, mistakes: NDArray[np.int64]) -> None:
+def _fill_window(tree: Tree, window: WindowRows, repeats: Any, mistakes: NDArray[np.int64]) -> None:
     """Keeps the newest rows, if not all fit."""
     seen, size = tree.state["seen"][0], min(len(window.labels), len(tree.labels) - 1)
     tree.state["oldest"] = seen - size
     places = np.arange(seen - size, seen) % len(tree.labels)
     for name, rows in window._asdict().items():
         getattr(tree, name)[places] = rows[len(rows) - size :]
+    if len(tree.repeats):
+        tree.repeats[places] = repeats[len(repeats) - size :]
     blocks = _blocks(tree)
     tree.mistakes[blocks % len(tree.mistakes)] = mistakes[len(mistakes) - len(blocks) :]
     if size:

@@ -103,12 +103,12 @@ def predict(tree: Tree, node: int, place: int, probabilities: NDArray[np.float64
 
 
 @inlined
-def train_experts(tree: Tree, node: int, place: int, probability: float) -> None:
+def train_experts(tree: Tree, node: int, place: int, probability: float, pace: float) -> None:
     """Learn from the row that `predict` has just given this probability for its true class."""
     at, truth = np.uint32(node), tree.labels[np.uint32(place)]
     scale = 1 / (probability + 1e-9)
     for expert in range(_EXPERT_COUNT):
         credit = (tree.opinions[expert, truth] + 1e-9) * scale
-        trust = tree.trust[at, expert] * (1 + _TRUST_STEP * (credit - 1))
+        trust = tree.trust[at, expert] * (1 + pace * _TRUST_STEP * (credit - 1))
         tree.trust[at, expert] = trust + _TRUST_FLOOR * (1 / _EXPERT_COUNT - trust)
-    train_linear(tree, leaf_slot(tree, node), np.uint32(place))
+    train_linear(tree, leaf_slot(tree, node), np.uint32(place), pace)

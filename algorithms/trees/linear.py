@@ -60,12 +60,12 @@ def predict_linear(tree: Tree, slot: int, place: np.uint32) -> None:
 
 
 @inlined
-def train_linear(tree: Tree, slot: int, place: np.uint32) -> None:
+def train_linear(tree: Tree, slot: int, place: np.uint32, pace: float) -> None:
     state, numeric, classes = tree.state[0], tree.values.shape[1], tree.totals.shape[1]
     truth, squared_length = tree.labels[place], np.float32(0)
     for index in range(numeric + 1):
         squared_length += tree.inputs[index] * tree.inputs[index]
-    scale = 1 / sqrt(squared_length)
+    scale = pace / sqrt(squared_length)
     rate = scale / sqrt(sqrt(1 + (state.seen - state.oldest) / 100))  # faster again when the window shrinks
 
     is_noise = tree.noise[truth] / tree.opinions[SHARED_LINEAR, truth]
@@ -75,7 +75,7 @@ def train_linear(tree: Tree, slot: int, place: np.uint32) -> None:
     for label in range(classes):
         expected = (tree.opinions[SHARED_LINEAR, label] - tree.noise[label]) / (1 - _NOISE)
         error = tree.opinions[SHARED_LINEAR, label] = belief * ((label == truth) - expected)
-        squared_error += error * error
+        squared_error += pace * pace * error * error
         step = np.float32(rate * error)
         for index in range(numeric + 1):
             tree.weights[label, index] += step * tree.inputs[index]
@@ -91,7 +91,7 @@ def train_linear(tree: Tree, slot: int, place: np.uint32) -> None:
         squares = tree.text_weights[cell, classes]
         tree.text_weights[cell, classes], rate = adagrad(squares, squared_error, _TEXT_DECAY, 0.0, _TEXT_RATE)
         for label in range(classes):
-            tree.text_weights[cell, label] += rate * tree.opinions[SHARED_LINEAR, label]
+            tree.text_weights[cell, label] += pace * rate * tree.opinions[SHARED_LINEAR, label]
     if state.seen < _SCALE_MEMORY or state.seen % _SCALE_EVERY == 0:
         follow_scales(tree, place)
     if is_review_due(state.seen + 1):

@@ -13,6 +13,7 @@ from sketchwood.algorithms.core.fences import new_fences
 from sketchwood.algorithms.trees.arrays import (
     ABOVE,
     BLOCK,
+    COUNT_LIMIT,
     EXPERTS,
     MAX_BINS,
     NODE,
@@ -30,7 +31,6 @@ _FEWEST_ROWS, _MOST_ROWS = 10_000, 100_000
 _MIN_WINDOW = 64
 _MAX_NODES = np.iinfo(np.int16).max
 _LARGEST_NODE = NODE.itemsize + 2 * MAX_BINS + 8 * MAX_CLASSES + 4 * len(EXPERTS) + 4
-_COUNT_LIMIT = 2**30
 _MAPPED_FROM = 2**19  # bytes
 _GIVEN = ("rules", "first_cell", "edges", "table")
 _ZEROED = {field.name: field.metadata for field in fields(Tree) if field.name not in _GIVEN}
@@ -40,16 +40,17 @@ class Capacity(NamedTuple):
     window: int
     nodes: int
     slots: int
+    is_weighted: bool = False
 
 
-def plan(settings: TreeSettings, binning: Binning, classes: int) -> Capacity:
+def plan(settings: TreeSettings, binning: Binning, classes: int, is_weighted: bool = False) -> Capacity:
     """At most half of the limit for the window and a third for the nodes. Slots of counts get the rest."""
     features = len(binning.widths())
     automatic = min(max(_WINDOW_BYTES // (4 * features + 1), _FEWEST_ROWS), _MOST_ROWS)
     affordable = max(_MIN_WINDOW, settings.max_bytes // 2 // (5 * features + 4 * len(binning.edges) + 6))
     # The node count does not depend on features or classes, so adding those never drops a node.
     nodes = min(_MAX_NODES, settings.max_bytes // 3 // _LARGEST_NODE)
-    capacity = Capacity(min(settings.window or automatic, affordable), nodes, 0)
+    capacity = Capacity(min(settings.window or automatic, affordable), nodes, 0, is_weighted)
     bare, with_one = (_size(binning, classes, capacity._replace(slots=slots)) for slots in (0, 1))
     return capacity._replace(slots=min(nodes, max(0, (settings.max_bytes - bare) // (with_one - bare))))
 
@@ -84,7 +85,7 @@ def most_promising(tree: Tree) -> NDArray[np.int64]:
 def reassign_slots(tree: Tree) -> None:
     """Deactivate the nodes that promise least, and reactivate those that have come to outrank them."""
     if not tree.rules["forgets"][0]:
-        tree.counts[np.flatnonzero(tree.counts[: len(tree.owners), 0].max(axis=1) > _COUNT_LIMIT)] //= 2
+        tree.counts[np.flatnonzero(tree.counts[: len(tree.owners), 0].max(axis=1) > COUNT_LIMIT)] //= 2
     slots = tree.nodes["slot"]
     if np.count_nonzero(tree.owners != NONE) == tree.state["node_count"][0]:
         return
@@ -111,6 +112,7 @@ def _shapes(binning: Binning, classes: int, capacity: Capacity) -> dict[str, tup
     """Of the arrays that start as zeros."""
     widths, numeric, places = binning.widths(), len(binning.edges), capacity.window + 1
     sizes = capacity._asdict() | {"places": places, "blocks": places // BLOCK + 2}
+    sizes |= {"weighted places": places * capacity.is_weighted}
     sizes |= {"classes": classes, "classes + 1": classes + 1, "numeric": numeric, "inputs": numeric + 1}
     sizes |= {"features": len(widths), "features + 1": len(widths) + 1, "text": len(widths) - numeric}
     sizes |= {"cells": 1 + sum(widths), "text cells": sum(widths[numeric:])}

@@ -19,6 +19,7 @@ from sketchwood.algorithms.trees.counting import (
     push_alternates,
 )
 from sketchwood.algorithms.trees.leaves import majority, predict, train_experts
+from sketchwood.algorithms.trees.weighing import design_effect, repeats_at, weigh_row
 
 _DRIFT_CONFIDENCE = 9.0  # ln(1/δ) for one comparison of error rates
 _MIN_BLOCKS = 2
@@ -72,14 +73,14 @@ def keep_names(tree: Tree, rows: Examples, row: int, place: int) -> None:
 def count_and_test(tree: Tree, leaf: int, place: int) -> None:
     """Count the new row in the tree and its alternates, score those on test, and note what falls due."""
     state, rules = tree.state[0], tree.rules[0]
-    top, height = ROOT, 0
+    top, height, repeats = ROOT, 0, repeats_at(tree, place)
     find_entries(tree, place)
     while True:
         wrong = majority(tree, leaf) != tree.labels[np.uint32(place)]
         if top == ROOT:
             state.mistakes += wrong
         elif tree.nodes[tree.nodes[top].parent].phase > rules.grow_rows:
-            tree.nodes[top].test_mistakes += wrong
+            tree.nodes[top].test_mistakes += wrong * repeats
         record = tree.nodes[np.uint32(leaf)]
         can_split = record.feature == NONE and record.slot != NONE and record.depth < rules.max_depth
         if can_split and record.unchecked + 1 >= rules.n_min:
@@ -87,13 +88,13 @@ def count_and_test(tree: Tree, leaf: int, place: int) -> None:
         node = leaf
         while True:
             record = tree.nodes[np.uint32(node)]
-            count(tree, node, state.seen, wide(1))
+            count(tree, node, state.seen, repeats)
             record.unchecked = min(record.unchecked + 1, rules.n_min)
             if record.first_alternate != NONE:
                 height = push_alternates(tree, node, height)
-                record.phase += 1
-                record.mistakes += wrong and record.phase > rules.grow_rows
-                if record.phase >= rules.grow_rows + rules.test_rows:
+                record.phase += repeats
+                record.mistakes += repeats * (wrong and record.phase > rules.grow_rows)
+                if record.phase >= rules.grow_rows + rules.test_rows * design_effect(tree):
                     state.due_test = node
             if node == top:
                 break
@@ -152,8 +153,11 @@ def run_rows(
             continue
         tree.labels[place] = labels[row]
         keep_names(tree, rows, row, place)
+        pace = 1.0
+        if rows.weights[row] != 1 or state.mean_log_weight or len(tree.repeats):
+            pace = weigh_row(tree, rows.weights[row], place)
         if tree.rules[0].mixed_leaves:
-            train_experts(tree, leaf, place, probabilities[row, labels[row]])
+            train_experts(tree, leaf, place, probabilities[row, labels[row]], pace)
         count_and_test(tree, leaf, place)
         state.seen += 1
         slide_window(tree)

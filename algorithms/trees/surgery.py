@@ -42,13 +42,14 @@ def collapse_useless_splits(tree: Tree) -> None:
     totals = tree.totals[children]
     joined = np.zeros((parents.max(initial=0) + 1, totals.shape[1]))
     np.add.at(joined, parents, totals)
-    gains = _entropy(joined) - np.bincount(parents, _entropy(totals), len(joined))
+    gains = entropy(joined) - np.bincount(parents, entropy(totals), len(joined))
     for node in np.setdiff1d(parents[gains[parents] < 2], parents[protects]).tolist():
         for child in children[parents == node].tolist():
             release(tree, child)
         nodes["feature"][node] = tree.branches[node] = NONE
 
 
-def _entropy(totals: np.ndarray) -> np.ndarray:
+def entropy(totals: np.ndarray) -> np.ndarray:
+    """Of each row of counts by class, in nats and summed over what it counts."""
     shares = np.maximum(totals, 1) / np.maximum(totals.sum(axis=1, keepdims=True), 1)
     return np.asarray(-(totals * np.log(shares)).sum(axis=1))

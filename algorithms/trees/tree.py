@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier
 from sketchwood.algorithms.core.features import Examples, Labels
+from sketchwood.algorithms.core.tables import Name
 from sketchwood.algorithms.trees import layout
 from sketchwood.algorithms.trees.alternates import end_test, reconsider
 from sketchwood.algorithms.trees.arrays import NONE, NUMERIC_BINS, ROOT, Tree
 from sketchwood.algorithms.trees.binning import TEXT_SAMPLE, Binning, is_stale
+from sketchwood.algorithms.trees.importance import importances, pooled
 from sketchwood.algorithms.trees.memory import allocate, plan, reassign_slots
 from sketchwood.algorithms.trees.profile import TreeProfile, profile_of
 from sketchwood.algorithms.trees.reading import TreeReader, rules_of
@@ -50,6 +52,12 @@ class ArrayTree(Classifier):
     def nbytes(self) -> int:
         """The memory that is set aside. Only the part in use is resident."""
         return sum(array.nbytes for array in self._tree.arrays())
+
+    @property
+    def feature_importances(self) -> dict[Name, float]:
+        """Shares that sum to 1, the largest first. They are all 0 while the tree uses no feature."""
+        names = [*self.features.numeric, *self.features.text]
+        return pooled([(dict(zip(names, importances(self._tree), strict=True)), 1)])
 
     def to_dict(self, max_leaves: int | None = None) -> dict[str, Any]:
         """The root as nested plain data, cut to its busiest part if `max_leaves` is given."""
@@ -153,7 +161,7 @@ class StreamTree(ArrayTree):
         self._adopt(*layout.reshape(self._tree, self._binning, self.settings, *sizes))
 
     def _do_what_is_due(self) -> None:
-        seen, _, _, pause_at, _, leaf, tested, dropped, _ = self._now.item()
+        seen, _, _, pause_at, _, leaf, tested, dropped, *_ = self._now.item()
         self._now["due_leaf"] = self._now["due_test"] = NONE
         if leaf != NONE:
             reconsider(self._tree, leaf, leaf + 1)
@@ -171,6 +179,8 @@ class StreamTree(ArrayTree):
 
     def _review(self, seen: int) -> None:
         settings = self.settings
+        if self._now["weight_excess"] and not len(self._tree.repeats):
+            self._grow()
         if seen >= self._rebin_at:
             if settings.forgets and settings.split_rule == "significance":
                 collapse_useless_splits(self._tree)
