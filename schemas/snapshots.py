@@ -28,6 +28,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     expired: int = 0  # rows that were in time, and whose bucket expired before they had been sent
     filtered: int = 0  # rows that the stream's `where` left out
     repeated: int = 0  # rows that `unique` left out
+    forgotten: int = 0  # ids that `unique` let go early, for lack of room
+    excluded: int = 0  # rows that the rollup's or model's own `where` left out
 
     @property
     def learner_rows(self) -> int:

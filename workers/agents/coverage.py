@@ -118,6 +118,11 @@ def left_out(definition: StreamUser, tallies: Sequence[Tally]) -> Iterator[str]:
         )
     if rejected := sum(tally.rejected for tally in tallies):
         yield f"{rejected:,} records of {name} could not be read, and are not counted."
+    if forgotten := sum(tally.forgotten for tally in tallies):
+        yield (
+            f"`unique` of {name} forgot {forgotten:,} ids early, so their repeats may be counted. "
+            "Raise its `max_ids`, shorten `within`, or add partitions."
+        )
     if too_late := sum(tally.too_late for tally in tallies):
         yield f"{too_late:,} rows of {name} came after their bucket had expired (too_late)."
     if firsts := [t.first_time for t in tallies if t.first_offset and t.first_time is not None]:

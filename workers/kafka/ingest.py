@@ -51,7 +51,7 @@ class IngestJob(Job[IngestTask]):
 
     def tallies(self, tasks: Sequence[IngestTask]) -> dict[str, Tally]:
         readers = [task for task in tasks if not isinstance(task, JoinTask)]
-        from_youngest = sorted(readers, key=lambda task: task.state.tally.accepted)
+        from_youngest = sorted(readers, key=lambda task: task.offset - task.state.tally.first_offset)
         return {task.definition.stream.name: copy(task.state.tally) for task in from_youngest}
 
     def prepare(self) -> Topic | None:

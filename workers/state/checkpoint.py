@@ -19,6 +19,9 @@ class Task(ABC):
     async def write_pages(self, now: int, final: bool) -> None:
         """Unless `final`, what is costly to store and quick to replay may wait."""
 
+    def write_seen_ids(self) -> None:  # noqa: B027 - only a reader of a stream with `unique` has any
+        """The pages that tell a repeated row from a new one."""
+
     @abstractmethod
     def write_manifest(self) -> None:
         """If there is anything to record, and always the first time, so that the writer can win."""
@@ -31,6 +34,7 @@ async def checkpoint(tasks: Sequence[Task], journal: Journal, now: int, *, final
     """Safe to interrupt at any line. Returns the slots that another writer came into, to be restored."""
     for task in tasks:
         await task.write_pages(now, final)
+        task.write_seen_ids()
         task.store.write_index_if_due()
     await journal.flush()
     for task in tasks:

@@ -11,11 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sketchwood.schemas.settings import FieldType
+from sketchwood.schemas.settings import LONGEST_TEXT, FieldType
 
 # These mean "missing" in all but text fields, where "NA" may be Namibia.
 NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "nil", "\\n", "-", "?")
-LONGEST_TEXT = 65_536  # bytes. Values end up in the keys of stored cells.
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _ZERO = pa.scalar(0.0)
