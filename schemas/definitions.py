@@ -38,6 +38,7 @@ class ModelDefinition:
     model: Model
     pipeline: str
     label_stream: Stream | None = None
+    folder: str = ""  # the pipeline file's, where relative paths begin
     shards: ClassVar[int] = 1
 
     @cached_property

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,12 +35,13 @@ class Pipeline:
     name: str
     streams: Mapping[str, Stream]
     models: Mapping[str, Model]
+    folder: str = ""  # where relative paths begin
 
     @cached_property
     def definitions(self) -> tuple[Definition, ...]:
         rollups = [RollupDefinition(s, rollup) for s in self.streams.values() for rollup in s.rollups]
         models = [_define(model, self.streams, self.name) for model in self.models.values()]
-        return (*rollups, *models)
+        return (*rollups, *(replace(model, folder=self.folder) for model in models))
 
     def stream(self, name: str) -> Stream:
         if name not in self.streams:
@@ -72,7 +73,8 @@ class _File(Settings, frozen=True, kw_only=True):
 
 def load_pipeline(path: Path | str) -> Pipeline:
     try:
-        return parse_pipeline(Path(path).read_text(encoding="utf-8-sig"))
+        pipeline = parse_pipeline(Path(path).read_text(encoding="utf-8-sig"))
+        return replace(pipeline, folder=str(Path(path).absolute().parent))
     except OSError as error:
         raise SketchwoodError(f"{path}: {error.strerror}") from error
     except (SketchwoodError, UnicodeDecodeError) as error:

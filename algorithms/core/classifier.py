@@ -45,6 +45,10 @@ class Classifier(Supervised):
         There is at least one class. An UNLABELLED row must change nothing.
         """
 
+    def add_class(self, label: Label) -> None:
+        """Give it a place among `classes` before any row has it."""
+        self._extend([], label)
+
     def learn_one(self, x: Mapping[Any, Any], y: Label | None, w: float | None = 1.0) -> None:
         rows, new_features = self.features.read_dict(x)
         if w != 1 and not (w := checked_weight(w)):

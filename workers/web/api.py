@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import msgspec
 from aiohttp import web
@@ -50,8 +51,9 @@ async def describe_model(request: web.Request) -> web.Response:
 
 @routes.get("/models/{name}/definition")
 async def model_definition(request: web.Request) -> web.Response:
-    definition = msgspec.json.encode(model_named(request), enc_hook=str)  # as the pipeline file writes them
-    return web.Response(body=definition, content_type="application/json")
+    definition = replace(model_named(request), folder="")
+    body = msgspec.json.encode(definition, enc_hook=str)  # as the pipeline file writes them
+    return web.Response(body=body, content_type="application/json")
 
 
 @routes.get("/models/{name}/bytes")
