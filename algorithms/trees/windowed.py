@@ -32,6 +32,10 @@ class WindowedVFDT(Classifier):
         self._growing = [VFDT.from_bytes(self._blank)]
 
     @property
+    def like(self) -> VFDT:
+        return VFDT.from_bytes(self._blank)
+
+    @property
     def tree(self) -> VFDT:
         """The one that predicts."""
         return (self._finished or self._growing)[0]
