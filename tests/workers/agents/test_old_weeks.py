@@ -45,7 +45,8 @@ class Folder:
         answer, (truth,) = self.ask(sql), self.truth(meaning or sql)
         for value, bounds, true in zip(answer.rows[0], answer.bounds[0], truth, strict=True):
             low, high = bounds or (value, value)
-            assert (low is None or low <= true) and (high is None or true <= high), sql
+            assert low is None or low <= true, sql
+            assert high is None or true <= high, sql
 
 
 @pytest.fixture(params=[1, 2])

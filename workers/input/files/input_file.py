@@ -33,6 +33,7 @@ class InputFile:
         self._path = None if path == "-" else Path(path)
         self.name = "standard input" if self._path is None else str(path)
         self.path = ""  # absolute, once pinned. A pipe has none.
+        self.folders = self._path.parent.resolve().parts if self._path else ()
         self.last_line: int | None = None  # at which reading stops
         self._pinned: os.stat_result | None = None
         self._start = b""

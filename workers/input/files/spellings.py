@@ -9,6 +9,7 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.input.files.raw_rows import RawRows
 from sketchwood.workers.input.records.columns import read_column
+from sketchwood.workers.input.records.disguised import CURRENCY
 from sketchwood.workers.input.records.epochs import likely_format
 from sketchwood.workers.input.records.raw import Raw, python_values
 from sketchwood.workers.input.records.rows import show
@@ -16,6 +17,9 @@ from sketchwood.workers.input.records.times import OPEN_ORDER, time_rule
 from sketchwood.workers.input.records.values import means_missing
 
 _SPACES = " '’\u00a0\u202f"  # group thousands whatever the decimal mark
+_GAP = "[ \u00a0\u202f]*"
+_FIGURE = rf"[-+−(]?(?:[.,]?\d[\d.,{_SPACES}]*|-{_GAP})[-)]?"  # accountants write a dash for no amount
+_AMOUNT = rf"^ *(?:[-+−(]?(?:{CURRENCY}){_GAP}{_FIGURE}|{_FIGURE}{_GAP}(?:{CURRENCY})[-)]?) *$"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -26,13 +30,14 @@ class Numbers:
         self._fields = None if fields is None else list(fields)
         self._mark = mark
         self._separator = separator
+        self._currencies: dict[str, str] = {}  # by field
 
     def standardize(self, rows: RawRows) -> None:
         if self._fields is None:
             self._fields = [field for field, texts in rows.columns.items() if _look_like_numbers(texts)]
         fields = [field for field in self._fields if field in rows.columns]
         for field in fields:
-            rows.columns[field] = _with_plain_signs(rows.columns[field])
+            rows.columns[field] = _with_plain_signs(self._without_currency(rows, field))
         self._mark = self._mark or self._settle(rows, fields)
         mark = self._mark or "."
         for field in fields:
@@ -41,6 +46,17 @@ class Numbers:
                 plain = pc.replace_substring_regex(texts, f"[{_OTHER_MARK[mark]}{_SPACES}]", "")
                 fits = pc.match_substring_regex(texts, _written_with(mark))
                 rows.columns[field] = pc.if_else(fits, pc.replace_substring(plain, mark, "."), texts)
+
+    def _without_currency(self, rows: RawRows, field: str) -> pa.Array:
+        amounts, signs = _split_amounts(rows.columns[field])
+        for sign in pc.unique(signs).drop_null().to_pylist():
+            if self._currencies.setdefault(field, sign) != sign:
+                raise SketchwoodError(
+                    f"line {rows.source_of(pc.index(signs, sign).as_py())[0]}: {field} has amounts in "
+                    f"{self._currencies[field]} and in {sign}, which do not add up. "
+                    "Convert them, or declare the field as text and derive the number and its currency."
+                )
+        return amounts
 
     def _settle(self, rows: RawRows, fields: list[str]) -> str | None:
         votes = {".": 0, ",": 0}
@@ -67,6 +83,20 @@ class Numbers:
         return None
 
 
+def _split_amounts(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The texts without a currency sign, and those signs."""
+    if not bytes(texts.buffers()[2] or b"").translate(None, b"0123456789.,+-e"):
+        return texts, pa.nulls(0, pa.string())
+    is_amount = pc.match_substring_regex(texts, _AMOUNT)
+    amounts = texts.filter(is_amount)
+    signs = pc.extract_regex(amounts, f"(?P<sign>{CURRENCY})").field(0)
+    bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(amounts, f"{_GAP}(?:{CURRENCY}){_GAP}", ""))
+    return (
+        pc.replace_with_mask(texts, is_amount, bare),
+        pc.replace_with_mask(pa.nulls(len(texts), pa.string()), is_amount, signs),
+    )
+
+
 def _with_plain_signs(texts: pa.Array) -> pa.Array:
     """Accounts write -5 as (5) or 5-, and typesetters with a longer dash."""
     if _holds_any(texts, "(−") or (_holds_any(texts, "-") and pc.ends_with(texts, "-").true_count):
@@ -80,6 +110,9 @@ def _written_with(mark: str) -> str:
 
 
 def _look_like_numbers(texts: pa.Array) -> bool:
+    texts, signs = _split_amounts(texts)
+    if pc.count_distinct(signs).as_py() > 1:
+        return False
     numbers = pc.match_substring_regex(_with_plain_signs(texts), "|".join(map(_written_with, ".,")))
     return bool(numbers.true_count > 0.9 * means_missing(texts).false_count)
 

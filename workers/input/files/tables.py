@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.input.file_options import FileFormat, FileOptions
 from sketchwood.workers.input.files.csv_table import CsvTable
+from sketchwood.workers.input.files.folders import add_folder_columns, folder_values
 from sketchwood.workers.input.files.input_file import FileContent, InputFile
 from sketchwood.workers.input.files.json_table import JsonTable
 from sketchwood.workers.input.files.parquet_table import ParquetTable
@@ -27,12 +29,15 @@ def raw_blocks(
     None stands for all that the file has, and for all that look like numbers.
     """
     with file.open() as content:
+        of_folders = folder_values(file.folders, inputs, options.absent)
+        options = replace(options, absent=(*options.absent, *of_folders))
         table = _TABLES[options.format or format_of(file, content, options)](content, inputs, options)
         numbers = Numbers(numeric, options.decimal, table.separator) if isinstance(table, CsvTable) else None
         for rows in table:
             if numbers:
                 numbers.standardize(rows)
             if rows.size:
+                add_folder_columns(rows, of_folders, is_json=isinstance(table, JsonTable))
                 yield rows
 
 

@@ -86,7 +86,7 @@ def scan(data: Bytes, steps: Ints, kinds: NDArray[np.uint8], numbers: Ints, begi
             else:
                 kind, number, at = _head(data, begin)
             if members:
-                step += members if kind == MISSING else 0
+                step += members if kind != _MAP else 0  # null, or an empty list
                 continue
             if kind >= OTHER:
                 kind, number = OTHER, _end_of(data, begin) - begin

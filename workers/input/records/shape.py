@@ -16,7 +16,9 @@ from sketchwood.workers.input.records.raw import Raw
 from sketchwood.workers.input.records.rows import Problems
 
 _VALUES_A_PART = 4000  # parsed values that are packed while still in the CPU's cache
-UNUSABLE_IN_KEY = r'[\\"\x00-\x1f]'  # msgspec cannot look such keys up
+UNUSABLE_IN_KEY = r'[\\"\x00-\x1f\ud800-\udfff]'  # msgspec cannot look such keys up
+_NO_OBJECT = tuple[()] | None  # PHP and Lua write an empty object as []
+_STRAYS = 0.01  # of a key's values may be no object, and its members are still offered as fields
 
 
 class Shape:
@@ -37,7 +39,7 @@ class Shape:
             if dot and head not in self._leaves:
                 below.setdefault(head, []).append(rest)
         self._branches = {head: Shape(rests, leaf) for head, rests in below.items()}
-        types = [leaf] * len(self._leaves) + [branch.struct | None for branch in self._branches.values()]
+        types = [leaf] * len(self._leaves) + [each.struct | _NO_OBJECT for each in self._branches.values()]
         keys = {f"f{index}": key for index, key in enumerate([*self._leaves, *self._branches])}
         fields = [(name, kind, None) for name, kind in zip(keys, types, strict=True)]
         # Parsed values hold no cycles, and tracking them would cost more than parsing them.
@@ -95,6 +97,11 @@ def leaf_paths(objects: Iterable[object], depth: int = 8) -> list[str]:
             continue
         if not any(isinstance(value, dict | list) for value in values):
             paths.append(key)
-        elif depth:
+        elif depth and sum(map(_is_stray, values)) <= _STRAYS * len(values):
             paths += [f"{key}.{path}" for path in leaf_paths(values, depth - 1)]
     return paths
+
+
+def _is_stray(value: object) -> bool:
+    """A record with such a value is rejected once a path leads into it."""
+    return not (value is None or value == [] or isinstance(value, dict))

@@ -40,8 +40,12 @@ _ISO_REWRITES = [
     (r"([ -])(\d)\b", r"\10\2"),  # pads the month, day and hour
     (r"(:\d\d)[.,](\d{1,6})\d*", r"\1.\2"),
     (r"(:[\d.]+) ?(UTC|GMT|z)$", r"\1Z"),
+    (r"(:[\d.]+) ([+-]\d\d:?\d\d)$", r"\1\2"),
     (r"(Z|[+-]\d\d:\d\d)\[[\w/+-]+\]$", r"\1"),
 ]
+# As nginx, Apache and HAProxy write them: [12/Mar/2025:10:00:01 +0100]
+_LOG_TIME = r"^\[?(?P<day>\d\d?)/(?P<month>[A-Za-z]{3})/(?P<year>\d{4})[: ](?P<clock>\d\d:[^\]]*)\]?$"
+_MONTHS = pa.array(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"])
 _PADDED = {"%Y": r"(\d{4})", **dict.fromkeys(("%m", "%d", "%H", "%M", "%S"), r"(\d\d)"), "%f": r"(\d{1,6})"}
 
 
@@ -135,7 +139,7 @@ class _Times:
 
     def _from_spellings(self, texts: pa.Array) -> pa.Array:
         distinct = texts.dictionary_encode()
-        spellings = pc.utf8_trim_whitespace(distinct.dictionary)
+        spellings = _without_log_times(pc.utf8_trim_whitespace(distinct.dictionary))
         for pattern, replacement in _YEAR_FIRST_REWRITES[self._order] + _ISO_REWRITES:
             spellings = pc.replace_substring_regex(spellings, pattern, replacement)
         readings = (partial(self._from_iso, _ZONED), partial(self._from_iso, _LOCAL), self._from_each)
@@ -147,6 +151,15 @@ class _Times:
         local = pa.array([time if time and not time.tzinfo else None for time in parsed], _LOCAL)
         zoned = pa.array([time if time and time.tzinfo else None for time in parsed], _ZONED)
         return pc.coalesce(zoned.cast(pa.int64()), self._from_timestamps(local)).take(distinct.indices)
+
+
+def _without_log_times(texts: pa.Array) -> pa.Array:
+    if not pc.match_substring_regex(texts, _LOG_TIME).true_count:
+        return texts
+    day, month, year, clock = pc.extract_regex(texts, _LOG_TIME).flatten()
+    number = pc.add(pc.index_in(pc.ascii_lower(month), _MONTHS), 1).cast(pa.string())
+    date = pc.binary_join_element_wise(year, number, day, "-")
+    return pc.coalesce(pc.binary_join_element_wise(date, clock, " "), texts)
 
 
 def _first_reading(values: pa.Array, *readings: Callable[[pa.Array], pa.Array]) -> pa.Array:

@@ -42,7 +42,6 @@ def test_without_a_time_field_the_timestamp_is_the_time():
         b"null",
         GOOD + GOOD,
         b'{"user": "\xff"}',
-        b'{"user": "\\ud800", "spent": NaN}',
         b'{"user":' + b"[" * 100_000,
     ],
     ids=lambda bad: ascii(bad[:24]),

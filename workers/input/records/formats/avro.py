@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from io import BytesIO
 from itertools import repeat
 from typing import Any
@@ -11,7 +12,7 @@ from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.common.avro import parse_schema_with_repo
 from confluent_kafka.schema_registry.common.serde import SchemaId
 
-from sketchwood.workers.input.records.formats.avro_types import restorer
+from sketchwood.workers.input.records.formats.avro_types import lenient_schema, restorer
 from sketchwood.workers.input.records.formats.base import WHOLE, Layout, Parse, Write
 from sketchwood.workers.input.records.formats.framed import Framed, check_names
 from sketchwood.workers.input.records.map_all import map_all
@@ -30,9 +31,9 @@ class Avro(Framed[Any]):
 
     def compile(self, schema: Schema, frame: SchemaId) -> Any:
         named = {
-            name: json.loads(str(needed.schema_str)) for name, needed in self.registry.references(schema)
+            name: lenient_schema(str(needed.schema_str)) for name, needed in self.registry.references(schema)
         }
-        return parse_schema_with_repo(str(schema.schema_str), named)
+        return parse_schema_with_repo(json.dumps(lenient_schema(str(schema.schema_str))), named)
 
     def body_parser(self, schema: Any, paths: Sequence[str]) -> Parse:
         shape = Shape(paths)
@@ -64,12 +65,18 @@ class Avro(Framed[Any]):
 
 
 def _read(schema: Any, bodies: Sequence[bytes], problems: Problems) -> list[Any]:
-    def reject(position: int, _: Exception) -> dict[str, Any]:
+    def reread(position: int, error: Exception) -> Any:
+        if isinstance(error, UnicodeError):  # perhaps in text that no field reads
+            sources[position].seek(0)
+            with suppress(Exception):
+                return fastavro.schemaless_reader(
+                    sources[position], schema, handle_unicode_errors="surrogateescape"
+                )
         problems[position] = _MISFIT
         return {}
 
     sources = list(map(BytesIO, bodies))
-    records = map_all(fastavro.schemaless_reader, sources, reject, repeat(schema))
+    records = map_all(fastavro.schemaless_reader, sources, reread, repeat(schema))
     # Avro has no end mark, so bytes left over are the only sign of some damage.
     if any(leftovers := list(map(BytesIO.read, sources))):
         problems.update((row, _MISFIT) for row, leftover in enumerate(leftovers) if leftover)

@@ -1,5 +1,6 @@
 """What an Avro schema says of a value and fastavro drops: a float's width, and some units of time."""
 
+import json
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -9,25 +10,47 @@ import msgspec
 import pyarrow as pa
 from fastavro.read import LOGICAL_READERS
 
+from sketchwood.workers.input.records.formats.connect import ANY_SCALE_DECIMAL, DECIMAL, TIMES, decimal_of
 from sketchwood.workers.input.records.raw import Raw, TimeCounts, retyped
 
-# By `connect.name` or `logicalType`. Debezium's timestamps are those of a column with no zone.
-_TIMES = {
-    "org.apache.kafka.connect.data.Date": pa.date32(),
-    "org.apache.kafka.connect.data.Time": pa.time32("ms"),
-    "org.apache.kafka.connect.data.Timestamp": pa.timestamp("ms", "UTC"),
-    "io.debezium.time.Date": pa.date32(),
-    "io.debezium.time.Time": pa.time32("ms"),
-    "io.debezium.time.MicroTime": pa.time64("us"),
-    "io.debezium.time.NanoTime": pa.time64("ns"),
-    "io.debezium.time.Timestamp": pa.timestamp("ms"),
-    "io.debezium.time.MicroTimestamp": pa.timestamp("us"),
-    "io.debezium.time.NanoTimestamp": pa.timestamp("ns"),
+_TIMES = TIMES | {  # by `connect.name` or `logicalType`
     "timestamp-nanos": pa.timestamp("ns", "UTC"),
     "local-timestamp-nanos": pa.timestamp("ns"),
 }
 _TAGGED_FLOAT = {"type": "float", "logicalType": "sketchwood-tagged"}
 LOGICAL_READERS["float-sketchwood-tagged"] = lambda value, *_: msgspec.Raw(struct.pack(">Bf", 0xCA, value))
+
+
+def _lenient(read: Callable[..., Any]) -> Callable[..., Any]:
+    """A value that its logical type cannot hold must not lose the record, if no field reads it."""
+
+    def read_leniently(value: Any, *schemas: Any) -> Any:
+        try:
+            return read(value, *schemas)
+        except (ValueError, ArithmeticError, LookupError, TypeError, struct.error):
+            return value if isinstance(value, str) else [value]  # a list fits no field
+
+    return read_leniently
+
+
+_READERS = {name: read for name, read in LOGICAL_READERS.items() if "sketchwood" not in name} | {
+    f"bytes-{DECIMAL}": lambda value, schema, _: decimal_of(value, schema["connect.parameters"]["scale"]),
+    f"record-{ANY_SCALE_DECIMAL}": lambda value, *_: decimal_of(value["value"], value["scale"]),
+}
+LOGICAL_READERS.update({f"{name}-sketchwood": _lenient(read) for name, read in _READERS.items()})
+
+
+def lenient_schema(text: str) -> Any:
+    """Without defaults: reading uses none, and registries accept some that do not fit their fields."""
+
+    def loosen(part: dict[str, Any]) -> dict[str, Any]:
+        part.pop("default", None)
+        for logical_type in (part.get("connect.name"), part.get("logicalType")):
+            if isinstance(kind := part.get("type"), str) and f"{kind}-{logical_type}" in _READERS:
+                part["logicalType"] = f"{logical_type}-sketchwood"
+        return part
+
+    return json.loads(text, object_hook=loosen)
 
 
 def restorer(schema: Any, path: str) -> Callable[[Raw], Raw]:

@@ -2,8 +2,8 @@
 
 import codecs
 import json
-from collections.abc import Callable, Sequence
-from decimal import Decimal
+import re
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -12,6 +12,7 @@ import msgspec
 
 from sketchwood.schemas.text import printable
 from sketchwood.workers.input.records.formats.base import Layout, Parse, Write
+from sketchwood.workers.input.records.formats.connect import by_own_schemas, with_whole_decimals
 from sketchwood.workers.input.records.map_all import map_all
 from sketchwood.workers.input.records.raw import Raw
 from sketchwood.workers.input.records.rows import Problems
@@ -20,42 +21,45 @@ from sketchwood.workers.input.records.shape import Shape, leaf_paths
 # No JSON starts with these bytes, and JSON names its own fields, so the schema need not be fetched.
 _FRAME_SIZES = {b"\0": 5, b"\1": 17}
 _CONSTANTS = {"NaN": None, "Infinity": "Infinity", "-Infinity": "-Infinity"}
+# Python writes NaN, and JavaScript half a surrogate pair when text is cut inside an emoji.
+_REFUSED_BY_MSGSPEC = re.compile(rb"NaN|Infinity|\\u[dD][89a-fA-F]")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 class Json:
     def parser(self, paths: Sequence[str]) -> Parse:
         shape = Shape(paths)
-        return partial(_parse, shape, msgspec.json.Decoder(shape.struct).decode)
+        return partial(_parse, shape, msgspec.json.Decoder(shape.struct))
 
     def writer(self, layout: Layout, subject: str) -> Write:
         return _encode
 
     def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
-        return leaf_paths(map_all(lambda p: msgspec.json.decode(_standard(p)), payloads, lambda *_: None))
+        records = map_all(partial(_leniently, msgspec.json.Decoder()), payloads, lambda *_: None)
+        return with_whole_decimals(leaf_paths(records), _without_common_frame(payloads))
 
 
 def _parse(
-    shape: Shape, decode: Callable[[bytes], Any], payloads: Sequence[bytes], problems: Problems
+    shape: Shape, decoder: msgspec.json.Decoder[Any], payloads: Sequence[bytes], problems: Problems
 ) -> dict[str, Raw]:
-    def recover(position: int, error: Exception) -> Any:
+    def recover(position: int, _: Exception) -> Any:
         try:
-            if (standard := _standard(payloads[position])) != payloads[position]:
-                return decode(standard)
-        except (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError) as second_error:
-            error = second_error
-        problems[position] = _reason(error)
-        return shape.blank
+            return _leniently(decoder, payloads[position])
+        except (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError) as error:
+            problems[position] = _reason(error)
+            return shape.blank
 
-    return shape.read(decode, _without_common_frame(payloads), recover)
+    bodies = _without_common_frame(payloads)
+    return by_own_schemas(shape.read(decoder.decode, bodies, recover), bodies)
 
 
-def _standard(payload: bytes) -> bytes:
-    """Without a frame or byte-order mark, and without the NaN that Python writes and JSON does not allow."""
+def _leniently(decoder: msgspec.json.Decoder[Any], payload: bytes) -> Any:
+    """After any frame or byte-order mark. Only a field that reads a bad value then objects to it."""
     payload = payload[_FRAME_SIZES.get(payload[:1], 0) :].removeprefix(codecs.BOM_UTF8)
-    if b"NaN" in payload or b"Infinity" in payload:
-        return _encode(json.loads(payload, parse_constant=_CONSTANTS.get, parse_float=Decimal))
-    return payload
+    if not _REFUSED_BY_MSGSPEC.search(payload):
+        return decoder.decode(payload)
+    record = json.loads(payload.decode(errors="surrogateescape"), parse_constant=_CONSTANTS.get)
+    return msgspec.convert(record, decoder.type)
 
 
 def _without_common_frame(payloads: Sequence[bytes]) -> Sequence[bytes]:
