@@ -31,6 +31,7 @@ class Model(Settings, frozen=True, kw_only=True):
     target: str | None = None
     weight: str | None = None
     threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    positive: str | bool | int | float | None = None  # the class that `threshold` is for
     learners: Annotated[int, msgspec.Meta(ge=1)] | None = None  # by default, one for each partition
     start_from: str | None = None
     serve: str | None = None
@@ -50,7 +51,7 @@ class Model(Settings, frozen=True, kw_only=True):
     @property
     def meaning(self) -> dict[str, object]:
         """The settings that name its state."""
-        return self.written("output", "threshold", "serve")
+        return self.written("output", "threshold", "positive", "serve")
 
     def uses(self) -> Iterator[FieldUse]:
         yield from (FieldUse("features", field) for field in self.features)
