@@ -1,7 +1,8 @@
-"""Lengths of time as the pipeline file writes them."""
+"""Lengths of time, and time zones, as the pipeline file writes them."""
 
 import re
 from typing import Self
+from zoneinfo import ZoneInfo
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -61,3 +62,10 @@ class Period(Duration):
         if not self.months:
             return super().__str__()
         return f"{self.months}mo" if self.months % 12 else f"{self.months // 12}y"
+
+
+def check_time_zone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'time_zone: "{name}" is not a time zone. Write it as "Europe/London"') from None

@@ -1,15 +1,17 @@
 """A `[[streams.NAME.rollups]]` table."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Self
 
 import msgspec
 
-from sketchwood.schemas.buckets import MONDAY, Grid
-from sketchwood.schemas.duration import WEEK, Period
+from sketchwood.schemas.duration import WEEK, Period, check_time_zone
 from sketchwood.schemas.settings import FieldUse, Settings
 from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
-from sketchwood.schemas.zones import check_time_zone
+
+if TYPE_CHECKING:
+    from sketchwood.schemas.buckets import Grid
 
 Fields = tuple[str, ...]
 Group = tuple[str | int | float | bool | None, ...]  # the values of a rollup's `by` fields
@@ -83,8 +85,10 @@ class Rollup(_SummaryKeys, frozen=True, kw_only=True):
         return self.max_groups or 2_000_000
 
     @property
-    def grid(self) -> Grid | None:
+    def grid(self) -> "Grid | None":
         """Where new rows go. Stored cells are read by `Coverage.grid`."""
+        from sketchwood.schemas.buckets import MONDAY, Grid  # the commands start without NumPy
+
         if self.every is None:
             return None
         return Grid(self.every, self.time_zone, MONDAY if self.time_zone or self.every % WEEK == 0 else 0)
@@ -96,9 +100,9 @@ class Rollup(_SummaryKeys, frozen=True, kw_only=True):
 
     def oldest_start(self, horizon: int) -> int:
         """Of the cells that may have rows from `horizon` on, which is an edge of new weeks or of old."""
-        if not (self.may_have_old_weeks and self.every):
+        if not (self.may_have_old_weeks and (grid := self.grid)):
             return horizon
-        return min(Grid(self.every, origin=origin).start(horizon) for origin in (0, MONDAY))
+        return min(grid.start(horizon), replace(grid, origin=0).start(horizon))
 
     @property
     def meaning(self) -> dict[str, object]:

@@ -32,13 +32,6 @@ class ClockChanges(NamedTuple):
         return self.offsets[self.index_at(times)]
 
 
-def check_time_zone(name: str) -> None:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f'time_zone: "{name}" is not a time zone. Write it as "Europe/London"') from None
-
-
 def changes_near(zone: str, times: Instants) -> ClockChanges:
     """Complete for eight years to either side of each time."""
     first, last = (int(times.min()) // _ERA, int(times.max()) // _ERA) if times.size else (0, 0)
