@@ -1,7 +1,7 @@
 """What differs between the ingest and the aggregate role."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
@@ -63,6 +63,10 @@ class Job(ABC, Generic[T]):
     def can_read(self, fetched: Fetched) -> bool:
         """Whether `process` would get through these records now."""
         return True
+
+    def follow_up(self, tasks: Mapping[TopicPartition, Sequence[T]], is_read_to: Callable[..., bool]) -> bool:
+        """After each delivery. Returns whether there is more to do before anything else is fetched."""
+        return False
 
     @abstractmethod
     def prepare(self) -> Topic | None:

@@ -76,13 +76,20 @@ class PartitionReader:
             | (_WITHOUT_READING_AHEAD if fetching == "lookups" else _IN_BULK)
         )
         self._topics: set[str] = set()
+        self._heard: set[TopicPartition] = set()  # since they were assigned
         self.ends: dict[TopicPartition, int] = {}  # as of the last fetch
         self.behind: set[TopicPartition] = set()  # partitions not known to have been read to their end
 
     def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
         self._consumer.assign([tp.at(offset) for tp, offset in offsets.items()])
         self._topics = {tp.topic for tp in offsets}
-        self.behind = set(offsets)
+        self.behind, self._heard = set(offsets), set()
+
+    def is_read_to(self, tp: TopicPartition, offset: int) -> bool:
+        """Whether it had nothing from this offset on, at the latest fetch from its broker."""
+        return (
+            tp in self._heard and 0 <= self._consumer.get_watermark_offsets(tp.at(), cached=True)[1] <= offset
+        )
 
     def bounds(self, tp: TopicPartition) -> tuple[int, int]:
         """The first offset that a partition still has, and the one after its last."""
@@ -130,6 +137,7 @@ class PartitionReader:
         for tp, lot in fetched.items():
             high = self._consumer.get_watermark_offsets(tp.at(), cached=True)[1]
             self.ends[tp] = high if tp in self.behind else lot.end  # an open transaction is no lag
+        self._heard.update(fetched)
         return list(fetched.values())
 
     def commit(self, offsets: Mapping[TopicPartition, int]) -> None:

@@ -60,7 +60,7 @@ class Role(Generic[T]):
         self._working = asyncio.Lock()  # held by whoever touches the tasks
         self._sent = self._expected = 0
         self._taken = asyncio.Event()
-        self._behind = False
+        self._behind = self._is_busy = False
         self._checkpointed: dict[TopicPartition, int] = {}
         self._paused: dict[TopicPartition, Fetched] = {}  # with the records that could not be read yet
         self._failure: asyncio.Future[None] = asyncio.Future()
@@ -171,14 +171,15 @@ class Role(Generic[T]):
         most = self.job.records_at_once
         try:
             # A backlog needs no waiting, so it is read on this thread, whose CPU cache then holds it.
-            fetched = self._reader.read(most, 0) if self._behind else []
-            fetched = fetched or await asyncio.to_thread(self._reader.read, most, _TICK_S, self._idle_s())
+            fetched = self._reader.read(most, 0) if self._behind and not self._is_busy else []
+            if not fetched and not self._is_busy:
+                fetched = await asyncio.to_thread(self._reader.read, most, _TICK_S, self._idle_s())
         except OutOfRangeError:
             async with self._working:
                 self._reposition()
             return
         backlog = sum(self._reader.ends[lot.tp] - lot.end for lot in fetched)
-        self._behind = backlog > most or (backlog > 0 and self._reader.was_cut_short)
+        self._behind = self._is_busy or backlog > most or (backlog > 0 and self._reader.was_cut_short)
         self._sent += 1
         self._taken.clear()
         await self._group.deliver(Delivery(self._sent - 1, fetched))
@@ -231,6 +232,7 @@ class Role(Generic[T]):
                 log.warning("%s Partition %d of %s waits.", error, fetched.tp.partition, fetched.tp.topic)
                 self._paused[fetched.tp] = fetched
                 self._reposition()
+        self._is_busy = self.job.follow_up(self.slots.by_partition, self._is_read_to)
         if self._needs_checkpoint and self.pacer.is_due(
             self.slots.tasks, time.monotonic(), behind=self._behind
         ):
@@ -266,6 +268,10 @@ class Role(Generic[T]):
         status.checkpoints += 1
         status.checkpointed_at, status.checkpoint_seconds = time.time(), self.pacer.last_cost_s
         status.checkpoint_bytes, status.bytes_written = written - status.bytes_written, written
+
+    def _is_read_to(self, tp: TopicPartition, offset: int) -> bool:
+        """While the job is busy nothing is fetched, so the reader's knowledge is old."""
+        return not self._is_busy and tp not in self._paused and self._reader.is_read_to(tp, offset)
 
     def _is_positioning(self) -> bool:
         return self.phase == "positioning"
