@@ -139,4 +139,39 @@ def requests(rows=40_000, seed=3):
     return in_time_order((2025, 3, 3), seconds, columns, "ts")
 
 
+def trips(rows=40_000, seed=4):
+    """Taxi trips of April and May 2025, with a second time, a wide range of zones, and missing ratings."""
+    random = np.random.default_rng(seed)
+    seconds = (random.integers(0, 61, rows) * DAY + random.triangular(0, 18, 24, rows) * 3600) // 1
+    distance = random.lognormal(1.2, 0.8, rows).round(2)
+    minutes = distance * random.uniform(1.5, 4.5, rows) + 2
+    payment = pick(random, rows, {"card": 6, "cash": 2, "app": 3})
+    status = pick(random, rows, {"completed": 88, "rider_cancelled": 8, "driver_cancelled": 4})
+    surge = pick(random, rows, {1.0: 75, 1.2: 12, 1.5: 9, 2.0: 4})
+    fare = ((3 + 1.6 * distance + 0.3 * minutes) * surge).round(2)
+    dropoff = datetime(2025, 4, 1, tzinfo=UTC).timestamp() + seconds + minutes * 60 // 1
+    tip = fare * random.choice([0, 0.1, 0.15, 0.2], rows) * (payment != "cash")
+    columns = {
+        "dropoff_time": pa.array(dropoff.astype(np.int64) * 10**6, pa.timestamp("us", "UTC")),
+        "City": pick(random, rows, {"Chicago": 5, "Austin": 2, "Denver": 2, "Miami": 3}),
+        "pickup_zone": (random.random(rows) ** 2 * 120).astype(int) + 1,
+        "dropoff_zone": (random.random(rows) ** 2 * 120).astype(int) + 1,
+        "driver_id": (random.random(rows) ** 1.3 * 900).astype(int),
+        "rider_id": named("r", (random.random(rows) ** 2 * rows / 2).astype(int)),
+        "vehicle": pick(random, rows, {"standard": 7, "xl": 2, "premium": 1}),
+        "status": status,
+        "payment_type": payment,
+        "passengers": random.geometric(0.6, rows),
+        "distance_km": distance,
+        "surge": surge,
+        "fare": pa.array(fare, mask=status != "completed"),
+        "tip": pa.array(tip.round(2), mask=status != "completed"),
+        "rating": pa.array(
+            pick(random, rows, {1: 2, 2: 2, 3: 6, 4: 20, 5: 70}), mask=random.random(rows) < 0.4
+        ),
+    }
+    return in_time_order((2025, 4, 1), seconds, columns, "pickup_time")
+
+
 TABLES = {"events": events, "sales": sales, "requests": requests}
+LATER_TABLES = {"trips": trips}  # whose queries were first tried once those above had been dealt with
