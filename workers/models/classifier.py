@@ -1,9 +1,8 @@
-"""Fits any classifier to the engine: a learner and a scoreboard a partition, and one global model."""
+"""Fits any classifier to the engine: learners that are calibrated and scored, and one global model."""
 
-import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,53 +10,60 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.core.classifier import MAX_CLASSES, UNLABELLED, Classifier, likeliest
-from sketchwood.algorithms.core.features import MAX_FEATURES
+from sketchwood.algorithms.calibration import Calibrator, Handover
+from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier, Outcome
 from sketchwood.algorithms.core.storage import pack, unpack
+from sketchwood.algorithms.core.tables import Label
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.models.kind import Kind, LateLearner, Predicted
-from sketchwood.workers.models.notes import as_notes, from_notes
+from sketchwood.workers.models.classifier_notes import Noted
+from sketchwood.workers.models.decisions import DecisionRule
+from sketchwood.workers.models.kind import Predicted
+from sketchwood.workers.models.notes import Late, as_notes, recall
 from sketchwood.workers.models.parameters import build
-from sketchwood.workers.models.scoreboard import Scoreboard, pool
+from sketchwood.workers.models.saved import SavedModel, saved_for, saved_model
+from sketchwood.workers.models.scores.classifier_scores import ClassifierScores, describe_scores
+from sketchwood.workers.models.scores.scoreboard import MAJORITY, MODEL, Floats
+from sketchwood.workers.models.supervised import SupervisedKind, SupervisedLearner, describe_learners
 
-_LABEL_TYPES = {"text": pa.string(), "number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
-_VERSION = 1
-_SHOWN_EVENTS = 100
-_FULL = (
-    f"it has {MAX_CLASSES} classes, and learns no row with another label. Is the label a quantity or an id?"
-)
+_VERSION = 2  # added calibration, scores of probabilities, and `start_from`
+_LEARNER, _SNAPSHOT, _GLOBAL = "classifier learner", "classifier snapshot", "global classifier"
 
 
-class ClassifierKind(Kind):
-    """A subclass names its algorithm, and says how partitions' models become one."""
+@dataclass
+class GlobalClassifier:
+    features: list[str]
+    classes: list[Label]
+    commonest: int
+    model: Any  # what `thaw` gave
+    calibrator: Calibrator  # of that model's classes
+    inherited: "SavedModel | None"  # `start_from`, for as long as it has a share
+    share: float
+
+    def probabilities(self, columns: pa.RecordBatch) -> Floats:
+        raw = self.model.run(columns.select(self.features), strict=False).probabilities
+        own = _placed(self.calibrator.apply(raw), self.model.classes, self.classes)
+        if self.inherited is None:
+            return own
+        return self.share * _inherited(self.inherited, columns, self.classes) + (1 - self.share) * own
+
+
+class ClassifierKind(SupervisedKind[GlobalClassifier]):
+    """A subclass names its algorithm, and says how learners' models become one."""
 
     algorithm: ClassVar[type[Classifier]]
+    predicts = "label"
+    options = ("label", "weight", "threshold", "positive", "start_from")
     examples = ('features = ["a", "b", "who"]\nlabel = "up"',)
 
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
-        model = definition.model
-        if model.label is None:
-            raise SketchwoodError(
-                f"{definition}: a {model.kind} model needs a `label`: the field to predict."
-            )
-        if not 0 < len(model.features) <= MAX_FEATURES:
-            raise SketchwoodError(
-                f"{definition}.features: list 1 to {MAX_FEATURES:,} fields to predict from."
-            )
-        if model.label in model.features:
-            raise SketchwoodError(f'{definition}.features: "{model.label}" is the label. Take it out.')
-        if model.key is not None:
-            raise SketchwoodError(f"{definition}.key: a {model.kind} model is not kept by key. Take it out.")
-        self.label, self.features = model.label, list(dict.fromkeys(model.features))
-        self.label_type = _LABEL_TYPES[definition.stream.fields[model.label]]
+        self.rule = DecisionRule(definition)
         build(self.algorithm, definition)
 
     @abstractmethod
     def freeze(self, model: Any) -> bytes:
-        """Serializes the part of a partition's model that is needed to predict."""
+        """Serializes the part of a learner's model that is needed to predict."""
 
     @abstractmethod
     def merge(self, frozen: list[bytes]) -> bytes: ...
@@ -66,131 +72,219 @@ class ClassifierKind(Kind):
     def thaw(self, merged: bytes) -> Classifier:
         """The global model. It is only asked to predict."""
 
+    def resume(self, thawed: Any) -> Classifier | None:
+        """A copy of a global model that learns on, if one can."""
+        return None
+
     def details(self, thawed: Any) -> dict[str, Any]:
         """More keys for `describe`."""
         return {}
 
-    def drift_events(self, model: Any) -> list[dict[str, Any]]:
-        """A partition's newest events, oldest first. Each has its `number`, from 1, and its `row`."""
-        return []
+    def run(
+        self, model: Any, X: Any, y: Any, w: Any, late: Late | None
+    ) -> tuple[Outcome, NDArray[np.float32]]:
+        """Also gives the algorithm's own notes on each row, which come back in `late.earlier`."""
+        return model.run(X, y, w, strict=False), np.empty((len(X), 0), np.float32)
 
     def start(self) -> "ClassifierLearner":
-        return ClassifierLearner(self, build(self.algorithm, self.definition), Scoreboard())
+        model, saved = build(self.algorithm, self.definition), saved_for(self.definition, "start_from")
+        if saved is None:
+            return ClassifierLearner(self, model, Calibrator(), ClassifierScores())
+        start, then, now = _loaded(saved), saved.definition.model, self.definition.model
+        is_alike = (then.kind, then.features, then.parameters) == (now.kind, now.features, now.parameters)
+        if is_alike and start.inherited is None and (resumed := self.resume(start.model)):
+            calibrator = Calibrator.from_bytes(start.calibrator.to_bytes())
+            return ClassifierLearner(self, resumed, calibrator, ClassifierScores())
+        for label in start.classes:
+            model.add_class(label)
+        calibrator = Calibrator([0] * len(start.classes))
+        return ClassifierLearner(self, model, calibrator, ClassifierScores(), saved.to_bytes(), Handover())
 
     def restore(self, state: bytes) -> "ClassifierLearner":
-        model, board = unpack("classifier learner", _VERSION, state)
-        return ClassifierLearner(self, self.algorithm.from_bytes(model), Scoreboard.from_bytes(board))
+        stored = unpack(_LEARNER, _VERSION, state, oldest=1)
+        if isinstance(stored, list):
+            stored = dict(zip(("model", "board"), stored, strict=True))
+        model, scores = self.algorithm.from_bytes(stored["model"]), ClassifierScores.restore(stored)
+        inherited = stored.get("inherited")
+        handover = Handover.from_bytes(stored["handover"]) if inherited else None
+        calibrator = _calibrator(stored, scores, model.classes)
+        return ClassifierLearner(self, model, calibrator, scores, inherited, handover)
 
     def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
-        partitions = {
-            partition: unpack("classifier snapshot", _VERSION, snapshots[partition])
-            for partition in sorted(snapshots)
-        }
-        merged = self.merge([part.pop("model") for part in partitions.values()])
-        return pack("global classifier", _VERSION, {"model": merged, "partitions": partitions})
+        parts = {key: unpack(_SNAPSHOT, _VERSION, snapshots[key], oldest=1) for key in sorted(snapshots)}
+        merged = self.merge([part.pop("model") for part in parts.values()])
+        inherited = next(filter(None, [part.pop("inherited", None) for part in parts.values()]), None)
+        return pack(_GLOBAL, _VERSION, {"model": merged, "partitions": parts, "inherited": inherited})
+
+    def load(self, model: bytes) -> GlobalClassifier:
+        stored = unpack(_GLOBAL, _VERSION, model, oldest=1)
+        thawed, parts = self.thaw(stored["model"]), list(stored["partitions"].values())
+        classes = list(
+            dict.fromkeys([*thawed.classes, *(each for part in parts for each in part["classes"])])
+        )
+        rows, calibrators, shares, seen = np.zeros(len(classes)), [], [], []
+        for part in parts:
+            scores, codes = ClassifierScores.restore(part), _codes(part["classes"], classes)
+            rows[codes] += scores.board.learned[: len(codes)]
+            shares.append(Handover.from_bytes(part["handover"]).share if part.get("handover") else 0)
+            seen.append(scores.board.seen)
+            if scores.board.seen:
+                calibrators.append((_calibrator(part, scores, part["classes"]), codes))
+        inherited = stored.get("inherited")
+        return GlobalClassifier(
+            self.features,
+            classes,
+            int(rows.argmax()) if classes else 0,
+            thawed,
+            Calibrator.pool(calibrators, len(thawed.classes)),
+            saved_model(inherited) if inherited else None,
+            float(np.average(shares, weights=seen if any(seen) else None)) if inherited else 0,
+        )
 
     def describe(self, model: bytes) -> dict[str, Any]:
-        partitions = unpack("global classifier", _VERSION, model)["partitions"]
-        boards = {partition: Scoreboard.from_bytes(part["board"]) for partition, part in partitions.items()}
-        scores = pool([(boards[partition], part["classes"]) for partition, part in partitions.items()])
-        events = [
-            event | {"partition": partition, "seen": event["row"] * scores["seen"] // boards[partition].seen}
-            for partition, part in partitions.items()
-            for event in part["events"]
-        ]
+        parts, loaded = unpack(_GLOBAL, _VERSION, model, oldest=1)["partitions"], self.loaded(model)
+        scores = {key: ClassifierScores.restore(part) for key, part in parts.items()}
+        settings, seen = self.definition.model, {key: own.board.seen for key, own in scores.items()}
+        started = {"start_from": {"file": settings.start_from, "share": loaded.share}}
         return {
-            "kind": self.definition.model.kind,
-            **scores,
-            "partitions": [
-                {"partition": partition, "seen": board.seen} for partition, board in boards.items()
-            ],
-            "drift_count": sum(
-                part["events"][-1]["number"] for part in partitions.values() if part["events"]
-            ),
-            "drift_events": sorted(events, key=lambda event: event["seen"])[-_SHOWN_EVENTS:],
-            "warnings": [_FULL] * any(len(part["classes"]) >= MAX_CLASSES for part in partitions.values()),
-            **self.details(self._thawed(model)),
+            "kind": settings.kind,
+            **describe_scores([(scores[key], parts[key]["classes"]) for key in parts], settings, self.rule),
+            **describe_learners(seen, {key: part["events"] for key, part in parts.items()}),
+            **(started if settings.start_from else {}),
+            **self.details(loaded.model),
         }
 
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
-        return self.predict_with(self._thawed(model), columns)
-
-    def predict_with(self, model: Classifier, columns: pa.RecordBatch) -> pa.RecordBatch:
-        return self.decisions(
-            model.classes, model.run(columns.select(self.features), strict=False).probabilities
+        loaded = self.loaded(model)
+        probabilities, commonest = (
+            loaded.probabilities(columns),
+            np.full(len(columns), loaded.commonest, np.int32),
         )
-
-    def decisions(self, classes: Sequence[Any], probabilities: NDArray[np.float64]) -> pa.RecordBatch:
-        codes = likeliest(probabilities)
-        unknown = codes == UNLABELLED
-        by_class = pa.nulls(len(codes))
-        if classes:
-            names = [label if isinstance(label, str) else json.dumps(label) for label in classes]
-            by_class = pa.StructArray.from_arrays(list(probabilities.T), names, mask=pa.array(unknown))
-        prediction = pa.array(classes, self.label_type).take(pa.array(codes, mask=unknown))
-        return pa.record_batch({"prediction": prediction, "probabilities": by_class})
-
-    def _thawed(self, model: bytes) -> Any:
-        newest = _newest_thawed(self.definition.id)
-        found = newest.get(model)
-        if found is None:
-            found = self.thaw(unpack("global classifier", _VERSION, model)["model"])
-            newest.clear()
-            newest[model] = found
-        return found
+        codes = self.rule.choose(loaded.classes, probabilities, commonest)
+        return self.rule.table(loaded.classes, probabilities, codes)
 
 
-class ClassifierLearner(LateLearner):
-    def __init__(self, kind: ClassifierKind, model: Classifier, board: Scoreboard) -> None:
-        self.kind, self.model, self.board = kind, model, board
+class ClassifierLearner(SupervisedLearner):
+    """Until it does better alone, it blends in the `inherited` model file."""
 
-    def learn(self, batch: Batch) -> pa.RecordBatch | None:
-        probabilities, labels = self._train(batch)
-        self.board.score(likeliest(probabilities), labels)
-        is_wanted = self.kind.definition.model.output or self.kind.definition.model.labels
-        return self.kind.decisions(self.model.classes, probabilities) if is_wanted else None
+    note_type = np.float32
+
+    def __init__(
+        self,
+        kind: ClassifierKind,
+        model: Classifier,
+        calibrator: Calibrator,
+        scores: ClassifierScores,
+        inherited: bytes | None = None,
+        handover: Handover | None = None,
+    ) -> None:
+        super().__init__(kind.definition)
+        self.kind, self.model, self.calibrator, self.scores = kind, model, calibrator, scores
+        self._inherited, self._handover = inherited, handover
 
     def predict(self, columns: pa.RecordBatch) -> Predicted:
-        decisions = self.kind.predict_with(self.model, columns)
-        return Predicted(decisions, self.notes_of(decisions["prediction"]))
+        rows = np.arange(len(columns))
+        unlabelled = columns.select(self.kind.features).append_column(
+            self.kind.field, pa.nulls(len(rows), self.kind.rule.label_type)
+        )
+        return self.run_late(Batch(unlabelled, rows, rows), 0 * rows - 1, pa.array([], pa.binary()))
 
     def learn_late(self, batch: Batch, notes: pa.Array) -> None:
-        if notes.type == self.kind.label_type:
+        if notes.type == self.kind.rule.label_type:
             notes = self.notes_of(notes)
-        _, labels = self._train(batch)
-        codes = np.nan_to_num(from_notes(notes, np.float32, 1)[:, 0], nan=UNLABELLED)
-        self.board.score(codes.astype(np.int32), labels)
+        self.run_late(batch, np.arange(len(batch)), notes)
 
     def notes_of(self, predictions: pa.Array) -> pa.Array:
-        classes = pa.array(self.model.classes, self.kind.label_type)
+        classes = pa.array(self.model.classes, self.kind.rule.label_type)
         codes = pc.index_in(predictions.cast(classes.type), classes).fill_null(UNLABELLED)
-        return as_notes(np.array(codes, np.float32)[:, None])
+        guesses = self.scores.board.guess(np.full(len(codes), UNLABELLED, np.int32))
+        guesses[:, MODEL] = codes
+        return as_notes(guesses.astype(self.note_type))
 
     def to_bytes(self) -> bytes:
-        return pack("classifier learner", _VERSION, [self.model.to_bytes(), self.board.to_bytes()])
+        return pack(_LEARNER, _VERSION, {"model": self.model.to_bytes(), **self._stored()})
 
     def snapshot(self) -> bytes:
-        part = {
-            "model": self.kind.freeze(self.model),
-            "classes": self.model.classes,
-            "board": self.board.to_bytes(),
-            "events": self.kind.drift_events(self.model),
+        model, events = self.kind.freeze(self.model), self.kind.drift_events(self.model)
+        part = {"model": model, "classes": self.model.classes, "events": events, **self._stored()}
+        return pack(_SNAPSHOT, _VERSION, part)
+
+    def _stored(self) -> dict[str, Any]:
+        return {
+            "calibrator": self.calibrator.to_bytes(),
+            **self.scores.stored(),
+            "inherited": self._inherited,
+            "handover": self._handover and self._handover.to_bytes(),
         }
-        return pack("classifier snapshot", _VERSION, part)
 
-    def _train(self, batch: Batch) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
-        columns, before = batch.columns, self.board.seen
-        outcome = self.model.run(columns.select(self.kind.features), columns[self.kind.label], strict=False)
-        events = [event for event in self.kind.drift_events(self.model) if event["row"] > before]
-        rows = np.flatnonzero(outcome.labels != UNLABELLED)[[event["row"] - before - 1 for event in events]]
-        self.drift_events = [
-            event | {"offset": int(batch.offsets[row]), "time": int(batch.times[row])}
-            for event, row in zip(events, rows, strict=True)
-        ]
-        return outcome
+    def _run(self, batch: Batch, late: Late | None) -> tuple[pa.RecordBatch | None, NDArray[Any] | None]:
+        kind, columns, board = self.kind, batch.columns, self.scores.board
+        planes, weights = 4 if kind.definition.model.start_from else 2, kind.weights(columns)
+        earlier = late and Noted.of(late.earlier, planes)
+        own_late = late and earlier and Late(late.origins, earlier.own)
+        features, known = columns.select(kind.features), len(self.model.classes)
+        (raw, labels), own = kind.run(self.model, features, columns[kind.field], weights, own_late)
+        self._note_drift(kind.drift_events(self.model), board.seen, batch, labels != UNLABELLED)
+        classes = self.model.classes
+        if late and len(classes) > known:
+            known_before = np.maximum.accumulate(np.append(known, labels[:-1] + 1))
+            raw[np.arange(len(classes)) >= known_before[:, None]] = np.nan
+
+        def then(plane: int, now: Floats) -> Floats:
+            """From when each step's row first came."""
+            return recall(earlier.planes[plane], now, late.origins) if late and earlier else now
+
+        said = calibrated = self.calibrator.run(raw, labels, weights, then(0, raw))
+        old = np.zeros_like(said) if planes > 2 else said
+        if self._inherited and self._handover:
+            old = _inherited(saved_model(self._inherited), columns, classes)
+            rows, unlabelled = np.arange(len(labels)), np.where(labels < 0, np.nan, 0)
+            likelihoods = (
+                np.nan_to_num(then(*each)[rows, labels]) + unlabelled for each in ((2, old), (3, said))
+            )
+            shares = self._handover.run(*likelihoods)[:, None]
+            said = shares * old + (1 - shares) * said
+            if not self._handover.share:
+                self._inherited = self._handover = None
+        guesses = board.guess(labels)
+        guesses[:, MODEL] = kind.rule.choose(classes, said, guesses[:, MAJORITY])
+        guessed = guesses
+        if late and earlier:
+            guessed = np.nan_to_num(recall(earlier.guesses, guesses, late.origins), nan=UNLABELLED).astype(
+                np.int32
+            )
+        if classes:
+            self.scores.add(guessed, then(1, said), labels, weights, batch.times)
+        is_wanted = late or kind.definition.model.output or kind.definition.model.labels
+        decisions = kind.rule.table(classes, said, guesses[:, MODEL]) if is_wanted else None
+        return decisions, late and Noted(guesses, [raw, said, old, calibrated][:planes], own).matrix()
 
 
-@lru_cache(maxsize=64)
-def _newest_thawed(definition_id: bytes) -> dict[bytes, Classifier]:
-    """A cache of the newest global model, shared by a definition's Kinds because loading one is slow."""
-    return {}
+def _calibrator(stored: Mapping[str, Any], scores: ClassifierScores, classes: Sequence[Label]) -> Calibrator:
+    """The first format had none."""
+    if "calibrator" in stored:
+        return Calibrator.from_bytes(stored["calibrator"])
+    return Calibrator(scores.board.learned[: len(classes)].tolist())
+
+
+def _loaded(saved: SavedModel) -> GlobalClassifier:
+    assert isinstance(saved.kind, ClassifierKind)
+    return saved.kind.loaded(saved.model)
+
+
+def _inherited(saved: SavedModel, columns: pa.RecordBatch, classes: Sequence[Label]) -> Floats:
+    loaded = _loaded(saved)
+    return _placed(loaded.probabilities(columns), loaded.classes, classes)
+
+
+def _codes(labels: Sequence[Label], classes: Sequence[Label]) -> NDArray[np.int64]:
+    return np.array([classes.index(label) for label in labels], np.int64)
+
+
+def _placed(probabilities: Floats, labels: Sequence[Label], classes: Sequence[Label]) -> Floats:
+    """With a column for each of `classes`."""
+    if labels == classes:
+        return probabilities
+    placed = np.zeros((len(probabilities), len(classes)))
+    placed[:, _codes(labels, classes)] = probabilities
+    return placed

@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
+
+_OPTIONS = ("label", "target", "weight", "threshold", "positive", "start_from")
 
 
 class Learner(ABC):
@@ -41,12 +45,12 @@ class LateLearner(Learner):
     """A learner whose labels may come long after their rows."""
 
     @abstractmethod
-    def predict(self, columns: pa.RecordBatch) -> Predicted:
-        """The first half of `learn`. It changes nothing."""
+    def run_late(self, batch: Batch, origins: NDArray[np.int64], notes: pa.Array) -> Predicted:
+        """Takes a step for each of the batch's rows, in order, and returns a decision and a note for each.
 
-    @abstractmethod
-    def learn_late(self, batch: Batch, notes: pa.Array) -> None:
-        """The second half: the rows now have labels. A row with a null note is learned, and not scored."""
+        An origin of -1 is a new row, with no label, to predict. Any other is a row to learn, and is the place
+        of its note among `notes` followed by this batch's own. A row with a null note is not scored.
+        """
 
     def notes_of(self, predictions: pa.Array) -> pa.Array:
         """For waiting rows that were stored with a prediction and no note."""
@@ -60,9 +64,13 @@ class Kind(ABC):
     # every kernel. The fields are the numbers a, b and c (near 1), the text who, and the boolean up.
     examples: ClassVar[tuple[str, ...]]
     gives_reasons: ClassVar[bool] = False  # whether it implements `explain`
+    options: ClassVar[tuple[str, ...]] = ()  # those of `_OPTIONS` that it takes
 
     def __init__(self, definition: ModelDefinition) -> None:
-        self.definition = definition
+        self.definition, model = definition, definition.model
+        for key in _OPTIONS:
+            if key not in self.options and getattr(model, key) is not None:
+                raise SketchwoodError(f"{definition}.{key}: a {model.kind} model has no {key}. Remove it.")
 
     @abstractmethod
     def start(self) -> Learner: ...

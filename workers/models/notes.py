@@ -1,10 +1,28 @@
 """Numbers that wait with a row for its label, as a binary value for each row."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
+
+
+class Late(NamedTuple):
+    """The arguments of `LateLearner.run_late`, with its notes as a matrix."""
+
+    origins: NDArray[np.int64]
+    earlier: NDArray[Any]
+
+
+def recall(earlier: NDArray[Any], current: NDArray[Any], origins: NDArray[np.int64]) -> NDArray[Any]:
+    """For each step, what was noted when its row first came, or NaN. `current` is this batch's notes.
+
+    They are rounded as `earlier` was, so it makes no difference where a batch is cut.
+    """
+    known = np.full((len(earlier) + len(current) + 1, current.shape[1]), np.nan, earlier.dtype)
+    known[: len(earlier), : earlier.shape[1]] = earlier[:, : current.shape[1]]
+    known[len(earlier) : -1] = current
+    return known.take(origins, axis=0).astype(np.float64)
 
 
 def as_notes(values: NDArray[np.floating[Any]]) -> pa.Array:

@@ -38,11 +38,8 @@ class NumericFeatures:
         model = definition.model
         self.names = list(model.features)
         self._definition, self._low, self._high = definition, low, high
-        for setting in ("label",) if keyed else ("label", "key"):
-            if getattr(model, setting) is not None:
-                raise SketchwoodError(
-                    f"{definition}.{setting}: a {model.kind} model has no {setting}. Remove it."
-                )
+        if model.key is not None and not keyed:
+            raise SketchwoodError(f"{definition}.key: a {model.kind} model has no key. Remove it.")
         if not least <= len(self.names) <= most:
             needed = f"exactly {least}" if least == most else f"from {least} to {most:,}"
             raise SketchwoodError(f"{definition}.features: a {model.kind} model takes {needed}.")

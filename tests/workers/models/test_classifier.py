@@ -71,18 +71,19 @@ def test_batching_and_restarts_change_neither_state_nor_snapshot(name):
 def test_the_scores_equal_a_recount_of_the_decisions():
     kind, batches = make_kind(), [visits(seed=1), visits(40_000, seed=2)]
     model, decisions = combined(kind, batches)
-    said, truth, repeats, commonest, recent = [], [], 0, 0, 0
+    said, truth, repeats, commonest, recent, labelled = [], [], 0, 0, 0, 0
     for batch, decided in zip(batches, decisions, strict=True):
         pairs = zip(decided["prediction"].to_pylist(), batch.columns["bought"].to_pylist(), strict=True)
         own_said, own_truth = np.array([pair for pair in pairs if pair[1] is not None]).T
-        said, truth = np.append(said, own_said), np.append(truth, own_truth)
+        labelled += len(own_truth)
+        said, truth = np.append(said, own_said[1:]), np.append(truth, own_truth[1:])  # the first is null
         repeats += np.sum(own_truth[1:] == own_truth[:-1])
         lead = np.cumsum(np.where(own_truth == "yes", 1, -1))[:-1]
         commonest += np.sum(np.where(lead > 0, "yes", "no") == own_truth[1:])
-        recent += np.mean((own_said == own_truth)[-1000:]) * len(own_truth)
+        recent += np.mean((own_said == own_truth)[-1000:]) * (len(own_truth) - 1)
     found, accuracy = kind.describe(model), np.mean(said == truth)
     chance = sum(np.mean(said == label) * np.mean(truth == label) for label in ("yes", "no"))
-    assert found["seen"] == len(truth)
+    assert (found["seen"], found["scored"]) == (labelled, len(truth))
     assert found["accuracy"] == pytest.approx(accuracy)
     assert found["recent_accuracy"] == pytest.approx(recent / len(truth))
     assert found["kappa"] == pytest.approx((accuracy - chance) / (1 - chance))
@@ -140,7 +141,7 @@ def test_late_labels_are_scored_on_the_prediction_made_at_the_time():
             pairs = zip(said["prediction"].to_pylist(), labelled.columns["bought"].to_pylist(), strict=True)
             correct += sum(label is not None and label == guess for guess, label in pairs)
     found = kind.describe(kind.combine({0: learner.snapshot()}))
-    assert 0 < found["accuracy"] == correct / found["seen"] < 0.5
+    assert 0 < found["accuracy"] == correct / found["scored"] < 0.5
 
 
 def test_rows_past_a_limit_do_not_stop_a_partition():

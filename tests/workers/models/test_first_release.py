@@ -39,8 +39,8 @@ def kind_named(name):
     return kind_for(columns(1, 0), f'{SETTINGS[name]}\noutput = "out"')
 
 
-def learn(learner, rows):
-    return learner.learn(batch_of(rows, np.arange(len(rows))))
+def learn(learner, rows, start=0):
+    return learner.learn(batch_of(rows, start + np.arange(len(rows))))
 
 
 def numbers(decisions):
@@ -77,7 +77,7 @@ def test_a_learner_goes_on_in_any_batches_beside_an_old_snapshot(stored):
     learn(whole, rows)
     for start in range(0, 600, 150):
         pieces = kind.restore(pieces.to_bytes())
-        learn(pieces, rows[start : start + 150])
+        learn(pieces, rows[start : start + 150], start)
     assert pieces.to_bytes() == whole.to_bytes()
     described = kind.describe(kind.combine({0: then["snapshot"], 1: whole.snapshot()}))
     assert described["seen"] == 3600

@@ -16,6 +16,9 @@ class LinearKind(ClassifierKind):
     def thaw(self, merged: bytes) -> OnlineLinearClassifier:
         return OnlineLinearClassifier.from_bytes(merged)
 
+    def resume(self, thawed: OnlineLinearClassifier) -> OnlineLinearClassifier:
+        return self.thaw(thawed.to_bytes())
+
     def details(self, thawed: OnlineLinearClassifier) -> dict[str, Any]:
         return {
             "loss": thawed.loss,

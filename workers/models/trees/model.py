@@ -27,18 +27,23 @@ class TreeKind(ClassifierKind):
         """A tree for each of the description's `partitions`, in the same order."""
         roots = [tree.to_dict(_SHOWN_LEAVES) for tree in thawed.trees]
         return {
+            "importance": [
+                {"feature": name, "share": share} for name, share in thawed.feature_importances.items()
+            ],
             "trees": [
                 {"nodes": tree.n_nodes, "root": root, "rules": list(rules_of(root))}
                 for tree, root in zip(thawed.trees, roots, strict=True)
-            ]
+            ],
         }
 
     def drift_events(self, model: StreamTree) -> list[dict[str, Any]]:
         return list(model.drift_events)
 
     def explain(self, model: bytes, columns: pa.RecordBatch) -> list[dict[str, Any]]:
-        decision = ("prediction", "probabilities")
-        explanations = map(self._thawed(model).explain, columns.select(self.features).to_pylist())
+        decision, loaded = ("prediction", "probabilities"), self.loaded(model)
+        if (inherited := loaded.inherited) and loaded.share > 0.5 and inherited.kind.gives_reasons:
+            return inherited.kind.explain(inherited.model, columns)
+        explanations = map(loaded.model.explain, columns.select(self.features).to_pylist())
         return [{key: value for key, value in each.items() if key not in decision} for each in explanations]
 
 
