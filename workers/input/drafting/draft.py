@@ -1,8 +1,8 @@
 """Chooses groups, sketches and features from the columns' profiles, and writes the pipeline file."""
 
+import dataclasses
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from textwrap import wrap
 
 import numpy as np
@@ -11,11 +11,14 @@ from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.settings import NUMERIC
 from sketchwood.schemas.stream import TimeUnit
-from sketchwood.schemas.text import as_toml, printable
+from sketchwood.schemas.text import as_toml, as_toml_key, printable
+from sketchwood.workers.input.drafting.change_events import new_rows_only, without_envelopes
 from sketchwood.workers.input.drafting.event_time import EventTime, Spelling, event_time
 from sketchwood.workers.input.drafting.profile import Profile, profile_of
 from sketchwood.workers.input.drafting.sample import InputSample
 from sketchwood.workers.input.files.raw_rows import matching_columns
+from sketchwood.workers.input.records.disguised import without_currency
+from sketchwood.workers.input.records.rows import show
 
 _MOST_GROUPS = 200
 _MOST_CATEGORIES = 500  # of a feature
@@ -25,13 +28,15 @@ _ROWS_A_BUCKET = 500
 _COMMENT_COLUMN = 44
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Wishes:
     name: str
     label: str | None = None
     time: str | None = None
     time_unit: TimeUnit | None = None
     time_format: str | None = None
+    used: frozenset[str] = frozenset()  # the casefolded columns of queries, which bring their own rollups
+    derive: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
 def draft_pipeline(sample: InputSample, wishes: Wishes) -> str:
@@ -39,37 +44,37 @@ def draft_pipeline(sample: InputSample, wishes: Wishes) -> str:
 
 
 class _Draft:
-    def __init__(self, sample: InputSample, wishes: Wishes) -> None:
-        if all(re.fullmatch(r"[\d\W]+", path) for path in sample.columns):
-            raise SketchwoodError("the first row holds values, not names. Add a header row.")
-        self._sample = sample
+    def __init__(self, whole: InputSample, wishes: Wishes) -> None:
+        _refuse_if_no_header(list(whole.columns))
+        self._rows, self._wishes = whole.rows, wishes
+        self._sample = sample = without_envelopes(whole)
         self._name = _identifier(wishes.name)[:100]
         self._label = _column(sample, wishes.label, "--label")
+        self._names = _field_names(sample, wishes.used)
+        queried = {path for path, name in self._names.items() if name.casefold() in wishes.used}
         stated = Spelling(wishes.time_unit, wishes.time_format)
-        self._time = event_time(sample, _column(sample, wishes.time, "--time"), stated)
-        self._names = _field_names(sample.columns)
-        others = {
-            path: raw for path, raw in sample.columns.items() if not self._time or path != self._time.path
-        }
-        profiles = [profile_of(path, raw, sample.is_everything) for path, raw in others.items()]
-        self._fields = [profile for profile in profiles if profile.present]
+        self._time = event_time(sample, _column(sample, wishes.time, "--time"), stated, queried)
+        others = [path for path in sample.columns if not self._time or path != self._time.path]
+        profiles = [profile_of(path, sample, is_queried=path in (*queried, self._label)) for path in others]
+        self._declared = [profile for profile in profiles if profile.present]
+        self._fields = [profile for profile in self._declared if profile.path != sample.operation]
         self._empty = [profile for profile in profiles if not profile.present]
 
     def lines(self) -> list[str]:
         return [
-            f"# Drafted by `sketchwood init` from {self._sample.rows:,} rows. Edit it freely.",
+            f"# Drafted by `sketchwood init` from {self._rows:,} rows. Edit it freely.",
             _setting("name", self._name, "prefixes every topic and group"),
             *self._stream(),
-            *self._rollup(),
+            *self._field_tables(),
+            *(() if self._wishes.used else self._rollup()),
             *(self._model(self._label) if self._label else ()),
         ]
 
     def _stream(self) -> list[str]:
+        sample = self._sample
         lines = ["", _commented(f"[streams.{self._name}]", "a table in SQL")]
-        lines.append(_setting("topic", self._sample.topic or self._name))
-        if self._sample.caution:
-            lines += [f"# {line}" for line in wrap(self._sample.caution, 100)]
-        lines.append(_setting("format", self._sample.format, "in Kafka: json, msgpack, avro or protobuf"))
+        lines += [_setting("topic", sample.topic or self._name), *_paragraph(sample.caution or "")]
+        lines.append(_setting("format", sample.format, "in Kafka: json, msgpack, avro or protobuf"))
         if self._time is None:
             lines.append('# No field holds times, so the SQL column "ts" is when a record was sent or read.')
         else:
@@ -80,17 +85,36 @@ class _Draft:
             for setting, value in zip(("time_unit", "time_format"), self._time.spelling, strict=True):
                 if value:
                     lines.append(_setting(setting, value, first))
-        lines += ["", _commented(f"[streams.{self._name}.fields]", "text, number, integer or boolean")]
-        lines += [_setting(self._names[field.path], field.type, _summary(field)) for field in self._fields]
-        lines += [
-            f"# {_setting(self._names[field.path], 'text', 'no value in the sample')}"
-            for field in self._empty
-        ]
-        used = [field.path for field in self._fields] + ([self._time.path] if self._time else [])
-        if renamed := [path for path in used if self._names[path] != path]:
-            lines += ["", _commented(f"[streams.{self._name}.paths]", "where these fields are in a record")]
-            lines += [_setting(self._names[path], path) for path in renamed]
+        if sample.key_format:
+            lines.append(_setting("key_format", sample.key_format, "as Java's serializer writes it"))
+        if sample.explode:
+            lines.append(_setting("explode", sample.explode, "a row for each element of this list"))
+        if sample.operation:
+            new_rows = new_rows_only(self._names[sample.operation])
+            lines.append(_setting("where", new_rows, "so that an update or a deletion is not one more row"))
         return lines
+
+    def _field_tables(self) -> list[str]:
+        names = self._names
+        lines = self._table("fields", "text, number, integer or boolean")
+        lines += [
+            _setting(names[f.path], "text" if f.currency else f.type, _summary(f)) for f in self._declared
+        ]
+        lines += [f"# {_setting(names[f.path], 'text', 'no value in the sample')}" for f in self._empty]
+        lines += [line for note in self._sample.notes for line in _paragraph(note)]
+        used = [field.path for field in self._declared] + ([self._time.path] if self._time else [])
+        if renamed := [path for path in used if names[path] != path]:
+            lines += self._table("paths", "where these fields are in a record")
+            lines += [_setting(names[path], path) for path in renamed]
+        amounts = {names[f.path]: f.currency for f in self._fields if f.currency}
+        derived = {name: without_currency(f'"{name}"', *currency) for name, currency in amounts.items()}
+        if derived := derived | dict(self._wishes.derive):
+            lines += self._table("derive", "DuckDB's expressions")
+            lines += [_setting(name, expression) for name, expression in derived.items()]
+        return lines
+
+    def _table(self, name: str, comment: str) -> list[str]:
+        return ["", _commented(f"[streams.{self._name}.{name}]", comment)]
 
     def _rollup(self) -> list[str]:
         groups = _groups(self._fields)
@@ -171,24 +195,39 @@ def _summary(field: Profile) -> str:
         notes.append(f"{missing:,} missing")
     if field.unfit:
         notes.append(f"{field.unfit:,} do not fit, and would be rejected")
+    if field.may_be_code:
+        notes.append('ids or codes? Then write "text"')
     return "; ".join(notes)
+
+
+def _refuse_if_no_header(paths: list[str]) -> None:
+    if all(re.fullmatch(r"[\d\W]+", path) for path in paths):
+        raise SketchwoodError("the first row holds values, not names. Add a header row.")
+    if timed := next((path for path in paths[:3] if re.search(r"\d\d:\d\d:\d\d", path)), None):
+        raise SketchwoodError(
+            f"this is not a table: {show(timed)} is no column's name. If it is a log, have it written "
+            "as JSON (nginx: log_format with escape=json. Apache: LogFormat). If it is CSV, add a header row."
+        )
 
 
 def _column(sample: InputSample, wanted: str | None, option: str) -> str | None:
     if wanted is None:
         return None
     paths = list(sample.columns)
-    if found := matching_columns(paths, wanted, wanted):
+    names = [sample.names.get(path, path) for path in paths]
+    if found := matching_columns(paths, wanted, wanted) or matching_columns(names, wanted, wanted):
         return paths[found[0]]
-    raise SketchwoodError(f"{option}: {unknown('field', wanted, map(printable, paths))}")
+    raise SketchwoodError(f"{option}: {unknown('field', wanted, map(printable, names))}")
 
 
-def _field_names(paths: Iterable[str]) -> dict[str, str]:
-    """Names that SQL takes without quotes. It ignores case, so they differ in more than that."""
+def _field_names(sample: InputSample, used: frozenset[str]) -> dict[str, str]:
+    """Names that SQL takes without quotes, or has in `used`. It ignores case, so they differ in more."""
     names: dict[str, str] = {}
-    for path in paths:
-        name = re.sub(r"\W+", "_", path).strip("_") or "field"
-        name = path if path.isidentifier() else f"_{name}" if name[0].isdigit() else name
+    for path in sample.columns:
+        name = sample.names.get(path, path)
+        if not (name.isidentifier() or name.casefold() in used):
+            name = re.sub(r"\W+", "_", name).strip("_") or "field"
+            name = f"_{name}" if name[0].isdigit() else name
         while name.casefold() in map(str.casefold, names.values()):
             name += "_"
         names[path] = name
@@ -201,8 +240,12 @@ def _identifier(text: str) -> str:
 
 
 def _setting(key: str, value: str | list[str], comment: str | None = None) -> str:
-    line = f"{key if key.isascii() else as_toml(key)} = {as_toml(value)}"
+    line = f"{as_toml_key(key)} = {as_toml(value)}"
     return _commented(line, comment) if comment else line
+
+
+def _paragraph(text: str) -> list[str]:
+    return [f"# {line}" for line in wrap(printable(text), 100)]
 
 
 def _commented(line: str, comment: str) -> str:

@@ -1,10 +1,11 @@
 """Finds the event time in a sample, and the unit or format that it is written in."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -46,10 +47,18 @@ _DAYS = Spelling("d")
 _DAY_COUNTS = {_DAYS: (1990, 2040), Spelling(format=DAY_NUMBERS): (1980, 2060)}
 
 
-def event_time(sample: InputSample, path: str | None, stated: Spelling) -> EventTime | None:
+def event_time(
+    sample: InputSample, path: str | None, stated: Spelling, queried: Collection[str] = ()
+) -> EventTime | None:
     """The named column, or else the likeliest of those that hold times."""
+
+    def likelihood(each: str) -> tuple[bool, bool, bool]:
+        raw = sample.columns[each]
+        is_stamp = isinstance(raw, pa.Array) and pa.types.is_timestamp(raw.type)
+        return each in queried, _is_named_like_time(each), is_stamp
+
     doubt = None
-    for candidate in [path] if path else sorted(sample.columns, key=lambda p: not _is_named_like_time(p)):
+    for candidate in [path] if path else sorted(sample.columns, key=likelihood, reverse=True):
         raw, is_named = sample.columns[candidate], bool(path) or _is_named_like_time(candidate)
         if stated.unit and not is_named:
             continue  # any number would pass

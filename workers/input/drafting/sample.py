@@ -1,23 +1,36 @@
 """Every column of the first rows of a file, or of some records of a topic."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from sketchwood.schemas.batch import Record
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.stream import KEY, RECORD, KeyFormat
+from sketchwood.workers.input.drafting.keys import numbers_in
+from sketchwood.workers.input.drafting.lists import events_in
 from sketchwood.workers.input.file_options import FileOptions
 from sketchwood.workers.input.files import InputFile
-from sketchwood.workers.input.files.tables import raw_blocks
+from sketchwood.workers.input.files.folders import folder_values
+from sketchwood.workers.input.files.json_table import _check_is_lines as check_is_lines
+from sketchwood.workers.input.files.raw_rows import RawRows
+from sketchwood.workers.input.files.tables import blocks_in, format_of
 from sketchwood.workers.input.records.decoder import framed_values
 from sketchwood.workers.input.records.formats import format_named
+from sketchwood.workers.input.records.formats.json import UNREADABLE, parse_whole
+from sketchwood.workers.input.records.packed import encode
 from sketchwood.workers.input.records.raw import Raw, python_values
 from sketchwood.workers.input.records.registry import Registry
 from sketchwood.workers.input.records.rows import show
 
 SAMPLE_ROWS = 100_000
+_SAMPLE_BYTES = 64 << 20  # of JSON, which is held parsed
 
 
 @dataclass(frozen=True)
@@ -28,37 +41,115 @@ class InputSample:
     format: str = "json"
     topic: str | None = None
     caution: str | None = None  # about the topic
+    has_schema: bool = False  # so that its types are sure
+    names: Mapping[str, str] = field(default_factory=dict)  # by path, where it is better than the path
+    notes: tuple[str, ...] = ()  # about the fields
+    operation: str | None = None  # in change events, the path that says what happened to the row
+    key_format: KeyFormat | None = None
+    explode: str | None = None
 
 
 def sample_of_file(file: InputFile, options: FileOptions) -> InputSample:
-    blocks, rows = [], 0
-    for block in raw_blocks(file, None, options, numeric=None):
-        blocks.append(block)
-        rows += block.size
-        if rows >= SAMPLE_ROWS:
-            break
-    if not blocks or not blocks[0].columns:
-        raise SketchwoodError(f"{file.name}: there are no rows with named fields to learn from.")
-    columns = {path: _joined([block.columns[path] for block in blocks]) for path in blocks[0].columns}
-    return InputSample(columns, rows, is_everything=rows < SAMPLE_ROWS)
+    with file.open() as content:
+        if (options.format or format_of(file, content, options)) == "jsonl":
+            sample = _sample_of_lines(content.text_blocks(options.encoding))
+            of_folders = folder_values(file.folders, None, ()) if sample.columns else {}
+            constants = {name: [value] * sample.rows for name, value in of_folders.items()}
+            sample = replace(sample, columns=constants | sample.columns)
+        else:
+            sample = _sample_of_table(blocks_in(file, content, None, options, numeric=None))
+        if not sample.columns:
+            raise SketchwoodError("there are no rows with named fields to learn from.")
+    return sample
 
 
 def sample_of_topic(
     topic: str, records: Sequence[Record], format: str | None, registry: Registry | None
 ) -> InputSample:
-    payloads = list(filter(None, framed_values(records)))
-    if not payloads:
+    live = [
+        (record, payload) for record, payload in zip(records, framed_values(records), strict=True) if payload
+    ]
+    if not live:
         raise SketchwoodError(f'topic "{topic}" has no records to learn from.')
+    payloads = [payload for _, payload in live]
     framed = 2 * sum(payload[:1] in (b"\0", b"\1") for payload in payloads) > len(payloads)
     for name in [format] if format else ["json", "avro", "protobuf"] if framed else ["json", "msgpack"]:
-        record_format = format_named(name, registry)
-        if paths := record_format.paths_in(payloads):
-            columns = record_format.parser(paths)(payloads, {})
-            return InputSample(dict(columns), len(payloads), format=name, topic=topic)
+        sample, sources = _sample_of_payloads(payloads, name, registry)
+        if sample.columns:
+            if keys := numbers_in([live[source][0].key() for source in sources], may_be_framed=framed):
+                sample = replace(sample, columns=sample.columns | {KEY: keys[1]}, key_format=keys[0])
+            return replace(sample, topic=topic)
     raise SketchwoodError(
         f'the records of topic "{topic}" are not {format or "of a known format"}, with named fields. '
         f"One is {show(payloads[0])}."
     )
+
+
+def _sample_of_table(all_blocks: Iterator[RawRows]) -> InputSample:
+    blocks, rows = [], 0
+    for block in all_blocks:
+        blocks.append(block)
+        rows += block.size
+        if rows >= SAMPLE_ROWS:
+            break
+    if not blocks:
+        return InputSample({}, 0)
+    columns = {path: _joined([block.columns[path] for block in blocks]) for path in blocks[0].columns}
+    return InputSample(columns, rows, is_everything=rows < SAMPLE_ROWS, has_schema=blocks[0].has_schema)
+
+
+def _sample_of_lines(blocks: Iterator[str]) -> InputSample:
+    lines: list[bytes] = []
+    size = 0
+    for block in blocks:
+        lines += filter(bytes.strip, block.encode(errors="surrogateescape").split(b"\n"))
+        if len(lines) >= SAMPLE_ROWS or (size := size + len(block)) >= _SAMPLE_BYTES:
+            break
+    if lines and _objects_in(lines[0], "json") is None:
+        check_is_lines(lines)
+    sample, _ = _sample_of_payloads(lines, "json", None)
+    return replace(sample, is_everything=sample.rows < SAMPLE_ROWS and size < _SAMPLE_BYTES)
+
+
+def _sample_of_payloads(
+    payloads: Sequence[bytes], name: str, registry: Registry | None
+) -> tuple[InputSample, Sequence[int]]:
+    """With the payload that each row is from."""
+    record_format, has_schema = format_named(name, registry), name in ("avro", "protobuf")
+    events = events_in(
+        [] if has_schema else [_objects_in(payload, name) for payload in payloads], SAMPLE_ROWS
+    )
+    if events.explode:
+        payloads = [json.dumps(each).encode() if name == "json" else encode(each) for each in events.objects]
+    paths = record_format.paths_in(payloads)
+    columns = dict(record_format.parser(paths)(payloads, {})) if paths else {}
+    # A path is looked for in the element first, and so one that both have must name the record.
+    inside = {
+        path: path.removeprefix(f"{events.explode}.")
+        for path in paths
+        if path.startswith(f"{events.explode}.")
+    }
+    columns = {f"{RECORD}{path}" if path in inside.values() else path: raw for path, raw in columns.items()}
+    sample = InputSample(
+        columns,
+        len(payloads),
+        format=name,
+        has_schema=has_schema,
+        names=inside,
+        notes=events.notes,
+        explode=events.explode,
+    )
+    return sample, events.records if events.explode else range(len(payloads))
+
+
+def _objects_in(payload: bytes, record_format: str) -> Any:
+    """None if it cannot be read. Several lines of JSON are a list."""
+    with suppress(*UNREADABLE):
+        return parse_whole(payload) if record_format == "json" else msgspec.msgpack.decode(payload)
+    with suppress(*UNREADABLE):
+        if record_format == "json":
+            return [parse_whole(line) for line in payload.splitlines() if line.strip()]
+    return None
 
 
 def _joined(parts: list[Raw]) -> Raw:

@@ -49,7 +49,8 @@ class ParquetTable:
                 columns: dict[str, Raw] = {field: table[name].chunk(0) for field, name in names.items()}
                 source_of = partial(_source_of, columns, done)
                 done += len(batch)
-                yield RawRows(len(batch), columns, {}, source_of, size * done // file.metadata.num_rows)
+                read = size * done // file.metadata.num_rows
+                yield RawRows(len(batch), columns, {}, source_of, read, has_schema=True)
 
 
 def _flattened(table: pa.Table) -> pa.Table:

@@ -17,6 +17,7 @@ class RawRows(NamedTuple):
     problems: Problems
     source_of: Callable[[int], tuple[int, str]]  # a row's line number and text
     bytes_read: int
+    has_schema: bool = False
 
     def rows_before(self, line: int) -> int:
         return bisect_left(range(self.size), line, key=lambda row: self.source_of(row)[0])

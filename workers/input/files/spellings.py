@@ -48,7 +48,7 @@ class Numbers:
                 rows.columns[field] = pc.if_else(fits, pc.replace_substring(plain, mark, "."), texts)
 
     def _without_currency(self, rows: RawRows, field: str) -> pa.Array:
-        amounts, signs = _split_amounts(rows.columns[field])
+        amounts, signs = split_amounts(rows.columns[field])
         for sign in pc.unique(signs).drop_null().to_pylist():
             if self._currencies.setdefault(field, sign) != sign:
                 raise SketchwoodError(
@@ -83,7 +83,7 @@ class Numbers:
         return None
 
 
-def _split_amounts(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+def split_amounts(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     """The texts without a currency sign, and those signs."""
     if not bytes(texts.buffers()[2] or b"").translate(None, b"0123456789.,+-e"):
         return texts, pa.nulls(0, pa.string())
@@ -110,7 +110,7 @@ def _written_with(mark: str) -> str:
 
 
 def _look_like_numbers(texts: pa.Array) -> bool:
-    texts, signs = _split_amounts(texts)
+    texts, signs = split_amounts(texts)
     if pc.count_distinct(signs).as_py() > 1:
         return False
     numbers = pc.match_substring_regex(_with_plain_signs(texts), "|".join(map(_written_with, ".,")))

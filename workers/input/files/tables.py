@@ -29,16 +29,26 @@ def raw_blocks(
     None stands for all that the file has, and for all that look like numbers.
     """
     with file.open() as content:
-        of_folders = folder_values(file.folders, inputs, options.absent)
-        options = replace(options, absent=(*options.absent, *of_folders))
-        table = _TABLES[options.format or format_of(file, content, options)](content, inputs, options)
-        numbers = Numbers(numeric, options.decimal, table.separator) if isinstance(table, CsvTable) else None
-        for rows in table:
-            if numbers:
-                numbers.standardize(rows)
-            if rows.size:
-                add_folder_columns(rows, of_folders, is_json=isinstance(table, JsonTable))
-                yield rows
+        yield from blocks_in(file, content, inputs, options, numeric)
+
+
+def blocks_in(
+    file: InputFile,
+    content: FileContent,
+    inputs: Mapping[str, str] | None,
+    options: FileOptions,
+    numeric: Iterable[str] | None,
+) -> Iterator[RawRows]:
+    of_folders = folder_values(file.folders, inputs, options.absent)
+    options = replace(options, absent=(*options.absent, *of_folders))
+    table = _TABLES[options.format or format_of(file, content, options)](content, inputs, options)
+    numbers = Numbers(numeric, options.decimal, table.separator) if isinstance(table, CsvTable) else None
+    for rows in table:
+        if numbers:
+            numbers.standardize(rows)
+        if rows.size:
+            add_folder_columns(rows, of_folders, is_json=isinstance(table, JsonTable))
+            yield rows
 
 
 def format_of(file: InputFile, content: FileContent, options: FileOptions) -> FileFormat:

@@ -14,10 +14,8 @@ def may_be_base64(text: str) -> bool:
 
 def without_currency(field: str, sign: str, decimal_mark: str) -> str:
     """An expression for the amounts in a text field. It fails on any other sign."""
-    digits = f"replace({field}, '{sign}', '')"
-    if decimal_mark == ",":
-        return f"replace(replace({digits}, '.', ''), ',', '.')::DOUBLE"
-    return f"replace({digits}, ',', '')::DOUBLE"
+    changed, into = ("(,.", "-.") if decimal_mark == "," else ("(,", "-")  # the others are deleted
+    return f"translate({field}, '{changed}{sign.rstrip('.')}) \u00a0', '{into}')::DOUBLE"
 
 
 def number_advice(value: object) -> str:

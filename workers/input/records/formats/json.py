@@ -23,6 +23,8 @@ _FRAME_SIZES = {b"\0": 5, b"\1": 17}
 _CONSTANTS = {"NaN": None, "Infinity": "Infinity", "-Infinity": "-Infinity"}
 # Python writes NaN, and JavaScript half a surrogate pair when text is cut inside an emoji.
 _REFUSED_BY_MSGSPEC = re.compile(rb"NaN|Infinity|\\u[dD][89a-fA-F]")
+UNREADABLE = (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
+_ANY = msgspec.json.Decoder()
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -35,8 +37,12 @@ class Json:
         return _encode
 
     def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
-        records = map_all(partial(_leniently, msgspec.json.Decoder()), payloads, lambda *_: None)
+        records = map_all(parse_whole, payloads, lambda *_: None)
         return with_whole_decimals(leaf_paths(records), _without_common_frame(payloads))
+
+
+def parse_whole(payload: bytes) -> Any:
+    return _leniently(_ANY, payload)
 
 
 def _parse(
@@ -45,7 +51,7 @@ def _parse(
     def recover(position: int, _: Exception) -> Any:
         try:
             return _leniently(decoder, payloads[position])
-        except (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError) as error:
+        except UNREADABLE as error:
             problems[position] = _reason(error)
             return shape.blank
 
