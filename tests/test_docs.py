@@ -146,7 +146,7 @@ def test_the_tutorial_runs_in_order_and_prints_what_it_shows(cluster, shell):
 
 
 def test_the_sql_examples_have_answers(tmp_path):
-    [pipeline], tables = blocks(ROOT / "docs" / "rollups.md", "toml"), queries.shop(300, seed=0)
+    pipeline, tables = blocks(ROOT / "docs" / "rollups.md", "toml")[0], queries.shop(300, seed=0)
     tables["visits"]["seq"] = range(300)
     *statements, _ = re.sub("--.*", "", "".join(blocks(ROOT / "docs" / "sql.md", "sql"))).split(";")
     with both(pipeline, tables, tmp_path / "state") as oracle:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sketchwood.schemas.duration import Duration
 from sketchwood.schemas.errors import SketchwoodError, unknown
+from sketchwood.schemas.expressions import quoted
 from sketchwood.schemas.settings import NUMERIC
 from sketchwood.schemas.stream import TimeUnit
 from sketchwood.schemas.text import as_toml, as_toml_key, printable
@@ -17,7 +18,6 @@ from sketchwood.workers.input.drafting.event_time import EventTime, Spelling, ev
 from sketchwood.workers.input.drafting.profile import Profile, profile_of
 from sketchwood.workers.input.drafting.sample import InputSample
 from sketchwood.workers.input.files.raw_rows import matching_columns
-from sketchwood.workers.input.records.disguised import without_currency
 from sketchwood.workers.input.records.rows import show
 
 _MOST_GROUPS = 200
@@ -98,7 +98,7 @@ class _Draft:
         names = self._names
         lines = self._table("fields", "text, number, integer or boolean")
         lines += [
-            _setting(names[f.path], "text" if f.currency else f.type, _summary(f)) for f in self._declared
+            _setting(names[f.path], "text" if f.cleaning else f.type, _summary(f)) for f in self._declared
         ]
         lines += [f"# {_setting(names[f.path], 'text', 'no value in the sample')}" for f in self._empty]
         lines += [line for note in self._sample.notes for line in _paragraph(note)]
@@ -106,8 +106,7 @@ class _Draft:
         if renamed := [path for path in used if names[path] != path]:
             lines += self._table("paths", "where these fields are in a record")
             lines += [_setting(names[path], path) for path in renamed]
-        amounts = {names[f.path]: f.currency for f in self._fields if f.currency}
-        derived = {name: without_currency(f'"{name}"', *currency) for name, currency in amounts.items()}
+        derived = {names[f.path]: f.cleaning(quoted(names[f.path])) for f in self._fields if f.cleaning}
         if derived := derived | dict(self._wishes.derive):
             lines += self._table("derive", "DuckDB's expressions")
             lines += [_setting(name, expression) for name, expression in derived.items()]

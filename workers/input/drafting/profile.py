@@ -1,15 +1,18 @@
 """What a sample shows of each column: its type and its variety."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sketchwood.schemas.settings import FieldType
 from sketchwood.workers.input.drafting.sample import InputSample
-from sketchwood.workers.input.files.spellings import split_amounts
+from sketchwood.workers.input.files.spellings import spaced_twin, split_amounts, without_stray_spaces
 from sketchwood.workers.input.records.columns import read_column
+from sketchwood.workers.input.records.disguised import without_currency
 from sketchwood.workers.input.records.raw import Raw, python_values
 from sketchwood.workers.input.records.rows import show
 from sketchwood.workers.input.records.values import RULES, may_be_rounded
@@ -34,7 +37,7 @@ class Profile:
     unfit: int
     is_id: bool
     may_be_code: bool = False  # whole numbers, which may stand for things
-    currency: tuple[str, str] | None = None  # the sign and decimal mark of numbers that are text
+    cleaning: Callable[[str], str] | None = None  # from the name of a text field, an expression for it
 
     @property
     def present(self) -> int:
@@ -52,7 +55,8 @@ def profile_of(path: str, sample: InputSample, *, is_queried: bool = False) -> P
     texts = read_column(raw, RULES["text"]).values
     kind = _type_of(raw, texts.drop_null(), is_id)
     if currency := _currency_of(texts.drop_null()) if kind == "text" else None:
-        return Profile(path, "number", texts, pc.count_distinct(texts).as_py(), 0, False, currency=currency)
+        cleaning = partial(without_currency, sign=currency[0], decimal_mark=currency[1])
+        return Profile(path, "number", texts, pc.count_distinct(texts).as_py(), 0, False, cleaning=cleaning)
     is_whole = kind == "integer"
     is_code = is_whole and (is_id or last_word in _CODE_WORDS) and not is_queried
     if is_code and not pc.match_substring(texts, ".").true_count:  # pandas writes 17 as 17.0 beside a gap
@@ -69,7 +73,10 @@ def profile_of(path: str, sample: InputSample, *, is_queried: bool = False) -> P
         numbers = read_column(raw, RULES["number"]).values
         if not may_be_rounded(numbers):
             kind, values = "number", numbers  # a fraction may come later
-    return Profile(path, kind, values, distinct, len(unfit), is_id, is_whole and kind != "text")
+    profile = Profile(path, kind, values, distinct, len(unfit), is_id, is_whole and kind != "text")
+    if kind == "text" and not is_queried and spaced_twin(values):
+        return replace(profile, cleaning=without_stray_spaces)
+    return profile
 
 
 def _currency_of(texts: pa.Array) -> tuple[str, str] | None:

@@ -56,7 +56,15 @@ def _first_full_row(lines: Sequence[str], separator: str) -> Header:
     if not rows:
         return Header([], separator, len(lines), False)
     [(width, _)] = Counter(len(row.names) for row in reversed(rows)).most_common(1)
-    return next((row for row in rows if any(row.names[width // 2 :])), rows[0])
+    at = next((at for at, row in enumerate(rows) if any(row.names[width // 2 :])), 0)
+    return rows[at + 1] if at + 1 < len(rows) and _is_above_names(rows[at], rows[at + 1]) else rows[at]
+
+
+def _is_above_names(row: Header, below: Header) -> bool:
+    """A spreadsheet's merged cells, which each head several columns, leave gaps."""
+    names = below.names[: below.named]
+    has_gaps = "" in row.names[1 : len(names)]
+    return has_gaps and len(set(names)) == len(names) and all(name[:1].isalpha() for name in names)
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[Header]:

@@ -1,5 +1,7 @@
 """Decimal marks and date orders that are ambiguous in one value, and are inferred from the whole file."""
 
+import math
+import re
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -14,12 +16,13 @@ from sketchwood.workers.input.records.epochs import likely_format
 from sketchwood.workers.input.records.raw import Raw, python_values
 from sketchwood.workers.input.records.rows import show
 from sketchwood.workers.input.records.times import OPEN_ORDER, time_rule
-from sketchwood.workers.input.records.values import means_missing
+from sketchwood.workers.input.records.values import means_missing, to_number
 
 _SPACES = " '’\u00a0\u202f"  # group thousands whatever the decimal mark
 _GAP = "[ \u00a0\u202f]*"
 _FIGURE = rf"[-+−(]?(?:[.,]?\d[\d.,{_SPACES}]*|-{_GAP})[-)]?"  # accountants write a dash for no amount
 _AMOUNT = rf"^ *(?:[-+−(]?(?:{CURRENCY}){_GAP}{_FIGURE}|{_FIGURE}{_GAP}(?:{CURRENCY})[-)]?) *$"
+_TOTAL = re.compile(r"\W*(grand )?(totals?|totale|totaal|sum|summe|gesamt|合計|合计|итого)\b", re.IGNORECASE)
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -30,6 +33,7 @@ class Numbers:
         self._fields = None if fields is None else list(fields)
         self._mark = mark
         self._separator = separator
+        self._is_first_block = True
         self._currencies: dict[str, str] = {}  # by field
 
     def standardize(self, rows: RawRows) -> None:
@@ -46,6 +50,9 @@ class Numbers:
                 plain = pc.replace_substring_regex(texts, f"[{_OTHER_MARK[mark]}{_SPACES}]", "")
                 fits = pc.match_substring_regex(texts, _written_with(mark))
                 rows.columns[field] = pc.if_else(fits, pc.replace_substring(plain, mark, "."), texts)
+        if self._is_first_block and rows.size > 2 and _is_total(rows, fields):
+            rows.problems[rows.size - 1] = "the row is the total of those above it"
+        self._is_first_block = False
 
     def _without_currency(self, rows: RawRows, field: str) -> pa.Array:
         amounts, signs = split_amounts(rows.columns[field])
@@ -81,6 +88,15 @@ class Numbers:
                 "Say which mark starts decimals: --decimal . or --decimal ,"
             )
         return None
+
+
+def _is_total(rows: RawRows, fields: list[str]) -> bool:
+    """Whether the last row says that it is a total, and has a column's sum."""
+    if not _TOTAL.match(rows.source_of(rows.size - 1)[1]):
+        return False
+    columns = (to_number(rows.columns[field]) for field in fields)
+    pairs = ((column[-1].as_py(), pc.sum(column[:-1]).as_py()) for column in columns)
+    return any(last and above and math.isclose(last, above, abs_tol=0.01) for last, above in pairs)
 
 
 def split_amounts(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -120,6 +136,20 @@ def _look_like_numbers(texts: pa.Array) -> bool:
 def _holds_any(texts: pa.Array, characters: str) -> bool:
     data = bytes(texts.buffers()[2] or b"")
     return any(c.encode() in data for c in characters if c.isascii() or not data.isascii())
+
+
+def spaced_twin(texts: pa.Array) -> str | None:
+    """A value that only stray or non-breaking spaces set apart from another."""
+    if not _holds_any(texts, " \u00a0"):
+        return None
+    distinct = pc.unique(texts)
+    plain = pc.utf8_trim(pc.replace_substring(distinct, "\u00a0", " "), " ")
+    twins = distinct.filter(pc.and_(pc.not_equal(plain, distinct), pc.is_in(plain, distinct)))
+    return str(twins[0]) if len(twins) else None
+
+
+def without_stray_spaces(field: str) -> str:
+    return f"trim(replace({field}, chr(160), ' '))"
 
 
 def has_open_dates(times: Raw) -> bool:

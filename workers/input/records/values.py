@@ -49,9 +49,17 @@ def to_number(values: pa.Array) -> pa.Array:
         try:
             values = values.cast(pa.float64())
         except pa.ArrowInvalid:
-            values = cast_matching(pc.utf8_trim_whitespace(values), _NUMBER, pa.float64())
+            values = cast_matching(pc.utf8_trim_whitespace(_narrowed(values)), _NUMBER, pa.float64())
     numbers = pc.add(values.cast(pa.float64(), safe=False), _ZERO)  # -0.0 and 0.0 are one value
     return numbers if isfinite(pc.sum(numbers, min_count=0).as_py()) else only(numbers, pc.is_finite(numbers))
+
+
+def _narrowed(texts: pa.Array) -> pa.Array:
+    """East Asian keyboards type digits at full width."""
+    if pc.string_is_ascii(texts).false_count == 0:
+        return texts
+    is_wide = pc.match_substring_regex(texts, r"^[\x{ff0b}-\x{ff19}\x{3000} -~]+$")
+    return pc.if_else(is_wide, pc.utf8_normalize(texts, "NFKC"), texts)
 
 
 def to_integer(values: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ import pytest
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.input.file_options import FileOptions
 from sketchwood.workers.input.files import read_file
-from tests.support.records import stream_of
+from tests.support.records import decode, stream_of
 
 
 def rows_in(path, fields, **options):
@@ -70,3 +70,16 @@ def test_a_files_own_value_comes_before_its_folders(tmp_path):
     assert rows_in(folder / "a.csv", shop) == [{"shop": "south"}, {"shop": None}]
     assert rows_in(folder / "a.jsonl", shop) == [{"shop": "south"}, {"shop": "north"}]
     assert rows_in(folder / "b.csv", shop, absent=("shop",)) == [{"shop": None}]
+
+
+def test_digits_at_full_width_are_numbers_and_other_lookalikes_are_not(tmp_path):
+    assert amounts_in(tmp_path, ["１２．５", "－３", "7"]) == [12.5, -3, 7]
+    assert "is not a number" in decode(stream_of({"n": "number"}), [{"n": "2²"}]).rejected[0].reason
+
+
+@pytest.mark.parametrize(("last", "counted"), [("Total,6.5", 2), (",Grand total,6.5", 2), ("Total,9", 3)])
+def test_a_last_row_that_totals_the_others_is_rejected(tmp_path, last, counted):
+    lead = "," * last.startswith(",")
+    (tmp_path / "a.csv").write_text(f"{lead}firm,amount\n{lead}Esso,2.5\n{lead}Aral,4\n{last}\n")
+    (chunk,) = read_file(tmp_path / "a.csv", stream_of({"amount": "number"}))
+    assert (len(chunk.batch), len(chunk.rejected)) == (counted, 3 - counted)
