@@ -83,7 +83,7 @@ class ClassifierKind(SupervisedKind[GlobalClassifier]):
     def run(
         self, model: Any, X: Any, y: Any, w: Any, late: Late | None
     ) -> tuple[Outcome, NDArray[np.float32]]:
-        """Also gives the algorithm's own notes on each row, which come back in `late.earlier`."""
+        """Also gives the algorithm's own notes on each row. They come back in `late`, padded with NaN."""
         return model.run(X, y, w, strict=False), np.empty((len(X), 0), np.float32)
 
     def start(self) -> "ClassifierLearner":
@@ -128,7 +128,7 @@ class ClassifierKind(SupervisedKind[GlobalClassifier]):
             rows[codes] += scores.board.learned[: len(codes)]
             shares.append(Handover.from_bytes(part["handover"]).share if part.get("handover") else 0)
             seen.append(scores.board.seen)
-            if scores.board.seen:
+            if set(part["classes"]) <= set(thawed.classes):  # or it has only inherited them
                 calibrators.append((_calibrator(part, scores, part["classes"]), codes))
         inherited = stored.get("inherited")
         return GlobalClassifier(

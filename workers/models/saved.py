@@ -1,7 +1,7 @@
 """A global model in a file, with all that is needed to read rows for it. It holds no raw rows."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self
@@ -64,6 +64,11 @@ def saved_model(data: bytes) -> SavedModel:
     return msgspec.msgpack.decode(content, type=SavedModel, dec_hook=lambda kind, text: kind.parse(text))
 
 
+def is_saved(data: bytes) -> bool:
+    """Whether it is a model file, and not a bare global model."""
+    return data.startswith(_BEGINNING)
+
+
 def read_saved(path: Path) -> SavedModel:
     try:
         with path.open("rb") as file:
@@ -76,23 +81,36 @@ def read_saved(path: Path) -> SavedModel:
         raise SketchwoodError(f"{path}: {error}") from error
 
 
+def read_fitting(path: Path, definition: ModelDefinition) -> SavedModel:
+    """A file that can stand in for this model. It takes the model's `threshold`, if that has one."""
+    saved, model = read_saved(path), definition.model
+    if problem := _mismatch(saved.definition, definition):
+        raise SketchwoodError(f"{path} {problem}")
+    if model.threshold is None:
+        return saved
+    settings = msgspec.structs.replace(
+        saved.definition.model, threshold=model.threshold, positive=model.positive
+    )
+    return replace(saved, definition=replace(saved.definition, model=settings))
+
+
 @lru_cache(maxsize=256)
 def saved_for(definition: ModelDefinition, key: str) -> SavedModel | None:
     """The file that `start_from` or `serve` names. A process reads it once."""
     if (name := getattr(definition.model, key)) is None:
         return None
     try:
-        saved = read_saved(Path(definition.folder, name))
+        return read_fitting(Path(definition.folder, name), definition)
     except SketchwoodError as error:
         raise SketchwoodError(f"{definition}.{key}: {error}") from error
-    if problem := _mismatch(saved.definition, definition):
-        raise SketchwoodError(f"{definition}.{key}: {name} {problem}")
-    if (threshold := definition.model.threshold) is None:
-        return saved
-    settings = msgspec.structs.replace(
-        saved.definition.model, threshold=threshold, positive=definition.model.positive
-    )
-    return SavedModel.of(ModelDefinition(saved.definition.stream, settings, ""), saved.version, saved.model)
+
+
+def check_model(definition: ModelDefinition) -> None:
+    """Refuses wrong settings, and files that it could not use."""
+    kind_of(definition)
+    saved_for(definition, "start_from")
+    if (pinned := saved_for(definition, "serve")) and type(pinned.kind).predict is Kind.predict:
+        raise SketchwoodError(f"{definition}.serve: a {definition.model.kind} model does not score rows.")
 
 
 def _mismatch(saved: ModelDefinition, wanted: ModelDefinition) -> str | None:

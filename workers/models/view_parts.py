@@ -22,6 +22,10 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
+def score(value: float | None) -> str:
+    return "-" if value is None else f"{value:#.4g}"
+
+
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
 

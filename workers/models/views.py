@@ -9,12 +9,27 @@ from rich.console import Console
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.model_kinds import KINDS
+from sketchwood.workers.models.view_parts import print_table, score
 
 _PICTURES = (".png", ".svg", ".pdf")
+_SCORE_NAMES = {"roc_auc": "ROC AUC", "pr_auc": "PR AUC", "constant_log_loss": "log loss of a constant"}
 
 
 def show_model(description: dict[str, Any], console: Console) -> None:
     _view(description).show(description, console)
+
+
+def show_comparison(comparison: dict[str, Any], console: Console) -> None:
+    rows = [
+        [_SCORE_NAMES.get(key, key.replace("_", " ")), *map(score, values)]
+        for key, values in comparison["scores"].items()
+    ]
+    print_table(
+        console, [f"on the same {comparison['rows']:,} rows", *comparison["models"]], rows, numeric=True
+    )
+    if comparison["from"]:
+        span = f"{comparison['from']} to {comparison['to']}"
+        console.print(f"They have not both scored every row. These are from {span}.", highlight=False)
 
 
 def plot_model(description: dict[str, Any], path: Path) -> None:

@@ -10,13 +10,13 @@ from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.client.direct import Direct
 from sketchwood.workers.client.models import GlobalModel
+from sketchwood.workers.models.saved import saved_for
 from sketchwood.workers.web.limits import too_large
-from sketchwood.workers.web.routing import backend, model_named, reply
+from sketchwood.workers.web.routing import backend, model_named, reply, switch, takes
 
 MOST_ROWS = 10_000
 MOST_ROWS_WITH_REASONS = 1_000
 _SHORT_BODY = 8192
-_SWITCH = {"true": True, "1": True, "": True, "false": False, "0": False}
 
 
 class ServedModel:
@@ -28,12 +28,17 @@ class ServedModel:
         self._has_scored: int | None = None  # the version that is loaded, with its kernels compiled
 
     async def answer(self, body: bytes, reason: bool) -> web.Response:
-        with self._direct.open_view() as view:
-            version = view.model_version(self._definition)
+        version = self._version()
         is_one_row = len(body) <= _SHORT_BODY and body.startswith(b"{")
         if is_one_row and not reason and version == self._has_scored:
             return self._answer(version, body, reason)  # quicker than waking a thread
         return await asyncio.to_thread(self._answer, version, body, reason)
+
+    def _version(self) -> int:
+        if pinned := saved_for(self._definition, "serve"):
+            return pinned.version
+        with self._direct.open_view() as view:
+            return view.model_version(self._definition)
 
     def _answer(self, version: int, body: bytes, reason: bool) -> web.Response:
         rows = _rows_in(body, MOST_ROWS_WITH_REASONS if reason else MOST_ROWS)
@@ -53,10 +58,9 @@ routes = web.RouteTableDef()
 
 
 @routes.post("/models/{name}/predict")
+@takes("reason")
 async def predict(request: web.Request) -> web.Response:
-    direct, definition = backend(request), model_named(request)
-    if (reason := _SWITCH.get(request.query.get("reason", "false").lower())) is None:
-        raise SketchwoodError("`reason` must be true or false.")
+    direct, definition, reason = backend(request), model_named(request), switch(request, "reason")
     served = request.app[MODELS].setdefault(definition.model.name, ServedModel(definition, direct))
     return await served.answer(await request.read(), reason)
 

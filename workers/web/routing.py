@@ -1,14 +1,49 @@
 """What every route needs."""
 
+from collections.abc import Callable
+
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.workers.client.direct import Direct
 from sketchwood.workers.kafka.worker import Worker
 
 WORKER = web.AppKey("worker", Worker)
+
+_SWITCH = {"true": True, "1": True, "": True, "false": False, "0": False}
+_PARAMETERS: dict[Handler, tuple[str, ...]] = {}
+
+
+def takes(*names: str) -> Callable[[Handler], Handler]:
+    """Declares the parameters that a route's address may have."""
+
+    def declare(handler: Handler) -> Handler:
+        _PARAMETERS[handler] = names
+        return handler
+
+    return declare
+
+
+@web.middleware
+async def check_parameters(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """One that was ignored, such as a threshold, would give an answer to another question."""
+    known = _PARAMETERS.get(request.match_info.handler, ())
+    for name in request.query if route_of(request) else ():
+        if name not in known:
+            none = f'no parameter "{name}": this route takes none.'
+            raise SketchwoodError(unknown("parameter", name, known) if known else none)
+        if len(request.query.getall(name)) > 1:
+            raise SketchwoodError(f"`{name}` is given more than once.")
+    return await handler(request)
+
+
+def switch(request: web.Request, name: str) -> bool:
+    if (is_on := _SWITCH.get(request.query.get(name, "false").lower())) is None:
+        raise SketchwoodError(f"`{name}` must be true or false.")
+    return is_on
 
 
 def backend(request: web.Request) -> Direct:

@@ -6,7 +6,7 @@ import numpy as np
 from rich.console import Console
 
 from sketchwood.workers.models import classifier_view
-from sketchwood.workers.models.view_parts import SHOWN, caption, largest, listing, panels, print_table
+from sketchwood.workers.models.view_parts import SHOWN, caption, largest, listing, print_table
 
 
 def show(description: dict[str, Any], console: Console) -> None:
@@ -21,8 +21,10 @@ def show(description: dict[str, Any], console: Console) -> None:
 
 
 def plot(description: dict[str, Any], figure: Any) -> None:
-    accuracy, weights = panels(figure, 2)
-    classifier_view.draw_accuracy(description, accuracy)
+    figure.set_size_inches(14, 9)
+    above, below = figure.subfigures(2)
+    classifier_view.draw_scores(description, above)
+    weights = below.subplots()
     classes = description["weights"][:6]
     heaviest = [name for own in classes for name, _ in _heaviest(own, SHOWN // len(classes))]
     names = list(dict.fromkeys(heaviest))

@@ -132,10 +132,11 @@ def _history(boards: Sequence[Scoreboard], seen: int) -> list[dict[str, Any]]:
     points = max(1, *(board.seen // int(board.arrays.counters[_ROWS_A_POINT]) for board in boards))
     shares = np.linspace(0, 1, points + 1)
     correct, weights = np.diff(np.sum([board.totals_up_to(shares) for board in boards], axis=0)).tolist()
+    least = 1e-9 * sum(weights)  # rounding must not make a point of rows that were not scored
     return [
         {"seen": round(share * seen), "accuracy": round(min(max(right / weight, 0), 1), 4)}
         for share, right, weight in zip(shares[1:].tolist(), correct, weights, strict=True)
-        if weight > 0
+        if weight > least
     ]
 
 

@@ -1,8 +1,12 @@
 import { colour } from "./charts.js";
 import { learningCurve, scores } from "./classifier.js";
-import { div, element, number, percent, plural, quiet, show, titled } from "./dom.js";
+import { div, element, number, percent, plural, quiet, share, show, titled } from "./dom.js";
 
-export const summary = (model) => ({ tiles: scores(model) });
+export const summary = (model) => ({
+  tiles: scores(model),
+  headings: ["feature", "importance"],
+  rows: model.importance.map((each) => [each.feature, share(each.share)]),
+});
 
 export function figures(container) {
   const [events, tree, choice] = [element("ul", { className: "events" }), div("tree"), element("select", { ariaLabel: "Partition" })];

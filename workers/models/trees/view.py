@@ -1,4 +1,4 @@
-"""A classifier's scores, and also the drift events and the busiest partition's tree."""
+"""A classifier's scores, its features' importance, the drift events and the busiest partition's tree."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.tree import Tree
 
 from sketchwood.workers.models import classifier_view
-from sketchwood.workers.models.view_parts import literal, percent, print_table
+from sketchwood.workers.models.view_parts import SHOWN, caption, literal, percent, print_table
 
 _SHOWN_EVENTS = 5
 
@@ -15,6 +15,10 @@ def show(description: dict[str, Any], console: Console) -> None:
     classifier_view.show(description, console)
     if not description["seen"]:
         return
+    if used := _used_features(description):
+        print_table(
+            console, ["feature", "importance"], [(name, percent(share)) for name, share in used], numeric=True
+        )
     title, root = _busiest_tree(description)
     outline = Tree(title)
     _add_children(outline, root)
@@ -27,14 +31,23 @@ def show(description: dict[str, Any], console: Console) -> None:
 def plot(description: dict[str, Any], figure: Any) -> None:
     from sketchwood.algorithms.trees.picture import draw_tree
 
-    figure.set_size_inches(13, 11)
+    figure.set_size_inches(14, 12)
     grid = figure.add_gridspec(2, height_ratios=(1, 2))
     above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
-    classifier_view.draw_accuracy(description, above.subplots())
+    classifier_view.draw_scores(description, above)
     if description["seen"]:
         title, root = _busiest_tree(description)
-        below.suptitle(title)
-        draw_tree(root, below.subplots())
+        tree, importance = below.subplots(1, 2, width_ratios=(6, 1))
+        draw_tree(root, tree)
+        tree.set_title(title)
+        used = _used_features(description)[:SHOWN][::-1]
+        importance.barh(range(len(used)), [share for _, share in used])
+        importance.set_yticks(range(len(used)), [caption(name) for name, _ in used])
+        importance.set_title("Importance")
+
+
+def _used_features(description: dict[str, Any]) -> list[tuple[str, float]]:
+    return [(each["feature"], each["share"]) for each in description["importance"] if each["share"]]
 
 
 def _busiest_tree(description: dict[str, Any]) -> tuple[str, dict[str, Any]]:

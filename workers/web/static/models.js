@@ -19,7 +19,8 @@ export async function watchModel({ name, kind, features, label }) {
     const model = await ask(`models/${encodeURIComponent(name)}`).catch((error) => error);
     if (model instanceof Error) return void (model.status && show(messages, message(model.message, "error")));
     const summary = model.seen ? card.summary(model) : {};
-    show(messages, model.warnings.map((text) => message(text)));
+    const pinned = model.serve ? [`${model.serve} is served. These are the scores of the model that is learning.`] : [];
+    show(messages, [...pinned, ...model.warnings].map((text) => message(text)));
     show(tiles, tile("Rows learned", number(model.seen)), summary.tiles ?? []);
     show(rows, summary.rows && table(summary.headings, summary.rows.slice(0, MOST_ROWS)));
     figures.hidden = !model.seen;
