@@ -25,6 +25,7 @@ def describe_model(view: GlobalView, definition: ModelDefinition) -> dict[str, A
         "name": definition.model.name,
         "kind": definition.model.kind,
         "version": view.model_version(definition),
+        "serve": definition.model.serve,
         "seen": 0,
         "accuracy": None,
         "recent_accuracy": None,

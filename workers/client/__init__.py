@@ -62,6 +62,12 @@ class Client:
         """What `sketchwood model --json` prints."""
         return self.backend.describe(model)
 
+    def compare(self, model: str, other: str) -> dict[str, Any]:
+        """Two models' scores on the same rows."""
+        from sketchwood.workers.models.scores.comparison import compare
+
+        return compare([(self.backend.definition(name), self.describe(name)) for name in (model, other)])
+
     def model(self, name: str) -> "GlobalModel":
         """The newest global model, to score rows in this process."""
         from sketchwood.workers.client.models import GlobalModel

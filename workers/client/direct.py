@@ -11,6 +11,7 @@ from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.agents.model_report import describe_model
 from sketchwood.workers.client.backend import StoredModel
+from sketchwood.workers.models.saved import saved_for
 from sketchwood.workers.state.store import BrokenCheckpointError
 
 T = TypeVar("T")
@@ -36,9 +37,14 @@ class Direct:
         definition = self.pipeline.model(model)
         return self._ask(lambda view: describe_model(view, definition))
 
-    def stored_model(self, model: str) -> StoredModel:
+    def stored_model(self, model: str, *, served: bool = False) -> StoredModel:
         definition = self.pipeline.model(model)
-        return self._ask(lambda view: StoredModel(view.model_version(definition), view.model(definition)))
+        if served and (pinned := saved_for(definition, "serve")):
+            return StoredModel(pinned.version, pinned.to_bytes())
+        stored = self._ask(lambda view: StoredModel(view.model_version(definition), view.model(definition)))
+        if served and stored.data is None and (start := saved_for(definition, "start_from")):
+            return StoredModel(0, start.to_bytes())
+        return stored
 
     def _ask(self, question: Callable[[GlobalView], T]) -> T:
         """Kafka may compact a page away while it is being read. A newer view has its successor."""

@@ -47,9 +47,9 @@ class Remote:
         description: dict[str, Any] = self._decode(self._request(f"/models/{quote(model, safe='')}")[0], dict)
         return description
 
-    def stored_model(self, model: str) -> StoredModel:
+    def stored_model(self, model: str, *, served: bool = False) -> StoredModel:
         definition = self.definition(model)
-        body, headers = self._request(f"/models/{model}/bytes")
+        body, headers = self._request(f"/models/{model}/bytes?served={served}")
         if headers["Sketchwood-Definition"] != definition.id.hex():
             raise SketchwoodError(f"{definition} is defined otherwise in the pipeline file of {self._url}.")
         return StoredModel(int(headers["Sketchwood-Model-Version"]), body or None)

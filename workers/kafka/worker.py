@@ -24,7 +24,7 @@ from sketchwood.workers.kafka.role import Role
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.status import RoleStatus, WorkerStatus
 from sketchwood.workers.kafka.topics import BrokerError
-from sketchwood.workers.models import kind_of
+from sketchwood.workers.models.saved import check_model
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Worker:
             raise SketchwoodError(f'pipeline "{pipeline.name}" has no rollup and no model: nothing to keep.')
         for definition in pipeline.definitions:
             if isinstance(definition, ModelDefinition):
-                kind_of(definition)  # refuses wrong settings before anything is created
+                check_model(definition)  # before anything is created
         self.pipeline = pipeline
         self.settings = settings
         self.jobs = [job(pipeline, settings) for job in (IngestJob, AggregateJob) if job.role in roles]

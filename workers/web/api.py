@@ -10,7 +10,7 @@ from aiohttp import web
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.parameters import Parameters, Scalar, parameters_of
 from sketchwood.workers.client.spreadsheet import csv_of
-from sketchwood.workers.web.routing import backend, model_named, reply
+from sketchwood.workers.web.routing import backend, model_named, reply, switch, takes
 
 routes = web.RouteTableDef()
 _MOST_WARNINGS, _WARNING_LENGTH = 6, 400
@@ -22,6 +22,7 @@ class Query(msgspec.Struct, forbid_unknown_fields=True):
 
 
 @routes.post("/query")
+@takes("format")
 async def query(request: web.Request) -> web.Response:
     asked, as_csv = msgspec.json.decode(await request.read(), type=Query), _wants_csv(request)
     answer = await asyncio.to_thread(backend(request).query, asked.sql, parameters_of(asked.parameters))
@@ -57,8 +58,10 @@ async def model_definition(request: web.Request) -> web.Response:
 
 
 @routes.get("/models/{name}/bytes")
+@takes("served")
 async def model_bytes(request: web.Request) -> web.Response:
     direct, definition = backend(request), model_named(request)
-    version, data = await asyncio.to_thread(direct.stored_model, definition.model.name)
+    served = switch(request, "served")
+    version, data = await asyncio.to_thread(direct.stored_model, definition.model.name, served=served)
     headers = {"Sketchwood-Model-Version": str(version), "Sketchwood-Definition": definition.id.hex()}
     return web.Response(body=data or b"", headers=headers, content_type="application/octet-stream")

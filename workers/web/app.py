@@ -15,14 +15,14 @@ from sketchwood.workers.kafka.worker import Worker
 from sketchwood.workers.web import api, metrics, page, predict, probes, status
 from sketchwood.workers.web.access import Access, add_browser_rules
 from sketchwood.workers.web.limits import LARGEST_REQUEST, Limits
-from sketchwood.workers.web.routing import WORKER, reply, route_of
+from sketchwood.workers.web.routing import WORKER, check_parameters, reply, route_of
 
 log = logging.getLogger(__name__)
 
 
 def build_api(worker: Worker, access: Access) -> web.Application:
     measures = metrics.Metrics(worker)
-    middlewares = [measures.time_request, _errors_as_json, access.check, Limits().admit]
+    middlewares = [measures.time_request, _errors_as_json, access.check, check_parameters, Limits().admit]
     app = web.Application(middlewares=middlewares, client_max_size=LARGEST_REQUEST)
     app[WORKER], app[metrics.METRICS], app[predict.MODELS] = worker, measures, {}
     app[probes.HAS_BEEN_READY] = asyncio.Event()

@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from sketchwood.workers.web.routing import WORKER, reply
+from sketchwood.workers.web.routing import WORKER, reply, takes
 
 HAS_BEEN_READY = web.AppKey("has been ready", asyncio.Event)
 routes = web.RouteTableDef()
@@ -17,6 +17,7 @@ async def alive(request: web.Request) -> web.Response:
 
 
 @routes.get("/readyz")
+@takes("rebalancing")
 async def ready(request: web.Request) -> web.Response:
     """A rebalance pauses every worker's agents at once, and must not empty a load balancer's pool."""
     worker, has_been_ready = request.app[WORKER], request.app[HAS_BEEN_READY]

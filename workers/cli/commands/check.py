@@ -24,11 +24,11 @@ def check(
     from sketchwood.schemas.pipeline import load_pipeline
     from sketchwood.workers.cli.checking import Trial, show_report
     from sketchwood.workers.kafka.connection import Connection
-    from sketchwood.workers.models import kind_of
+    from sketchwood.workers.models.saved import check_model
 
     pipeline = load_pipeline(pipeline_path)
     for name in pipeline.models:
-        kind_of(pipeline.model(name))  # checks the algorithm's own parameters
+        check_model(pipeline.model(name))
     trials: dict[str, Trial] = {}
     for stream, file in stream_files(pipeline, files or []):
         trial = trials.setdefault(stream.name, Trial(stream, reader.options.absent))

@@ -119,6 +119,11 @@ paths:
     get:
       operationId: downloadModel
       summary: The global model, as the Python client loads it
+      parameters:
+        - name: served
+          in: query
+          description: Give the model file that is served in its place, if there is one.
+          schema: {type: boolean, default: false}
       responses:
         "200":
           description: msgpack, or nothing before there is a model
