@@ -16,6 +16,7 @@ class LateLabels(Settings, frozen=True, kw_only=True):
     stream: str
     id: str | None = None  # the id field in that stream, if it differs from the model's `id`
     wait: Duration = Duration.parse("1h")
+    # Limits nothing. It is part of the name of state that was stored with it.
     max_waiting: Annotated[int, msgspec.Meta(ge=1)] = 1_000_000
     default: str | bool | int | float | None = None  # the label of a row that gets none
     learn: Literal["in_order", "on_label"] = "in_order"
@@ -32,7 +33,7 @@ class Model(Settings, frozen=True, kw_only=True):
     weight: str | None = None
     threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     positive: str | bool | int | float | None = None  # the class that `threshold` is for
-    learners: Annotated[int, msgspec.Meta(ge=1)] | None = None  # by default, one for each partition
+    learners: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None  # by default, one for each partition
     start_from: str | None = None
     serve: str | None = None
     key: str | None = None
@@ -44,9 +45,14 @@ class Model(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.labels and not KINDS[self.kind].has_label:
             raise ValueError(f"a {self.kind} model learns from no labels. Take `labels` out")
-        if self.labels and not (self.id and self.label):
+        if self.labels and not (self.id and self.outcome):
             raise ValueError("`labels` needs `label`, and `id`: the field that joins a label to its row")
         super().__post_init__()
+
+    @property
+    def outcome(self) -> str | None:
+        """The field that it predicts."""
+        return self.label or self.target
 
     @property
     def meaning(self) -> dict[str, object]:

@@ -144,15 +144,18 @@ def _check_labels(model: Model, labels: LateLabels, streams: Mapping[str, Stream
     rows = streams[model.stream]
     _check_uses([FieldUse("id", str(model.id), ("text", "integer"))], rows, where)
     same_id = FieldUse("labels.id", labels.id or str(model.id), (rows.fields[str(model.id)],))
-    _check_uses([FieldUse("label", str(model.label)), same_id], streams[labels.stream], where)
+    outcome = FieldUse("label" if model.label else "target", str(model.outcome))
+    _check_uses([outcome, same_id], streams[labels.stream], where)
 
 
 def _define(model: Model, streams: Mapping[str, Stream], pipeline: str) -> ModelDefinition:
     rows = streams[model.stream]
-    if model.labels is None or model.label is None:
+    if model.labels is None or model.outcome is None:
         return ModelDefinition(rows, model, pipeline)
     labels = streams[model.labels.stream]
-    joined = msgspec.structs.replace(rows, fields={**rows.fields, model.label: labels.fields[model.label]})
+    joined = msgspec.structs.replace(
+        rows, fields={**rows.fields, model.outcome: labels.fields[model.outcome]}
+    )
     return ModelDefinition(joined, model, pipeline, labels)
 
 

@@ -33,12 +33,16 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
     @property
     def learner_rows(self) -> int:
-        """Grows with every change of a learner's state, the expiry of what waits for a label included."""
-        return self.accepted + (self.join.expired_rows + self.join.unmatched_labels if self.join else 0)
+        """The rows that a learner has been given to learn, which number its snapshots."""
+        if (join := self.join) is None:
+            return self.accepted
+        if join.learned is None:  # as earlier releases counted. A learner goes on from there
+            return self.accepted + join.expired_rows + join.unmatched_labels
+        return join.learned
 
 
 class SideSeen(msgspec.Struct):
-    """How far one join partition has been sent the rows, or the labels. By input partition."""
+    """How far one join partition has taken the rows, or the labels. By input partition."""
 
     partitions: int = 0
     offsets: dict[int, int] = {}
@@ -50,14 +54,13 @@ class JoinTally(msgspec.Struct):
 
     rows: SideSeen = msgspec.field(default_factory=SideSeen)
     labels: SideSeen = msgspec.field(default_factory=SideSeen)
-    clock: int = 0
-    arrivals: int = 0
+    learned: int | None = None
     waiting_rows: int = 0
+    held_rows: int = 0  # of those: they have their label, and wait for an older row
     waiting_labels: int = 0
     expired_rows: int = 0
     unmatched_labels: int = 0
     rows_without_id: int = 0
-    crowded_out: int = 0  # of the expired and unmatched: those that left early, because too many waited
 
 
 class Covered(msgspec.Struct, array_like=True):

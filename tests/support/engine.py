@@ -30,4 +30,5 @@ def ingest(pipeline, state, batches, partitions=1, rows_at_once=50_000, save_eac
                 run.save_if_due()
             run.file_list.finish(stream, file)
         run.save()
+        run.finish()
     return Client(pipeline, state=state)

@@ -19,11 +19,11 @@ class _LastWrite:
 
     def __init__(self, rows: int = 0) -> None:
         self.rows = rows
-        self._size = 0
+        self.size = 0
         self._written_at: int | None = None
 
     def note(self, rows: int, size: int, now: int) -> None:
-        self.rows, self._size, self._written_at = rows, size, now
+        self.rows, self.size, self._written_at = rows, size, now
 
     def _waited(self, now: int) -> float:
         """A clock that was set back must not hold writes up."""
@@ -37,7 +37,7 @@ class StorePace(_LastWrite):
         waited, unstored = self._waited(now), rows - self.rows
         if waited >= _STORE_WITHIN or unstored >= _LONGEST_REPLAY_ROWS:
             return True
-        is_paid_for = unstored * _STORED_BYTES_A_ROW >= self._size
+        is_paid_for = unstored * _STORED_BYTES_A_ROW >= self.size
         return waited >= _STORE_AT_MOST_EVERY and (
             is_paid_for or replay_s >= _LONGEST_REPLAY_S or is_input_fleeting
         )
@@ -59,7 +59,7 @@ class SnapshotPace(_LastWrite):
         price = _SNAPSHOT_BYTES_A_ROW_AT_A_PAUSE if is_paused else _SNAPSHOT_BYTES_A_ROW
         earned = max((rows - self.rows) * price, self._waited(now) / SECOND * _SNAPSHOT_BYTES_A_SECOND)
         return rows > self.rows and (
-            earned >= self._size
+            earned >= self.size
             or rows >= 2 * self.rows
             or self.is_overdue(now)
             or (has_drifted and self._for_drift.take(now))

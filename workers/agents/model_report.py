@@ -52,7 +52,8 @@ def _add_join(
 ) -> None:
     """The partitions that report are the join topic's, so the inputs' offsets come from what those saw."""
     joins = joins_of(heard)
-    report["late_labels"] = {name: sum(getattr(join, name) for join in joins) for name in _JOIN_COUNTS}
+    if definition.model.labels:
+        report["late_labels"] = {name: sum(getattr(join, name) for join in joins) for name in _JOIN_COUNTS}
     covers = report["covers"]
     covers["offsets"], covers["missing"] = {}, []
     for side in definition.sides:
@@ -65,8 +66,8 @@ def _add_join(
         # Each join partition takes a share of every input partition.
         covers["missing"] += [f"{name}:{p}" for p in partitions or [0] if missing or p not in offsets]
         report["warnings"] += left_out(side, [tally for share in seen for tally in share.tallies.values()])
-    if crowded_out := sum(join.crowded_out for join in joins):
+    if (held := sum(join.held_rows for join in joins)) > report["seen"]:
         report["warnings"].append(
-            f"{crowded_out:,} rows and labels stopped waiting early. Raise `labels.max_waiting`, or add "
-            "partitions."
+            f"{held:,} rows have their label, and wait for older rows that have none yet. To learn them "
+            'sooner, shorten `labels.wait`, or set `labels.learn = "on_label"`.'
         )

@@ -1,14 +1,15 @@
 """The ingest role: input partitions into cells and learners."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 
 from sketchwood.schemas.dead_letters import dead_letter_topic
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
-from sketchwood.workers.agents.ingest import IngestTask, JoinTask, Source, restore_task
+from sketchwood.workers.agents.ingest import ForwardTask, IngestTask, JoinTask, Source, restore_task
 from sketchwood.workers.kafka.compaction import Compaction
 from sketchwood.workers.kafka.format_1 import upgrade_partition
 from sketchwood.workers.kafka.job import Job
@@ -30,6 +31,8 @@ from sketchwood.workers.state.journal import Journal
 log = logging.getLogger(__name__)
 
 _REBALANCE_S = 4
+_JOIN_WORK_S = 0.25  # at a time, so that checkpoints and rebalances get their turn
+_HEARTBEATS_A_SECOND = 2000
 _BRIEF_RETENTION_MS = 2 * 3600 * 1000
 
 
@@ -48,6 +51,7 @@ class IngestJob(Job[IngestTask]):
         self._readers = [StreamInput(pipeline, stream, registry) for stream in self._streams]
         self._inputs: dict[str, Topic | None] = {}
         self._compaction = Compaction(settings, self.topics)
+        self._has_read_input, self._heartbeats_due_at = False, 0.0
 
     def tallies(self, tasks: Sequence[IngestTask]) -> dict[str, Tally]:
         readers = [task for task in tasks if not isinstance(task, JoinTask)]
@@ -67,7 +71,8 @@ class IngestJob(Job[IngestTask]):
             if definition.model.output is not None:
                 self.topics.ensure(definition.model.output, slots)
             if definition.sides:
-                self.topics.ensure(definition.join_topic, self._changelog.partitions, JOIN_SETTINGS)
+                learners = definition.model.learners or self._changelog.partitions
+                self.topics.ensure(definition.join_topic, learners, JOIN_SETTINGS)
         return self._changelog
 
     def look_at_topics(self, tasks: Sequence[IngestTask]) -> bool:
@@ -78,6 +83,9 @@ class IngestJob(Job[IngestTask]):
             if topic := self._inputs[task.topic]:
                 task.check_topic(topic.id)
                 task.source.partitions = topic.partitions
+            if isinstance(task, ForwardTask):
+                topics = (self._inputs[side.stream.topic] for side in task.side.of.sides)
+                task.inputs = [topic.partitions if topic else 0 for topic in topics]
             task.source.interval_s = self.interval_s
             task.source.takeover_s = self.settings.session_timeout_s + _REBALANCE_S
         return has_changed
@@ -153,6 +161,29 @@ class IngestJob(Job[IngestTask]):
         for reader in self._readers_of(fetched.tp.topic):
             own = [task for task in tasks if task.definition.stream.name == reader.stream.name]
             reader.process(fetched, compacted, own, journal)
+            self._has_read_input = True
+
+    def follow_up(
+        self, tasks: Mapping[TopicPartition, Sequence[IngestTask]], is_read_to: Callable[..., bool]
+    ) -> bool:
+        """Learners hold new rows until they hear from every partition, so heartbeats follow input at once."""
+        forwarders, joins, started = [], [], time.monotonic()
+        for tp, task in ((tp, task) for tp, own in tasks.items() for task in own):
+            if isinstance(task, ForwardTask):
+                task.is_idle = is_read_to(tp, task.offset)
+                forwarders.append(task)
+            elif isinstance(task, JoinTask) and task.is_busy:
+                joins.append(task)
+        if self._has_read_input and started >= self._heartbeats_due_at:
+            for task in forwarders:
+                task.send_heartbeats()
+            pause_s = sum(task.learners for task in forwarders) / _HEARTBEATS_A_SECOND
+            self._has_read_input, self._heartbeats_due_at = False, started + pause_s
+        while joins and time.monotonic() - started < _JOIN_WORK_S:
+            for join in joins:
+                join.work()
+            joins = [join for join in joins if join.is_busy]
+        return bool(joins)
 
     def _readers_of(self, topic: str) -> list[StreamInput]:
         return [reader for reader in self._readers if reader.stream.topic == topic]

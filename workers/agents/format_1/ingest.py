@@ -7,7 +7,7 @@ from sketchwood.workers.agents.format_1.states import OLD_INGEST_FORMAT
 from sketchwood.workers.agents.ingest.horizon import Expiry
 from sketchwood.workers.agents.ingest.model import LEARNER
 from sketchwood.workers.agents.ingest.task import STATE_FORMAT, IngestState
-from sketchwood.workers.agents.join.task import WAITING
+from sketchwood.workers.agents.join.version_1 import WAITING
 from sketchwood.workers.rollups.folding import RollupPages
 from sketchwood.workers.state.checkpoint import Task
 from sketchwood.workers.state.writer import StoreWriter

@@ -8,7 +8,7 @@ from sketchwood.workers.agents.join.forward import ForwardTask
 from sketchwood.workers.agents.join.task import JoinTask
 from sketchwood.workers.state.journal import Journal
 
-__all__ = ["Arrival", "IngestTask", "JoinTask", "Source", "restore_task"]
+__all__ = ["Arrival", "ForwardTask", "IngestTask", "JoinTask", "Source", "restore_task"]
 
 
 def restore_task(

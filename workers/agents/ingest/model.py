@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import msgspec
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from sketchwood.algorithms.core.columns import Ints
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.snapshots import Snapshot
@@ -32,7 +32,7 @@ class ModelTask(IngestTask):
         kind, stored = kind_of(definition), self.store.labelled(LEARNER)
         self.learner = kind.restore(self.store.read(stored[0])) if stored else kind.start()
         self.state.number = self._rows_at_checkpoint = self._rows
-        self._stores, self._snapshots = StorePace(self._rows), SnapshotPace()
+        self._stores, self._snapshots = StorePace(self.state.tally.accepted), SnapshotPace()
         self._replay_s = 0.0
         self._lost_when_stored = self.state.tally.lost
         self._has_unstored_copies = self._has_drifted = False
@@ -45,15 +45,15 @@ class ModelTask(IngestTask):
 
     async def write_pages(self, now: int, final: bool) -> None:
         rows, is_paused = self._rows, self._rows == self._rows_at_checkpoint
-        has_unstored = rows > self._stores.rows
+        has_unstored, is_past_stored = self._has_unstored, rows > self.state.number
         self._is_storing = final or not has_unstored or self._is_store_due(now)
         if self._is_storing:
             self._replay_s, self._has_unstored_copies = 0, False
             self.state.number, self._lost_when_stored = rows, self.state.tally.lost
             if has_unstored:
-                self._stores.note(rows, self._store(), now)
+                self._stores.note(self.state.tally.accepted, await self._store(), now)
         # `resend` has only the stored learner, so a snapshot of a later one is repeated, in case it was lost.
-        self._is_sending = (has_unstored and (self._is_storing or self._snapshots.is_overdue(now))) or (
+        self._is_sending = (is_past_stored and (self._is_storing or self._snapshots.is_overdue(now))) or (
             self._snapshots.claim(rows, now, has_drifted=self._has_drifted, is_paused=is_paused)
         )
         self._rows_at_checkpoint, self._is_final = rows, final
@@ -74,17 +74,24 @@ class ModelTask(IngestTask):
     def _rows(self) -> int:
         return self.state.tally.learner_rows
 
+    @property
+    def _has_unstored(self) -> bool:
+        return self.state.tally.accepted > self._stores.rows
+
     def _is_store_due(self, now: int) -> bool:
         """At once after what a replay would not repeat: a resent dead letter, or skipping lost input."""
         return (
             self._has_unstored_copies
             or self.state.tally.lost > self._lost_when_stored
             or self._stores.is_due(
-                self._rows, now, replay_s=self._replay_s, is_input_fleeting=self.source.is_fleeting
+                self.state.tally.accepted,
+                now,
+                replay_s=self._replay_s,
+                is_input_fleeting=self.source.is_fleeting,
             )
         )
 
-    def _store(self) -> int:
+    async def _store(self) -> int:
         """Returns the learner's size."""
         for page in self.store.labelled(LEARNER):
             self.store.remove(page)
@@ -100,25 +107,25 @@ class ModelTask(IngestTask):
     def _add(self, batch: Batch, now: int) -> None:
         with self._timed():
             if (decisions := self.learner.learn(batch)) is not None:
-                ids = None if self._model.id is None else batch.columns[self._model.id]
-                self._publish(decisions, self.source.partition, batch.offsets, ids)
+                partitions = np.full(len(batch), self.source.partition)
+                versions = np.arange(self._rows - len(batch), self._rows)
+                self._publish(decisions, batch.columns, partitions, batch.offsets, versions)
         self._publish_drift()
 
     def _publish(
-        self, decisions: pa.RecordBatch, partition: int, offsets: NDArray[np.int64], ids: pa.Array | None
+        self, decisions: pa.RecordBatch, rows: pa.RecordBatch, partitions: Ints, offsets: Ints, versions: Ints
     ) -> None:
+        """`versions` are how many rows the learner had been given to learn before each."""
         if self._model.output is None:
             return
-        count = len(offsets)
         columns = dict(zip(decisions.column_names, decisions.columns, strict=True)) | {
-            "id": pa.nulls(count) if ids is None else ids,
-            "partition": pa.repeat(partition, count),
-            "offset": pa.array(offsets),
-            # The rows that this partition's model had been given before each.
-            "model_version": pa.array(np.arange(self._rows - count, self._rows)),
+            "id": pa.nulls(len(rows)) if self._model.id is None else rows[self._model.id],
+            "partition": partitions,
+            "offset": offsets,
+            "model_version": versions,
         }
-        rows = pa.record_batch(columns).to_pylist()
-        self.journal.publish(self._model.output, (_output(row["id"], row) for row in rows))
+        records = pa.record_batch(columns).to_pylist()
+        self.journal.publish(self._model.output, (_output(record["id"], record) for record in records))
 
     def _publish_drift(self) -> None:
         if events := self.learner.drift_events:

@@ -1,1 +1,1 @@
-"""Brings rows and their late labels together."""
+"""Brings rows, and their late labels, from all partitions to a learner in event-time order."""

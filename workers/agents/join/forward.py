@@ -1,13 +1,14 @@
-"""Sends rows or labels on to the join topic, to the partition of their id."""
+"""Sends rows or labels on to the join topic, which has a partition for each learner."""
 
-import msgspec
 import numpy as np
 
 from sketchwood.schemas.batch import Batch, Copy
 from sketchwood.schemas.definitions import JoinSide
-from sketchwood.schemas.joins import JOIN_FORMAT, Forwarded
+from sketchwood.schemas.joins import JOIN_FORMAT, NO_TIME, Forwarded
 from sketchwood.schemas.snapshots import RECORD_SIZE
+from sketchwood.workers.agents.ingest.horizon import BLOCK
 from sketchwood.workers.agents.ingest.task import IngestTask, Source
+from sketchwood.workers.agents.join.columns import OFFSET, encode_rows, in_pieces, with_places
 from sketchwood.workers.input.files import split_by_partition
 from sketchwood.workers.state.journal import Journal
 
@@ -17,19 +18,25 @@ class ForwardTask(IngestTask):
 
     def __init__(self, side: JoinSide, source: Source, journal: Journal, slot: int, writer: bytes) -> None:
         super().__init__(side, source, journal, slot, writer)
-        self._side = side
-        self._announced: tuple[int, int] | None = None
+        self.side = side
+        self.learners = side.of.model.learners or source.join_partitions
+        # Whoever feeds it keeps these two up to date.
+        self.inputs = [source.partitions] * len(side.of.sides)
+        self.is_idle = False
+        self._recent_times = np.full(BLOCK, NO_TIME)
+        self._watermark = NO_TIME
 
     async def write_pages(self, now: int, final: bool) -> None:
-        source = self.source
-        # The join's clock is its records' append times, so one sender also writes while there is no input.
-        keeps_time = source.partition == 0 and not self._side.is_labels
-        if self._announced == (self.offset, source.partitions) and not keeps_time:
-            return
-        self._announced = self.offset, source.partitions
-        for target in range(source.join_partitions):
-            tally = self.state.tally if target == source.partition % source.join_partitions else None
-            self._forward(target, self._record(self.offset, partitions=source.partitions, tally=tally))
+        self.send_heartbeats(with_tally=True)
+
+    def send_heartbeats(self, *, with_tally: bool = False) -> None:
+        """A learner waits for a silent partition, whose worker may be down with a backlog."""
+        for learner in range(self.learners):
+            record = self._record(self.offset)
+            record.is_idle = self.is_idle
+            if with_tally and learner == self.source.partition % self.learners:
+                record.tally = self.state.tally
+            self._forward(learner, record)
 
     async def send(self, now: int) -> None:
         """Sends no report: the join task's reports include this task's offsets and tally."""
@@ -39,23 +46,25 @@ class ForwardTask(IngestTask):
         return self.misses.are_named_in(copy)
 
     def _add(self, batch: Batch, now: int) -> None:
-        for target, share in split_by_partition(batch, self.source.join_partitions, self._side.id_field):
-            pieces = -(-share.columns.select(self._side.fields).nbytes // RECORD_SIZE)
-            for rows in np.array_split(np.arange(len(share)), min(pieces, len(share))) if len(share) else ():
-                self._forward(target, self._rows(share.take(rows)))
+        side, last_records = self.side, dict[int, Forwarded]()
+        fields = side.fields if side.id_field is None else [*dict.fromkeys([side.id_field, *side.fields])]
+        for learner, share in split_by_partition(batch, self.learners, side.id_field or side.of.model.key):
+            if len(share):
+                for rows in in_pieces(with_places(share, fields), RECORD_SIZE, share.offsets):
+                    if learner in last_records:
+                        self._forward(learner, last_records[learner])
+                    last_records[learner] = self._record(rows[OFFSET][-1].as_py() + 1, encode_rows(rows))
+        # A median, so that a stray time does not move it. It holds only once the whole batch has been sent.
+        self._recent_times = np.append(self._recent_times, batch.times[-BLOCK:])[-BLOCK:]
+        self._watermark = int(np.sort(self._recent_times)[BLOCK // 2])
+        for learner, record in last_records.items():
+            record.watermark = self._watermark
+            self._forward(learner, record)
 
-    def _rows(self, batch: Batch) -> Forwarded:
-        values = zip(*(batch.columns[field].to_pylist() for field in self._side.fields), strict=True)
-        return self._record(
-            int(batch.offsets[-1]) + 1,
-            offsets=batch.offsets.tolist(),
-            times=batch.times.tolist(),
-            ids=batch.columns[self._side.id_field].to_pylist(),
-            values=list(values),
+    def _record(self, end: int, rows: bytes = b"") -> Forwarded:
+        return Forwarded(
+            self.side.is_labels, self.source.partition, end, rows, self._watermark, inputs=self.inputs
         )
 
-    def _record(self, end: int, **rest: object) -> Forwarded:
-        return msgspec.structs.replace(Forwarded(self._side.is_labels, self.source.partition, end), **rest)
-
-    def _forward(self, target: int, record: Forwarded) -> None:
-        self.journal.forward(self._side.of.join_topic, target, JOIN_FORMAT.encode(record))
+    def _forward(self, learner: int, record: Forwarded) -> None:
+        self.journal.forward(self.side.of.join_topic, learner, JOIN_FORMAT.encode(record))

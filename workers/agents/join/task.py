@@ -1,141 +1,165 @@
-"""A classifier whose labels come on a stream of their own. It reads one partition of the join topic."""
+"""A learner that takes rows from all partitions, and perhaps late labels. It reads the join topic."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
+from collections import deque
 from typing import TYPE_CHECKING, cast
 
-import msgspec
 import numpy as np
-import pyarrow as pa
 
-from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.schemas.joins import JOIN_FORMAT, Forwarded, Value
-from sketchwood.schemas.snapshots import JoinTally, SideSeen
+from sketchwood.schemas.joins import JOIN_FORMAT
+from sketchwood.schemas.snapshots import JoinTally
 from sketchwood.workers.agents.ingest.model import ModelTask
 from sketchwood.workers.agents.ingest.task import Source
-from sketchwood.workers.agents.join.waiting import WaitingRoom
-from sketchwood.workers.input.records.values import ARROW_TYPES
+from sketchwood.workers.agents.join.columns import OFFSET, as_batch, decode_rows, ints_in
+from sketchwood.workers.agents.join.merge import Arrivals, Merged, TimeMerge
+from sketchwood.workers.agents.join.state import JOIN_STATE_FORMAT, JoinState
+from sketchwood.workers.agents.join.version_1 import WAITING, rows_in_record, waiting_in
 from sketchwood.workers.state.journal import Journal
 
 if TYPE_CHECKING:
-    from sketchwood.workers.models.classifier import ClassifierLearner
+    from sketchwood.workers.agents.join.waiting import WaitingRoom
+    from sketchwood.workers.models.kind import LateLearner
 
-WAITING = 1  # the label of a page of waiting rows, which its number follows
-
-_decode = msgspec.msgpack.Decoder(list[Value]).decode
+_STATE = 2  # the label of its page
+_MIB = 2**20
+_OLD_PAGES_AT_ONCE = 128
 
 
 class JoinTask(ModelTask):
-    """Predicts, waits, expires and learns in the join topic's order, so a replay gives the same result."""
+    """Finishes what a record has released before it takes the next, so a replay gives the same learner."""
 
     def __init__(
         self, definition: ModelDefinition, source: Source, journal: Journal, slot: int, writer: bytes
     ) -> None:
         super().__init__(definition, source, journal, slot, writer)
-        assert definition.model.labels is not None
-        self._settings = definition.model.labels
-        self._classifier = cast("ClassifierLearner", self.learner)
-        self._types = {name: ARROW_TYPES[kind] for name, kind in definition.stream.fields.items()}
-        self._label = str(definition.model.label)
-        self._counts = self.state.tally.join = self.state.tally.join or JoinTally()
-        pages = map(self.store.read, sorted(self.store.labelled(WAITING), key=lambda page: page.label))
-        self._room = WaitingRoom(self._counts.arrivals, pages)
+        self._definition, tally = definition, self.state.tally
+        self._counts = tally.join = tally.join or JoinTally()
+        self._counts.learned = tally.learner_rows
+        stored = self.store.labelled(_STATE)
+        self._stored_state = self.store.read(stored[0]) if stored else b""
+        self._state = JOIN_STATE_FORMAT.decode(self._stored_state) if stored else JoinState()
+        self._merge = TimeMerge(
+            definition, self.store, self._state.merge, self._counts, is_live=not source.is_beside_aggregator
+        )
+        self._inbox: deque[tuple[int, int, bytes]] = deque()
+        self._has_worked = False
+        self._room = self._open_room() if definition.model.labels else None
 
     @property
     def topic(self) -> str:
-        return cast(ModelDefinition, self.definition).join_topic
+        return self._definition.join_topic
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._inbox) or self._is_releasing
 
     def receive_forwarded(self, offset: int, appended_at: int, data: bytes) -> None:
+        """`work` takes it in its turn."""
+        self._inbox.append((offset, appended_at, data))
+
+    def work(self) -> None:
+        """One short step, while `is_busy`. One record can release a whole backlog."""
+        if self._is_releasing:
+            with self._timed():
+                self._release()
+            self._has_worked = True
+            self._weigh()
+        else:
+            self.take_forwarded(*self._inbox.popleft())
+
+    def take_forwarded(self, offset: int, appended_at: int, data: bytes) -> None:
         if offset < self.offset:
             return
-        record, counts = JOIN_FORMAT.decode(data), self._counts
-        counts.clock = max(counts.clock, appended_at)
-        self._expire()
-        side = counts.labels if record.is_labels else counts.rows
-        if new := _unseen(record, side):
-            self.state.tally.accepted += len(new.offsets)
-            with self._timed():
-                (self._take_labels if new.is_labels else self._take_rows)(new)
-            self._expire()
-        counts.arrivals = self._room.next_number
-        counts.waiting_rows, counts.waiting_labels = self._room.rows, self._room.labels
+        record = JOIN_FORMAT.decode(data)
+        side = self._definition.sides[record.is_labels]
+        rows = decode_rows(record.rows) if record.rows else rows_in_record(record, side)
+        self.state.tally.accepted += (count := self._merge.add(record, rows, appended_at))
+        if record.ids:
+            self._pass_old_version(2 * count)
         self.offset = offset + 1
+        self._weigh()
 
-    def _store(self) -> int:
-        changed = dict(self._room.take_changed_pages())
-        for page in self.store.labelled(WAITING):
-            if page.label[1] in changed or page.label[1] < self._room.first_page:
+    async def write_pages(self, now: int, final: bool) -> None:
+        await super().write_pages(now, final)
+        if self._is_storing and (data := JOIN_STATE_FORMAT.encode(self._state)) != self._stored_state:
+            for page in self.store.labelled(_STATE):
                 self.store.remove(page)
-        for number, data in changed.items():
-            self.store.write((WAITING, number), data)
-        return super()._store()
+            self.store.write((_STATE,), data)
+            self._stored_state = data
 
-    def _take_rows(self, record: Forwarded) -> None:
-        """A row whose label came first is learned before the next row is predicted."""
-        room, labels = self._room, list[Value]()
-        for key in record.ids:
-            labels.append(_decode(room.take(key)[0].values)[0] if room.has_label(key) else None)
-        values = list(map(bytes, record.values))
-        batch = self._batch(values, labels, record.times, record.offsets)
-        decisions = self._classifier.learn(batch)
-        assert decisions is not None
-        ids = pa.array(record.ids, self._types[str(self._model.id)])
-        self._publish(decisions, record.partition, batch.offsets, ids)
-        self._publish_drift()
-        predictions = decisions["prediction"].to_pylist()
-        for key, row, label, prediction in zip(record.ids, values, labels, predictions, strict=True):
-            if key is None:
-                self._counts.rows_without_id += 1
-            elif label is None:
-                room.add(False, key, self._counts.clock, row, prediction)
+    @property
+    def _is_releasing(self) -> bool:
+        return self._state.merge.is_releasing or self._state.waiting.is_retiring
 
-    def _take_labels(self, record: Forwarded) -> None:
-        room, matched = self._room, []
-        for key, encoded, time, offset in zip(
-            record.ids, record.values, record.times, record.offsets, strict=True
-        ):
-            (label,) = _decode(encoded)
-            if key is None or label is None or room.has_label(key):
-                self._counts.unmatched_labels += 1
-            elif rows := room.take(key):
-                matched += [(row.values, label, time, offset, row.prediction) for row in rows]
-            else:
-                room.add(True, key, self._counts.clock, bytes(encoded))
-        if matched:
-            values, labels, times, offsets, predictions = zip(*matched, strict=True)
-            batch = self._batch(values, labels, times, offsets)
-            self._classifier.learn_late(batch, pa.array(predictions, self._types[self._label]))
+    @property
+    def _has_unstored(self) -> bool:
+        return self._has_worked or super()._has_unstored
+
+    def _is_store_due(self, now: int) -> bool:
+        return self.unsaved_bytes > 0 or super()._is_store_due(now)
+
+    async def _store(self) -> int:
+        await self._merge.store()
+        if self._room:
+            await self._room.store()
+        for page in self.store.labelled(WAITING):
+            self.store.remove(page)
+        self._has_worked, self.unsaved_bytes = False, 0
+        return await super()._store()
+
+    def _weigh(self) -> None:
+        unsaved = self._merge.unsaved_bytes + (self._room.unsaved_bytes if self._room else 0)
+        # Storing them writes the learner too, so they wait until they outweigh it.
+        is_worth_storing = unsaved >= min(max(4 * _MIB, 4 * self._stores.size), 48 * _MIB)
+        self.unsaved_bytes = unsaved if is_worth_storing else 0
+
+    def _release(self) -> None:
+        if self._room and self._state.waiting.is_retiring:
+            self._add_learned(self._room.take(Arrivals(), cast("LateLearner", self.learner)).learned)
+            return
+        merged = self._merge.peek()
+        count = self._join(self._room, merged) if self._room else self._learn(merged)
+        self._merge.drop(merged, count)
+
+    def _learn(self, merged: Merged) -> int:
+        if merged.arrivals.rows is None:
+            return 0
+        batch = as_batch(merged.arrivals.rows)
+        if (decisions := self.learner.learn(batch)) is not None:
+            versions = self._rows + np.arange(len(batch))
+            self._publish(decisions, batch.columns, merged.partitions, batch.offsets, versions)
+        self._add_learned(len(batch))
+        return len(batch)
+
+    def _join(self, room: "WaitingRoom", merged: Merged) -> int:
+        taken = room.take(merged.arrivals, cast("LateLearner", self.learner))
+        if merged.arrivals.rows is not None and taken.decisions is not None:
+            rows = merged.arrivals.rows[: len(taken.decisions)]
+            partitions, versions = merged.partitions[: len(rows)], self._rows + taken.learned_before
+            self._publish(taken.decisions, rows, partitions, ints_in(rows, OFFSET), versions)
+        self._add_learned(taken.learned)
+        return taken.events
+
+    def _add_learned(self, rows: int) -> None:
+        if rows:
+            self._counts.learned = self._rows + rows
             self._publish_drift()
 
-    def _expire(self) -> None:
-        counts = self._counts
-        too_old = counts.clock - self._settings.wait
-        for waiter in self._room.expire(too_old, self._settings.max_waiting):
-            counts.unmatched_labels += waiter.is_label
-            counts.expired_rows += not waiter.is_label
-            counts.crowded_out += waiter.arrived >= too_old
+    def _pass_old_version(self, count: int) -> None:
+        """Earlier releases counted each arrival and expiry, and the aggregator may have such a snapshot."""
+        self._counts.learned = self._rows + count
 
-    def _batch(
-        self, values: Sequence[bytes], labels: Sequence[Value], times: Sequence[int], offsets: Sequence[int]
-    ) -> Batch:
-        named = zip(self._model.features, zip(*map(_decode, values), strict=True), strict=True)
-        columns = {
-            name: pa.array(column, self._types[name]) for name, column in (*named, (self._label, labels))
-        }
-        return Batch(pa.record_batch(columns), np.array(times, np.int64), np.array(offsets, np.int64))
+    def _open_room(self) -> "WaitingRoom":
+        from sketchwood.workers.agents.join.waiting import WaitingRoom  # it loads Numba
 
-
-def _unseen(record: Forwarded, side: SideSeen) -> Forwarded | None:
-    """The record without the rows that an earlier one brought. Notes it as seen."""
-    seen = side.offsets.get(record.partition, 0)
-    side.partitions = max(side.partitions, record.partitions)
-    if record.end < seen:
-        return None
-    side.offsets[record.partition] = record.end
-    if record.tally is not None:
-        side.tallies[record.partition] = record.tally
-    first = bisect_left(record.offsets, seen)
-    for column in (record.offsets, record.times, record.ids, record.values):
-        del column[:first]
-    return record if record.offsets else None
+        old = sorted(self.store.labelled(WAITING), key=lambda page: page.label)
+        if old:
+            self._pass_old_version(self._counts.waiting_rows + self._counts.waiting_labels)
+            self._counts.waiting_rows = self._counts.waiting_labels = 0
+        room = WaitingRoom(self._definition, self.store, self._state.waiting, self._counts)
+        for start in range(0, len(old), _OLD_PAGES_AT_ONCE):
+            pages = map(self.store.read, old[start : start + _OLD_PAGES_AT_ONCE])
+            rows, predictions, labels = waiting_in(pages, self._definition.sides)
+            room.seat(rows, cast("LateLearner", self.learner).notes_of(predictions), labels)
+            self._has_worked = True
+        return room

@@ -10,6 +10,8 @@ from sketchwood.workers.state.disk import Change, Disk, RocksDisk
 from sketchwood.workers.state.journal import BYTES_A_RECORD, UNFLUSHED_LIMIT, Output
 from sketchwood.workers.state.manifest import change_of
 
+_STEPS_A_RECORD = 2
+
 
 class LocalJournal:
     """Pages are written as they come. Manifests and deletions wait for `commit`, so only that counts."""
@@ -18,7 +20,7 @@ class LocalJournal:
         self, disk: RocksDisk, folder: Path, unwritten_topics: Collection[str], clock: Callable[[], int]
     ) -> None:
         self.aggregates: dict[bytes, AggregateTask] = {}  # by definition id
-        self.joins: dict[str, JoinTask] = {}  # by topic
+        self.joins: dict[tuple[str, int], JoinTask] = {}  # by topic and partition
         self._disk = disk
         self._folder = folder
         self._unwritten_topics = unwritten_topics
@@ -52,8 +54,12 @@ class LocalJournal:
         aggregate.receive(aggregate.offset, record)
 
     def forward(self, join_topic: str, partition: int, record: bytes) -> None:
-        join = self.joins[join_topic]
-        join.receive_forwarded(join.offset, self._clock(), record)
+        """A long release goes on with the next records, so that there are saves on the way."""
+        join = self.joins[join_topic, partition]
+        join.take_forwarded(join.offset, self._clock(), record)
+        for _ in range(_STEPS_A_RECORD):
+            if join.is_busy:
+                join.work()
 
     def publish(self, topic: str, outputs: Iterable[Output]) -> None:
         if topic in self._unwritten_topics:

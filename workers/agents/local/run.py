@@ -15,7 +15,7 @@ from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.agents.aggregate.restore import restore_aggregate
 from sketchwood.workers.agents.format_1.folder import old_keys, upgrade_in_folder
-from sketchwood.workers.agents.ingest import Arrival, IngestTask, JoinTask, Source, restore_task
+from sketchwood.workers.agents.ingest import Arrival, ForwardTask, IngestTask, JoinTask, Source, restore_task
 from sketchwood.workers.agents.local.file_list import FileList
 from sketchwood.workers.agents.local.folder import database_in
 from sketchwood.workers.agents.local.journal import LocalJournal
@@ -69,7 +69,9 @@ class LocalRun:
             file.rows = rows_read
 
     def save_if_due(self) -> None:
-        if self._pacer.is_due(self._ingest_tasks(), self._clock() / SECOND, behind=True):
+        if self._pacer.is_due(
+            [*self._ingest_tasks(), *self._journal.joins.values()], self._clock() / SECOND, behind=True
+        ):
             self.save()
 
     def save(self) -> None:
@@ -79,6 +81,21 @@ class LocalRun:
         journal.commit(self.file_list.take_changes())
         self._is_saved = True
         self._pacer.record(now / SECOND, self._clock() / SECOND)
+
+    def finish(self) -> None:
+        """There are no more files, so the rows that were held for other inputs go to their learners."""
+        if not self._journal.joins:
+            return
+        self._is_saved = False
+        for task in self._ingest_tasks():
+            if isinstance(task, ForwardTask):
+                task.is_idle = True
+                task.send_heartbeats()
+        for join in self._journal.joins.values():
+            while join.is_busy:
+                join.work()
+                self.save_if_due()
+        self.save()
 
     def close(self) -> None:
         with closing(self._disk):
@@ -98,7 +115,11 @@ class LocalRun:
         for aggregate in journal.aggregates.values():
             aggregate.is_only_shard = True
         journal.joins = {
-            d.join_topic: JoinTask(d, Source(0, 1), journal, 0, writer) for d in models if d.sides
+            (d.join_topic, n): JoinTask(d, Source(n, count, is_beside_aggregator=True), journal, 0, writer)
+            for d in models
+            if d.sides
+            for count in [d.model.learners or 1]
+            for n in range(count)
         }
         self._tasks: dict[StreamUser, list[IngestTask]] = {
             d: [

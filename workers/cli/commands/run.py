@@ -45,3 +45,4 @@ def run(
             )
     with closing(LocalRun(loaded, state, partitions, wall_clock)) as engine:
         FileCounter(engine, reader, state, partitions, key).count(inputs, overlap)
+        engine.finish()
