@@ -1,6 +1,7 @@
 """A global model in this process, for scoring rows with no call to a worker."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from sketchwood.workers.input.records.raw import Raw, python_values
 from sketchwood.workers.input.records.rows import Problems, RowReader
 from sketchwood.workers.input.records.shape import Shape
 from sketchwood.workers.models import kind_of
+from sketchwood.workers.models.kind import Kind
+from sketchwood.workers.models.saved import SavedModel, is_saved, read_saved, saved_model
 
 Prediction = dict[str, Any]
 
@@ -38,7 +41,7 @@ class Scored(NamedTuple):
 class GlobalModel:
     """Keeps the version that it loaded until `refresh`. Any thread may call any method."""
 
-    def __init__(self, definition: ModelDefinition, source: Backend) -> None:
+    def __init__(self, definition: ModelDefinition, source: Backend | StoredModel) -> None:
         self.definition = definition
         self.stream = definition.stream.narrowed(definition.model.features)
         self._source = source
@@ -50,7 +53,12 @@ class GlobalModel:
         }
         paths = [path for spellings in self._spellings.values() for path in spellings]
         self._shape, self._keys = Shape(paths), {*paths, *(path.partition(".")[0] for path in paths)}
-        self._stored = source.stored_model(definition.model.name)
+        self._stored = self._newest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy has this version for good, and neither the source's address nor its token."""
+        version, data = self._stored
+        return _unpickled, (SavedModel.of(self.definition, version, data or b"").to_bytes(),)
 
     @property
     def version(self) -> int:
@@ -59,10 +67,18 @@ class GlobalModel:
 
     def refresh(self) -> bool:
         """Load the newest version, and say whether it differs from the last."""
-        newest = self._source.stored_model(self.definition.model.name)
+        newest = self._newest()
         if changed := newest != self._stored:
             self._stored = newest
         return changed
+
+    def save(self, path: Path | str) -> None:
+        """Write this version to a file, for `load_model`, `predict --model`, `start_from` and `serve`."""
+        stored = self._stored
+        kind, data = self._opened(stored)
+        if not (is_saved(stored.data or b"") or kind.describe(data)["seen"]):
+            raise self._nothing_yet()
+        SavedModel.of(kind.definition, stored.version, data).write(Path(path))
 
     def predict_one(self, row: Mapping[str, Any], *, reason: bool = False) -> Prediction:
         return self.score([row], reason=reason).only()
@@ -88,22 +104,37 @@ class GlobalModel:
         """For columns that have already been read by the rules of `stream`."""
         return self._predict(self._stored, columns, reason)
 
-    def _predict(self, stored: StoredModel, columns: pa.RecordBatch, reason: bool) -> list[Prediction]:
-        if reason and not self._kind.gives_reasons:
-            raise SketchwoodError(
-                f"{self.definition}: a {self.definition.model.kind} model gives no reasons."
-            )
-        nothing_yet = f"{self.definition}: there is no model yet, because no row has been learned."
+    def _newest(self) -> StoredModel:
+        if isinstance(self._source, StoredModel):
+            return self._source
+        return self._source.stored_model(self.definition.model.name, served=True)
+
+    def _opened(self, stored: StoredModel) -> tuple[Kind, bytes]:
+        """A file that is served in the model's place may be of another kind."""
         if stored.data is None:
-            raise NoModelError(nothing_yet)
+            raise self._nothing_yet()
+        if not is_saved(stored.data):
+            return self._kind, stored.data
+        saved = saved_model(stored.data)
+        return saved.kind, saved.model
+
+    def _nothing_yet(self) -> NoModelError:
+        return NoModelError(f"{self.definition}: there is no model yet, because no row has been learned.")
+
+    def _predict(self, stored: StoredModel, columns: pa.RecordBatch, reason: bool) -> list[Prediction]:
+        kind, data = self._opened(stored)
+        if reason and not kind.gives_reasons:
+            raise SketchwoodError(
+                f"{self.definition}: a {kind.definition.model.kind} model gives no reasons."
+            )
         if not len(columns):
             return []
-        decisions = self._kind.predict(stored.data, columns)
+        decisions = kind.predict(data, columns)
         if pa.null() in decisions.schema.types:  # there are no classes, because no row has had a label
-            raise NoModelError(nothing_yet)
+            raise self._nothing_yet()
         predictions: list[Prediction] = decisions.to_pylist()
         if reason:
-            for prediction, why in zip(predictions, self._kind.explain(stored.data, columns), strict=True):
+            for prediction, why in zip(predictions, kind.explain(data, columns), strict=True):
                 prediction["reason"] = why
         return predictions
 
@@ -131,6 +162,19 @@ class GlobalModel:
                 raise SketchwoodError(f'{self.definition}: the table has no column "{field}".')
             raw[field] = table[name].combine_chunks()
         return raw
+
+
+def load_model(path: Path | str) -> GlobalModel:
+    """From a file that `sketchwood model --save` wrote. It needs no pipeline file."""
+    return _pinned(read_saved(Path(path)))
+
+
+def _unpickled(data: bytes) -> GlobalModel:
+    return _pinned(saved_model(data))
+
+
+def _pinned(saved: SavedModel) -> GlobalModel:
+    return GlobalModel(saved.definition, StoredModel(saved.version, saved.model or None))
 
 
 def _table_or_records(rows: Any) -> Any:
