@@ -56,7 +56,11 @@ def test_topics_give_the_answers_that_they_gave_then_and_go_on(cluster, version)
     topics.replay(cluster, recorded, behind=["ingest-changelog"] if version == 1 else [])
     worker = cluster.start()
     # Of the rows that are read again, other groups may find room under `max_groups`.
-    assert_answers_as_then(cluster, worker, recorded, but={topics.MORE_QUERIES[0]: mock.ANY})
+    but = {topics.MORE_QUERIES[0]: mock.ANY}
+    if version == 1:  # and rows with late labels are predicted again, now in event-time order
+        seen, _, counts = json.loads(recorded["answers"])["late"]
+        but["late"] = [seen, mock.ANY, counts]
+    assert_answers_as_then(cluster, worker, recorded, but)
     assert_goes_on(cluster, worker)
     assert "ERROR" not in worker.log
 
