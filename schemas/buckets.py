@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from sketchwood.schemas.duration import DAY, SECOND, Period
-from sketchwood.schemas.zones import Instants, changes_between, changes_near
+from sketchwood.schemas.zones import Instants, changes_between, changes_near, telling_part
 
 Time = TypeVar("Time", int, Instants)
 
@@ -65,9 +65,10 @@ class Grid:
             return False
         if self.zone == other.zone:
             return True
+        start, end = telling_part(start, end)
         own, others = changes_between(self.zone, start, end), changes_between(other.zone, start, end)
         changes = np.r_[start, own.times, others.times]
-        changes = changes[(changes >= start) & (changes < max(end, start + 1))]
+        changes = changes[(changes >= start) & (changes < end)]
         apart = own.offset_at(changes) - others.offset_at(changes)
         edges = changes[other.start(changes) == changes]
         return not (apart % int(self.every)).any() and bool((self.start(edges) == edges).all())

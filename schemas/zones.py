@@ -15,6 +15,7 @@ Instants = NDArray[np.int64]
 
 _ERA = 3_000 * DAY  # clock changes are looked up for this much time at once
 _FIRST_CHANGE = -50_000 * DAY  # no zone has one before 1834
+_ONLY_RULES = 47_500 * DAY  # from 2100 on, every zone repeats itself each 28 years
 _LAST_DAY = 2_932_895 * DAY  # that `datetime` holds in every zone
 _NEVER = 2**62
 
@@ -39,8 +40,14 @@ def changes_near(zone: str, times: Instants) -> ClockChanges:
     return _changes_in(zone, tuple(sorted({era + step for era in eras for step in (-1, 0, 1)})))
 
 
+def telling_part(start: int, end: int) -> tuple[int, int]:
+    """Of a range of times, a part in which clocks do all that they do in the whole."""
+    start = max(start, min(_FIRST_CHANGE, end - DAY))
+    return start, max(start + 1, min(end, max(start, _ONLY_RULES) + 4 * _ERA))
+
+
 def changes_between(zone: str | None, start: int, end: int) -> ClockChanges:
-    return _changes_in(zone or "UTC", tuple(range(start // _ERA, end // _ERA + 1)))
+    return _changes_in(zone or "UTC", tuple(range(start // _ERA, end // _ERA + 1)) if zone else (0,))
 
 
 @lru_cache(maxsize=64)
