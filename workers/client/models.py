@@ -1,5 +1,6 @@
 """A global model in this process, for scoring rows with no call to a worker."""
 
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -96,7 +97,8 @@ class GlobalModel:
         rows = _table_or_records(rows)
         raw = self._from_records(rows, problems) if isinstance(rows, list) else self._from_table(rows)
         count = len(rows)
-        batch = reader.read(raw, np.arange(count), problems, times=np.zeros(count, np.int64))
+        now = None if self.stream.time else np.full(count, time.time_ns() // 1000)  # as Kafka would stamp it
+        batch = reader.read(raw, np.arange(count), problems, now)
         predictions = with_errors(self._predict(stored, batch.columns, reason), problems)
         return Scored(stored.version, predictions, sorted(reader.never_seen) if count else [])
 

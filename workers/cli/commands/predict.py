@@ -57,14 +57,15 @@ def predict(
     model = _from_file(saved, named) if saved else connect(Path(named[0]), state, url, broker).model(named[1])
     table = None if json else PredictionTable()
     for each in files:
-        first_row = 0
-        for chunk in reader.read(model.stream, each):
-            problems = {rejected.row - first_row: rejected.reason for rejected in chunk.rejected}
-            predictions = with_errors(model.predict_columns(chunk.batch.columns, reason=reason), problems)
+        for chunk in reader.read(model.stream, each, purpose="score"):
+            predictions = with_errors(
+                model.predict_columns(chunk.batch.columns, reason=reason), chunk.problems
+            )
             if table:
                 table.add(predictions)
             else:
                 sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(predictions))
+<<<<<<< Updated upstream
             first_row = chunk.next_row
     print(f"Scored by version {model.version:,} of {model.definition.model.name}.", file=sys.stderr)
 
@@ -81,3 +82,6 @@ def _from_file(path: Path, named: list[str]) -> "GlobalModel":
     definition = load_pipeline(named[0]).model(named[1])
     saved = read_fitting(path, definition)
     return GlobalModel(definition, StoredModel(saved.version, saved.to_bytes()))
+=======
+    print(f"Scored by version {model.version:,} of {name}.", file=sys.stderr)
+>>>>>>> Stashed changes

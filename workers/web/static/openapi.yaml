@@ -377,6 +377,8 @@ components:
               counted: {type: integer}
               lag: {type: integer}
               dead_letters: {type: integer}
+              filtered: {type: integer}
+              repeated: {type: integer}
               too_late: {type: integer}
               age_s: {type: number}
         missing: {$ref: "#/components/schemas/Integers", description: Partitions not heard from}
