@@ -65,8 +65,6 @@ def predict(
                 table.add(predictions)
             else:
                 sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(predictions))
-<<<<<<< Updated upstream
-            first_row = chunk.next_row
     print(f"Scored by version {model.version:,} of {model.definition.model.name}.", file=sys.stderr)
 
 
@@ -82,6 +80,3 @@ def _from_file(path: Path, named: list[str]) -> "GlobalModel":
     definition = load_pipeline(named[0]).model(named[1])
     saved = read_fitting(path, definition)
     return GlobalModel(definition, StoredModel(saved.version, saved.to_bytes()))
-=======
-    print(f"Scored by version {model.version:,} of {name}.", file=sys.stderr)
->>>>>>> Stashed changes
