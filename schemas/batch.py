@@ -19,12 +19,17 @@ class Record(Protocol):
     def offset(self) -> int: ...
 
 
+ELEMENT = "$element"  # with `explode`: the column of each row's place in its record's list
+SIBLING = "$sibling"  # the same where `unique`'s id is the record's, which all its rows have. Otherwise 0
+
+
 @dataclass(frozen=True)
 class Batch:
-    """Accepted rows of one partition, in offset order.
+    """Accepted rows of one partition, in offset order. With `explode`, a record's rows share its offset.
 
     `columns` has a column for each of the stream's fields: string, float64, int64 or bool. A missing value
     is always null, never "" or NaN. `times` are event times in microseconds since the epoch, UTC.
+    Columns whose names start with "$" are not fields, such as those of rollups' and models' conditions.
     """
 
     columns: pa.RecordBatch
@@ -40,6 +45,9 @@ class Batch:
 
     def take(self, rows: NDArray[np.int64]) -> "Batch":
         return Batch(self.columns.take(rows), self.times[rows], self.offsets[rows])
+
+    def only(self, is_kept: NDArray[np.bool_]) -> "Batch":
+        return self if is_kept.all() else self.take(np.flatnonzero(is_kept))
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":
@@ -67,6 +75,8 @@ class Decoded:
     """What became of some consecutive records. Those with a null value are skipped, and only counted."""
 
     batch: Batch
-    rejected: Sequence[Rejected] = ()
+    rejected: Sequence[Rejected] = ()  # one for a record, however many of its rows
     tombstones: Sequence[int] = ()  # their offsets
     copies: Mapping[int, Copy] = field(default_factory=dict)  # by offset
+    filtered: Sequence[int] = ()  # an offset for each row that `where` left out, and for each empty list
+    rejected_elements: Mapping[int, list[int]] = field(default_factory=dict)  # by offset, unless it is all

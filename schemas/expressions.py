@@ -28,7 +28,7 @@ InputType = Literal["text", "number", "integer", "boolean", "time"]
 
 _LONGEST = 20_000  # characters
 _SELECT = "SELECT "
-_SQL_TYPES = {"text": "VARCHAR", "number": "DOUBLE", "integer": "BIGINT", "boolean": "BOOLEAN"}
+SQL_TYPES = {"text": "VARCHAR", "number": "DOUBLE", "integer": "BIGINT", "boolean": "BOOLEAN"}
 _EXAMPLES = {
     "text": "'UTC'",
     "number": "1::DOUBLE",
@@ -54,6 +54,7 @@ _TOKEN = re.compile(
 
 
 class RowExpression(msgspec.Struct, frozen=True):
+    text: str  # for messages
     sql: str  # gives a value of `type`
     type: FieldType
     inputs: dict[str, InputType]
@@ -81,11 +82,9 @@ def compile_expression(text: str, fields: Mapping[str, InputType], *, is_conditi
     if is_condition and kind != "boolean":
         raise ValueError(f"a condition is true or false, and this is {kind}. Compare it with something.")
     # In a CASE, AND and OR stop at the first operand that settles them, so it can guard the next.
-    sql = (
-        f"CASE WHEN ({sql}\n) THEN true ELSE false END" if is_condition else f"({sql}\n)::{_SQL_TYPES[kind]}"
-    )
+    sql = f"CASE WHEN ({sql}\n) THEN true ELSE false END" if is_condition else f"({sql}\n)::{SQL_TYPES[kind]}"
     _run(f"SELECT TRY({sql}) IS NULL {rows}")  # finds what would fail on every row, such as a time zone
-    return RowExpression(sql, kind, inputs, meaning_of_text(text))
+    return RowExpression(printable(" ".join(text.split())[:80]), sql, kind, inputs, meaning_of_text(text))
 
 
 def meaning_of_text(text: str) -> str:

@@ -63,6 +63,8 @@ class Stream(Settings, frozen=True, kw_only=True):
                 raise ValueError(f"paths: {unknown('field', field, self.inputs)}")
             if path.startswith(RECORD) and self.explode is None:
                 raise ValueError(f'paths.{field}: "{RECORD}" is for a stream with `explode`. Leave it out')
+        if self.explode == WHOLE_RECORD and self.format == "protobuf":
+            raise ValueError("explode: a Protobuf record is never a list. Name its repeated field")
         if self.key_format and any(path.startswith(f"{KEY}.") for path in self.paths.values()):
             raise ValueError(f'a key with a `key_format` is one value, so its path is "{KEY}"')
         for setting in ("time_unit", "time_format", "time_zone"):
@@ -123,7 +125,7 @@ class Stream(Settings, frozen=True, kw_only=True):
         """All that decides which rows there are, and these of their columns. Stored state is named by it."""
         where = self.where and condition_column(self.where)
         unique = self.unique and [self.unique.field, int(self.unique.within)]
-        needed = self.behind(filter(None, [*columns, where, self.unique and self.unique.field]))
+        needed = self.behind(filter(None, [*columns, where, self.unique.field if self.unique else None]))
         types = {field: kind for field, kind in self.declared.items() if field in needed}
         paths = {name: path for name, path in self.paths.items() if name in types or name == self.time}
         derived = {name: self.expressions[name].meaning for name in needed if name in self.derive}

@@ -10,6 +10,7 @@ from typing import Literal
 from sketchwood.schemas.definitions import Definition, ModelDefinition, RollupDefinition
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Progress, Rebuild, Snapshot, encode_parcel
 from sketchwood.workers.agents.ingest.model import LEARNER
+from sketchwood.workers.agents.ingest.repeats import SEEN_IDS
 from sketchwood.workers.agents.ingest.rollup import shares_of
 from sketchwood.workers.agents.ingest.task import STATE_FORMAT, Source
 from sketchwood.workers.models import kind_of
@@ -49,7 +50,7 @@ def _learner(definition: ModelDefinition, store: StateStore, report: Progress) -
 
 def _pages(definition: RollupDefinition, store: StateStore, attempt: bytes, report: Progress) -> ShardRecords:
     page_type = PageType(definition)
-    for page in sorted(store.pages.values()):
+    for page in sorted({*store.pages.values()}.difference(store.labelled(SEEN_IDS))):
         data, level = store.read(page), label_of(page).level
         if level == DELTAS:
             shares = enumerate(shares_of(page_type.from_bytes(data), definition.shards))

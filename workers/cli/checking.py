@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from rich.console import Console
 from rich.filesize import decimal
@@ -13,19 +14,24 @@ from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.settings import ANY_TYPE
-from sketchwood.schemas.stream import Stream
+from sketchwood.schemas.stream import Stream, Unique
 from sketchwood.schemas.text import printable
+from sketchwood.workers.agents.ingest.repeats import ids_in
+from sketchwood.workers.agents.ingest.task import condition_of
 from sketchwood.workers.agents.state_size import state_size
 from sketchwood.workers.cli.compaction import compaction_note
+from sketchwood.workers.cli.file_input import partition_key
 from sketchwood.workers.cli.sampling import newest_records
 from sketchwood.workers.input.drafting.sample import SAMPLE_ROWS
 from sketchwood.workers.input.file_options import FileOptions
 from sketchwood.workers.input.files import InputFile, read_file, split_by_partition
 from sketchwood.workers.input.records import Decoder
-from sketchwood.workers.input.records.rows import cause_of
+from sketchwood.workers.input.records.rows import cause_of, show
 from sketchwood.workers.input.records.values import may_be_rounded
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.registry import registry_of
+
+_MOST_FILTERED = 10 * SAMPLE_ROWS
 
 
 @dataclass
@@ -35,6 +41,8 @@ class Trial:
     batches: dict[int, list[Batch]] = field(default_factory=dict)  # by partition
     rejected: list[tuple[str, str]] = field(default_factory=list)  # each row's position and reason
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    filtered: int = 0
 
     def read_file(self, file: InputFile, options: FileOptions, partitions: int) -> None:
         if not self.stream.time and any(rollup.every for rollup in self.stream.rollups):
@@ -42,13 +50,14 @@ class Trial:
                 "the stream names no `time`, so a file's rows go in the bucket of when they are read."
             ]
         for chunk in read_file(file, self.stream, options):
-            for partition, batch in split_by_partition(chunk.batch, partitions):
+            for partition, batch in split_by_partition(
+                chunk.batch, partitions, partition_key(self.stream, None)
+            ):
                 self.batches.setdefault(partition, []).append(batch)
             self.rejected += [(f"{file.name}, line {row.line}", row.reason) for row in chunk.rejected]
-            if (
-                sum(len(batch) for lot in self.batches.values() for batch in lot) + len(self.rejected)
-                >= SAMPLE_ROWS
-            ):
+            self.filtered += len(chunk.filtered)
+            accepted = sum(len(batch) for lot in self.batches.values() for batch in lot)
+            if accepted + len(self.rejected) >= SAMPLE_ROWS or self.filtered >= _MOST_FILTERED:
                 return
 
     def read_topic(self, connection: Connection) -> None:
@@ -56,14 +65,21 @@ class Trial:
         for (_, partition), records, _ in newest_records(connection, self.stream.topic):
             decoded = decoder.decode(records)
             self.batches.setdefault(partition, []).append(decoded.batch)
+            self.filtered += len(decoded.filtered)
             for position, reason in decoded.rejected:
-                self.rejected.append((f"partition {partition}, offset {records[position].offset()}", reason))
+                offset = records[position].offset()
+                rows = len(decoded.rejected_elements.get(offset, [0]))
+                self.rejected += [(f"partition {partition}, offset {offset}", reason)] * rows
         if note := compaction_note(connection, self.stream.topic):
             self.notes.append(note)
 
     def report(self, pipeline: Pipeline) -> dict[str, Any]:
         partitions = [joined for lot in self.batches.values() if len(joined := Batch.join(lot))]
         fields, state, problems = [], [], self._rejections()
+        read = sum(map(len, partitions))
+        if self.stream.unique:
+            self.warnings = _scattered(self.stream.unique, partitions)
+            partitions = [_without_repeats(self.stream.unique, batch) for batch in partitions]
         if partitions:
             columns = Batch.join(partitions).columns
             identities = {
@@ -75,7 +91,9 @@ class Trial:
             for name, kind in self.stream.fields.items():
                 missing, distinct = columns[name].null_count, pc.count_distinct(columns[name]).as_py()
                 fields.append({"name": name, "type": kind, "missing": missing, "distinct": distinct})
-                if not distinct and name not in self.may_lack:
+                if not distinct and name in self.stream.derive:
+                    self.notes.append(f'the derived field "{name}" has no value in any row.')
+                elif not distinct and name not in self.may_lack:
                     problems.append(
                         f'no record has a value for "{self.stream.inputs[name]}". Is it misspelled?'
                     )
@@ -87,11 +105,25 @@ class Trial:
             for definition in pipeline.definitions_of(self.stream.name):
                 if isinstance(definition, ModelDefinition) and definition.sides:
                     continue  # its labels are in another stream, so this sample cannot train it
-                state.append({"name": str(definition), **state_size(definition, partitions)._asdict()})
+                condition = condition_of(definition)
+                if own := [rows for batch in partitions if len(rows := _meeting(condition, batch))]:
+                    state.append({"name": str(definition), **state_size(definition, own)._asdict()})
+                else:
+                    self.notes.append(f"no row of the sample meets the `where` of {definition}.")
+        elif self.filtered:
+            why = "`where` or an empty list" if self.stream.explode else "`where`"
+            problems.append(f"no row is left after {why}. Is a field or a value misspelled?")
         elif not problems:
             problems.append("there are no records to check.")
         counts = {"accepted": sum(map(len, partitions)), "rejected": len(self.rejected)}
-        found = {"fields": fields, "state": state, "notes": self.notes, "problems": problems}
+        counts |= {"filtered": self.filtered, "repeated": read - counts["accepted"]}
+        found = {
+            "fields": fields,
+            "state": state,
+            "notes": self.notes,
+            "warnings": self.warnings,
+            "problems": problems,
+        }
         return {"stream": self.stream.name, **counts, **found}
 
     def _rejections(self) -> list[str]:
@@ -100,11 +132,34 @@ class Trial:
         return [f"{count:,} rejected, like {first[cause]}" for cause, count in counts.most_common(10)]
 
 
+def _meeting(condition: str | None, batch: Batch) -> Batch:
+    return batch.only(batch.columns[condition].to_numpy(zero_copy_only=False)) if condition else batch
+
+
+def _without_repeats(unique: Unique, batch: Batch) -> Batch:
+    from sketchwood.workers.input.shaping.seen import SeenIds
+
+    return batch.only(SeenIds(unique).sift(ids_in(batch, unique), batch.times).is_new)
+
+
+def _scattered(unique: Unique, partitions: list[Batch]) -> list[str]:
+    """A warning, if some id is in two partitions."""
+    ids = [batch.columns[unique.field].drop_null().unique() for batch in partitions]
+    counted = pa.chunked_array(ids, None if ids else pa.string()).value_counts()
+    if not len(found := counted.field("values").filter(pc.greater(counted.field("counts"), 1))):
+        return []
+    return [
+        f'{len(found):,} values of "{unique.field}", such as {show(found[0].as_py())}, are in more '
+        "than one partition. `unique` drops repeats only within a partition, so have the producer give a "
+        "repeat the key of its original."
+    ]
+
+
 def show_report(report: dict[str, Any]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
-    print(
-        f"\n{report['stream']}: sampled {report['accepted']:,} good rows and {report['rejected']:,} bad ones."
-    )
+    sampled = f"sampled {report['accepted']:,} good rows and {report['rejected']:,} bad ones."
+    left_out = " and ".join(f"{report[why]:,} {why}" for why in ("filtered", "repeated") if report[why])
+    print(f"\n{report['stream']}: {sampled}{left_out and f' Left out: {left_out}.'}")
     if report["fields"]:
         table = _table("field", "type", "missing", "distinct")
         for entry in report["fields"]:
@@ -121,6 +176,8 @@ def show_report(report: dict[str, Any]) -> None:
         console.print(table)
     for note in report["notes"]:
         print(f"note: {note}")
+    for warning in report["warnings"]:
+        print(f"warning: {warning}")
     for problem in report["problems"]:
         print(f"problem: {problem}")
 

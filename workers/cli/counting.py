@@ -12,6 +12,7 @@ from sketchwood.workers.agents.local.file_list import FileRead
 from sketchwood.workers.agents.local.known_files.index import CONTENT_FORMAT, KnownFile
 from sketchwood.workers.agents.local.known_files.plan import Overlap, Planner, Reading
 from sketchwood.workers.agents.local.run import LocalRun
+from sketchwood.workers.cli.file_input import partition_key
 from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.input.files import InputFile, partitions_of
 from sketchwood.workers.input.files.fingerprint import scan_file
@@ -92,10 +93,14 @@ class FileCounter:
         for chunk in self.reader.read(stream, file, start_row=start_row, folder=self.state):
             self.engine.save_if_due()
             begin()
-            partition_of_row = partitions_of(chunk.batch, self.partitions, self.key)
-            self.engine.feed(stream.name, known.id, chunk.batch, partition_of_row, chunk.next_row)
+            partition_of_row = partitions_of(chunk.batch, self.partitions, partition_key(stream, self.key))
+            left_out = [row.row for row in chunk.rejected], chunk.filtered
+            self.engine.feed(stream.name, known.id, chunk.batch, partition_of_row, chunk.next_row, *left_out)
             if not reading.is_older:
-                known.content.last_row_rejected = chunk.next_row - 1 in [r.row for r in chunk.rejected[-1:]]
+                last = chunk.next_row - 1
+                known.content.last_row_rejected = (
+                    last in left_out[0][-1:] and last not in chunk.batch.offsets[-1:]
+                )
         begin()
         if not reading.is_older:
             describe()

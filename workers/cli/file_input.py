@@ -27,7 +27,10 @@ FilesArgument = Annotated[
     ),
 ]
 KeyOption = Annotated[
-    str | None, typer.Option(metavar="FIELD", help="Choose each row's partition by this field, not in turn.")
+    str | None,
+    typer.Option(
+        metavar="FIELD", help="Choose each row's partition by this field. Default: `unique`'s, or in turn."
+    ),
 ]
 
 
@@ -61,6 +64,11 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     with_reader.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_reader.__annotations__ = {p.name: p.annotation for p in parameters}
     return with_reader
+
+
+def partition_key(stream: "Stream", key: str | None) -> str | None:
+    """`unique` finds a repeat only in its original's partition."""
+    return key or (stream.unique.field if stream.unique else None)
 
 
 def input_files(pattern: str) -> list["InputFile"]:

@@ -14,6 +14,7 @@ from sketchwood.workers.input.file_options import FileOptions
 if TYPE_CHECKING:
     from sketchwood.schemas.stream import Stream
     from sketchwood.workers.input.files import FileChunk, InputFile, RejectedRow
+    from sketchwood.workers.input.files.reader import Purpose
 
 REJECTS_FILE = "rejected.jsonl"
 _CAUSES_SHOWN = 5
@@ -26,7 +27,13 @@ class FileReader:
     rejects: Path | None = None
 
     def read(
-        self, stream: "Stream", file: "InputFile", *, start_row: int = 0, folder: Path = Path()
+        self,
+        stream: "Stream",
+        file: "InputFile",
+        *,
+        start_row: int = 0,
+        folder: Path = Path(),
+        purpose: "Purpose" = "count",
     ) -> Iterator["FileChunk"]:
         """Rejected rows are first added to a file, which is in `folder` unless the user named one."""
         from rich.console import Console
@@ -42,20 +49,24 @@ class FileReader:
         bar = Progress(
             *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
         )
-        accepted = 0
+        accepted = filtered = 0
         with bar:
             task = bar.add_task(file.name, total=file.size)
-            for chunk in read_file(file, stream, self.options, start_row=start_row, warn=warnings.append):
+            for chunk in read_file(
+                file, stream, self.options, start_row=start_row, warn=warnings.append, purpose=purpose
+            ):
                 rejects.keep(chunk.rejected)
                 accepted += len(chunk.batch)
-                if not accepted and not start_row:
+                filtered += len(chunk.filtered)
+                if not (accepted or filtered or start_row):
                     rejects.stop_if_at_least(_MAX_REJECTED_AT_START)
                 yield chunk
                 bar.update(task, completed=chunk.bytes_read, description=f"{file.name}: {accepted:,} rows")
-        if not accepted and not start_row:
+        if not (accepted or filtered or start_row):
             rejects.stop_if_at_least(1)
+        left_out = f", filtered out {filtered:,}" if filtered else ""
         report = [
-            f"{file.name}: read {accepted:,} rows{rejects.summary()}",
+            f"{file.name}: read {accepted:,} rows{left_out}{rejects.summary()}",
             *(f"warning: {w}" for w in warnings),
         ]
         print(*report, sep="\n", file=sys.stderr)

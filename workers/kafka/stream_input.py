@@ -2,6 +2,7 @@
 
 import logging
 
+from sketchwood.schemas.batch import Copy
 from sketchwood.schemas.dead_letters import dead_letter_topic, to_dead_letter
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.stream import Stream
@@ -44,10 +45,20 @@ class StreamInput:
             rejected.append(record.offset())
             if readers := [task for task in tasks if task.offset <= rejected[-1]]:
                 mark = decoded.copies.get(rejected[-1])
-                missed_by = [task.misses.name for task in readers if mark is None or task.missed(mark)]
+                elements = decoded.rejected_elements.get(rejected[-1])
+                missed_by = filter(None, (_name_in_letter(task, mark, elements) for task in readers))
                 letters.append(Output(*to_dead_letter(self.stream, tp.partition, record, reason, missed_by)))
         journal.publish(self._dead_letter_topic, letters)
-        arrival = Arrival(decoded.batch, end, rejected, decoded.tombstones, decoded.copies, compacted)
+        arrival = Arrival(
+            decoded.batch,
+            end,
+            rejected,
+            decoded.tombstones,
+            decoded.copies,
+            compacted,
+            decoded.filtered,
+            decoded.rejected_elements,
+        )
         now = wall_clock()
         for task in tasks:
             task.receive(arrival, now)
@@ -58,3 +69,13 @@ class StreamInput:
         if before < _RECORDS_BEFORE_SUSPECTING_A_TYPO <= read:
             for field in self._decoder.never_seen:
                 log.warning('%s: none of the first %d records has a field "%s". A typo?', stream, read, field)
+
+
+def _name_in_letter(task: IngestTask, copy: Copy | None, elements: list[int] | None) -> bytes | None:
+    """Of a record that was sent again, a task still lacks only what it lacked before."""
+    if copy and not task.missed(copy):
+        return None
+    lacked = task.misses.elements_in(copy) if copy else None
+    if lacked is not None:
+        elements = [each for each in elements or lacked if each in lacked]
+    return task.misses.name if elements is None else task.misses.name_for(elements) if elements else None

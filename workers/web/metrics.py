@@ -37,6 +37,8 @@ _HELP = {
     "records_read_total": "Records read: input by ingest, merge records by the aggregator.",
     "lag_records": "Records of an owned partition that are not yet read.",
     "dead_letters_total": "Records of an owned partition that could not be read.",
+    "filtered_rows_total": "Rows of an owned partition that the stream's `where` left out.",
+    "repeated_rows_total": "Rows of an owned partition that `unique` left out.",
     "checkpoints_total": "Checkpoints made.",
     "checkpoint_age_seconds": "Time since the last checkpoint.",
     "checkpoint_duration_seconds": "Time that the last checkpoint took.",
@@ -139,6 +141,8 @@ def _of_agent(role: RoleStatus) -> Iterator[Sample]:
         yield "lag_records", labels | {"topic": owned.topic} | partition, owned.lag
         for stream, tally in owned.tallies.items():
             yield "dead_letters_total", {"stream": stream} | partition, tally.rejected
+            yield "filtered_rows_total", {"stream": stream} | partition, tally.filtered
+            yield "repeated_rows_total", {"stream": stream} | partition, tally.repeated
 
 
 def _of_pipeline(worker: Worker) -> Iterator[Sample]:

@@ -29,6 +29,8 @@ class PartitionReport(msgspec.Struct):
     counted: int
     lag: int
     dead_letters: int
+    filtered: int
+    repeated: int
     too_late: int
     age_s: float
 
@@ -86,9 +88,11 @@ def _slowest(reports: list[Progress], too_late: int, now: int) -> PartitionRepor
     return PartitionReport(
         partition=reports[0].partition,
         offset=min(report.offset for report in reports),
-        counted=min(report.tally.accepted for report in reports),
+        counted=min(report.tally.accepted + report.tally.excluded for report in reports),
         lag=max(0, *(report.end - report.offset for report in reports)),
         dead_letters=max(report.tally.rejected for report in reports),
+        filtered=min(report.tally.filtered for report in reports),
+        repeated=min(report.tally.repeated for report in reports),
         too_late=too_late,
         age_s=max(0.0, *((now - report.sent_at) / SECOND for report in reports)),
     )

@@ -73,9 +73,9 @@ def test_an_interrupted_run_resumes(folder, monkeypatch):
 
     def feed_until_interrupted(engine, *arguments):
         feed(engine, *arguments)
-        if arguments[-1] > 600:
+        if arguments[-3] > 600:
             raise KeyboardInterrupt
-        if arguments[-1] < 400:
+        if arguments[-3] < 400:
             engine.save()
 
     with monkeypatch.context() as patch:

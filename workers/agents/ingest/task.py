@@ -4,18 +4,21 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from weakref import WeakSet
 
 import msgspec
 import numpy as np
 
-from sketchwood.schemas.batch import Batch, Copy
-from sketchwood.schemas.definitions import StreamUser
+from sketchwood.schemas.batch import ELEMENT, Batch, Copy
+from sketchwood.schemas.definitions import JoinSide, RollupDefinition, StreamUser
 from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.snapshots import MERGE_FORMAT, Parcel, Progress, Tally, encode_parcel
 from sketchwood.schemas.stored import StoredFormat
+from sketchwood.schemas.stream import condition_column
 from sketchwood.workers.agents.coverage import topic_replaced
 from sketchwood.workers.agents.ingest.horizon import Expiry
 from sketchwood.workers.agents.ingest.misses import Misses, Span
+from sketchwood.workers.agents.ingest.repeats import Remembered, Repeats, SharedIds
 from sketchwood.workers.state import keys
 from sketchwood.workers.state.checkpoint import Task
 from sketchwood.workers.state.journal import Journal
@@ -40,6 +43,7 @@ class Source:
     takeover_s: float = 14.0
     is_beside_aggregator: bool = False  # then one write saves both, so there is one shard and no own pages
     is_fleeting: bool = False  # the topic is compacted or briefly kept, so a restart may not find its rows
+    seen_ids: WeakSet[SharedIds] = field(default_factory=WeakSet, compare=False)  # of its tasks
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Arrival:
     tombstones: Iterable[int] = ()
     copies: Mapping[int, Copy] = field(default_factory=dict)
     compacted: Sequence[range] = ()  # offsets that compaction has removed
+    filtered: Sequence[int] = ()  # these two are as in `Decoded`
+    rejected_elements: Mapping[int, list[int]] = field(default_factory=dict)
 
 
 class IngestState(msgspec.Struct, omit_defaults=True):
@@ -63,6 +69,7 @@ class IngestState(msgspec.Struct, omit_defaults=True):
     number: int = 0  # of the last delta
     unsent: list[tuple[int, PageId]] = []  # deltas not known to be in the merge topic, by their numbers
     expiry: Expiry = msgspec.field(default_factory=Expiry)
+    remembered: Remembered | None = None  # of any task, with `unique`
 
     def progress(
         self, source: Source, offset: int, sent_at: int, end: int = 0, backlog_end: int = 0
@@ -106,6 +113,9 @@ class IngestTask(Task):
             self.state = IngestState(source.topic_id, tally)
         epoch = blake2b(definition.id + source.changelog_id.encode(), digest_size=8).digest()
         self.misses = Misses(epoch, writer, self.state.rejections)
+        unique, remembered = definition.stream.unique, self.state.remembered or Remembered()
+        self._repeats = unique and Repeats(unique, remembered, self.store, source.seen_ids)
+        self._condition = condition_of(definition)
         self.shards = 1
         self._last_report = self.offset, 0  # its offset, and the partition's end
         self._backlog_end = 0
@@ -123,14 +133,16 @@ class IngestTask(Task):
         """Take the records from this task's offset on. Another task may have needed earlier ones."""
         if arrival.end <= self.offset:
             return
-        batch = arrival.batch.since(self.offset)
-        if counted := [offset for offset, copy in arrival.copies.items() if not self.missed(copy)]:
-            batch = batch.take(np.flatnonzero(~np.isin(batch.offsets, counted)))
+        batch = self._wanted(self._uncounted(arrival))
         tally = self.state.tally
         tally.accepted += len(batch)
         if rejected := [offset for offset in arrival.rejected if offset >= self.offset]:
-            tally.rejected += len(rejected)
+            tally.rejected += sum(len(arrival.rejected_elements.get(offset, [0])) for offset in rejected)
             self.misses.note(rejected)
+        if arrival.filtered:
+            filtered = np.array(arrival.filtered)
+            counted = [offset for offset, copy in arrival.copies.items() if not self._missed_all(copy)]
+            tally.filtered += int(np.count_nonzero((filtered >= self.offset) & ~np.isin(filtered, counted)))
         tally.tombstones += sum(offset >= self.offset for offset in arrival.tombstones)
         if arrival.compacted:
             lost = sum(map(len, self.lost_among(arrival.compacted)))
@@ -155,6 +167,10 @@ class IngestTask(Task):
             self.state.tally.lost += first_offset - self.offset
             self.offset = first_offset
 
+    def write_seen_ids(self) -> None:
+        if self._repeats:
+            self._repeats.write_pages()
+
     def write_manifest(self) -> None:
         if self.store.is_changed or not self._is_stored:
             self.store.write_manifest(self.offset, STATE_FORMAT.encode(self.state))
@@ -170,6 +186,34 @@ class IngestTask(Task):
 
     @abstractmethod
     def _add(self, batch: Batch, now: int) -> None: ...
+
+    def _missed_all(self, copy: Copy) -> bool:
+        return self.missed(copy) and self.misses.elements_in(copy) is None
+
+    def _uncounted(self, arrival: Arrival) -> Batch:
+        batch = arrival.batch.since(self.offset)
+        is_new = np.ones(len(batch), np.bool_)
+        for offset, copy in arrival.copies.items():
+            start, stop = np.searchsorted(batch.offsets, [offset, offset + 1])
+            if not self.missed(copy):
+                is_new[start:stop] = False
+            elif (lacked := self.misses.elements_in(copy)) is not None and self.definition.stream.explode:
+                is_new[start:stop] = np.isin(batch.columns[ELEMENT][start:stop], list(lacked))
+        return batch.only(is_new)
+
+    def _wanted(self, batch: Batch) -> Batch:
+        """Without repeats, which are the stream's, and then by this task's own `where`."""
+        is_wanted, tally = np.ones(len(batch), np.bool_), self.state.tally
+        if self._repeats and len(batch):
+            is_wanted, _, forgotten = self._repeats.sift(batch)
+            self.state.remembered = self._repeats.remembered
+            tally.repeated += int(np.count_nonzero(~is_wanted))
+            tally.forgotten += forgotten
+        if self._condition:
+            meets = batch.columns[self._condition].to_numpy(zero_copy_only=False)
+            tally.excluded += int(np.count_nonzero(is_wanted & ~meets))
+            is_wanted = is_wanted & meets
+        return batch.only(is_wanted)
 
     @property
     def _is_stored(self) -> bool:
@@ -187,6 +231,15 @@ class IngestTask(Task):
     def _send(self, shard: int, record: Parcel) -> None:
         for data in encode_parcel(record):
             self.journal.send_to_aggregator(self.definition.id, shard, data)
+
+
+def condition_of(user: StreamUser) -> str | None:
+    """The column of its own `where`. A model's is for its rows, and not for its late labels."""
+    if isinstance(user, JoinSide):
+        where = None if user.is_labels else user.of.model.where
+    else:
+        where = user.rollup.where if isinstance(user, RollupDefinition) else user.model.where
+    return where and condition_column(where)
 
 
 def _from(offset: int, spans: Sequence[range]) -> list[range]:

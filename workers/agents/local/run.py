@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -50,8 +50,10 @@ class LocalRun:
         batch: Batch,
         partition_of_row: NDArray[np.int64],
         rows_read: int,
+        rejected: Sequence[int] = (),
+        filtered: Sequence[int] = (),
     ) -> None:
-        """Count a file's rows below `rows_read`, but for those counted before. `batch` has their numbers."""
+        """Count a file's rows below `rows_read`, but for those counted before. All go by their numbers."""
         now, self._is_saved = self._clock(), False
         for definition in self._pipeline.users_of(stream):
             file = self.file_list.read_by(definition.id, file_id)
@@ -59,13 +61,13 @@ class LocalRun:
                 continue
             new = batch.since(file.rows)
             partitions = partition_of_row[len(batch) - len(new) :]
+            left_out = [
+                int(np.count_nonzero(np.greater_equal(each, file.rows))) for each in (rejected, filtered)
+            ]
             for task in self._tasks[definition]:
                 rows = np.flatnonzero(partitions == task.source.partition)
                 share = new if len(rows) == len(new) else new.take(rows)
-                rejected = rows_read - file.rows - len(new) if task.source.partition == 0 else 0
-                end = task.offset + len(share)
-                numbered = Batch(share.columns, share.times, np.arange(task.offset, end))
-                task.receive(Arrival(numbered, end + rejected, range(end, end + rejected)), now)
+                task.receive(_arrival(task.offset, share, *(() if task.source.partition else left_out)), now)
             file.rows = rows_read
 
     def save_if_due(self) -> None:
@@ -121,11 +123,9 @@ class LocalRun:
             for count in [d.model.learners or 1]
             for n in range(count)
         }
+        sources = [Source(p, partitions, is_beside_aggregator=True) for p in range(partitions)]
         self._tasks: dict[StreamUser, list[IngestTask]] = {
-            d: [
-                restore_task(d, Source(p, partitions, is_beside_aggregator=True), journal, 0, writer)
-                for p in range(partitions)
-            ]
+            d: [restore_task(d, source, journal, 0, writer) for source in sources]
             for stream in pipeline.streams
             for d in pipeline.users_of(stream)
         }
@@ -139,3 +139,11 @@ class LocalRun:
 
     def _ingest_tasks(self) -> list[IngestTask]:
         return [task for tasks in self._tasks.values() for task in tasks]
+
+
+def _arrival(offset: int, rows: Batch, rejected: int = 0, filtered: int = 0) -> Arrival:
+    """Each row takes an offset, whatever became of it."""
+    accepted_end = offset + len(rows)
+    rejected_end, end = accepted_end + rejected, accepted_end + rejected + filtered
+    numbered = Batch(rows.columns, rows.times, np.arange(offset, accepted_end))
+    return Arrival(numbered, end, range(accepted_end, rejected_end), filtered=range(rejected_end, end))

@@ -3,7 +3,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from sketchwood.workers.cli.file_input import FilesArgument, KeyOption, reads_files, stream_files
+from sketchwood.workers.cli.file_input import (
+    FilesArgument,
+    KeyOption,
+    partition_key,
+    reads_files,
+    stream_files,
+)
 from sketchwood.workers.cli.file_reader import FileReader
 from sketchwood.workers.cli.options import Broker, PipelinePath
 
@@ -40,7 +46,10 @@ def send(
     inputs = stream_files(load_pipeline(pipeline_path), files, key)
     connection = Connection.from_environment(broker)
     streams = {stream.name: stream for stream, _ in inputs}
-    encoders = {name: Encoder(stream, registry_of(connection), key) for name, stream in streams.items()}
+    keys = {name: partition_key(stream, key) for name, stream in streams.items()}
+    encoders = {
+        name: Encoder(stream, registry_of(connection), keys[name]) for name, stream in streams.items()
+    }
     admin = Topics(connection)
     topics = {name: admin.ensure(stream.topic, partitions or 1) for name, stream in streams.items()}
     for topic in topics.values():
@@ -51,9 +60,9 @@ def send(
     sender = FileSender(connection, compression)
     try:
         for stream, file in inputs:
-            topic, by_key = topics[stream.name], _goes_by_record_key(stream, key)
-            for chunk in reader.read(stream, file):
-                places = partitions_of(chunk.batch, topic.partitions, key).tolist()
+            topic, by_key = topics[stream.name], _goes_by_record_key(stream, keys[stream.name])
+            for chunk in reader.read(stream, file, purpose="send"):
+                places = partitions_of(chunk.batch, topic.partitions, keys[stream.name]).tolist()
                 sender.send(topic.name, encoders[stream.name].encode(chunk.batch), places, by_key=by_key)
     finally:
         sender.finish()
@@ -66,4 +75,4 @@ def _goes_by_record_key(stream: "Stream", key: str | None) -> bool:
     from sketchwood.schemas.stream import KEY
 
     paths_in_key = {path for path in stream.inputs.values() if path.partition(".")[0] == KEY}
-    return key is None or paths_in_key <= {stream.inputs[key]}
+    return key is None or paths_in_key <= {stream.inputs.get(key)}

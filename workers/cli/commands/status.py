@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_NUMBERS = ("slot", "offset", "lag", "accepted", "rejected", "oldest checkpoint")
+_NUMBERS = ("slot", "offset", "lag", "accepted", "rejected", "filtered", "repeated", "oldest checkpoint")
 
 
 @app.command()
@@ -44,17 +44,17 @@ def _show(found: "PipelineStatus") -> None:
     definitions = [
         [
             *(each.name, f"{each.accepted:,}", f"{each.rejected:,}"),
+            *(f"{count:,}" if count else "" for count in (each.filtered, each.repeated)),
             f"{max(each.checkpoint_age_s.values()):,.1f} s" if each.checkpoint_age_s else "-",
             ", ".join(map(str, each.missing)),
         ]
         for each in found.definitions
     ]
+    counts = ("accepted", "rejected", "filtered", "repeated")
     advice = " See `sketchwood dead-letters`." * bool(found.dead_letters)
     lines = [
         *_table(["role", "slot", "owner", "standbys", "partition", "offset", "lag"], places),
-        *_table(
-            ["rollup or model", "accepted", "rejected", "oldest checkpoint", "not heard from"], definitions
-        ),
+        *_table(["rollup or model", *counts, "oldest checkpoint", "not heard from"], definitions),
         f"Input lag: {found.lag:,}. Dead letters: {found.dead_letters:,}.{advice}",
         *(f"problem: {problem}" for problem in found.problems),
     ]

@@ -12,11 +12,15 @@ from sketchwood.workers.input.records.formats.base import Parse
 from sketchwood.workers.input.records.formats.json import Json
 from sketchwood.workers.input.records.rows import Problems
 
+LIST = "$list"  # stands for a field, to ask for what holds the list to explode. Here that is the whole line
+
 
 class JsonTable:
     def __init__(self, content: FileContent, inputs: Mapping[str, str] | None, options: FileOptions) -> None:
         self._content = content
         self._encoding = options.encoding
+        self._gives_lines = LIST in (inputs or ())
+        inputs = inputs and {field: path for field, path in inputs.items() if field != LIST}
         self._paths = inputs and {f: f if is_outside_value(path) else path for f, path in inputs.items()}
 
     def __iter__(self) -> Iterator[RawRows]:
@@ -25,7 +29,7 @@ class JsonTable:
         for block in self._content.text_blocks(self._encoding):
             lines = block.encode(errors="surrogateescape").split(b"\n")[:-1]
             if first_line == 1:
-                _check_is_lines(lines)
+                _check_is_lines(lines, may_be_lists=self._gives_lines)
             if parser is None:
                 self._paths = {path: path for path in Json().paths_in(lines)}
                 parser = Json().parser(list(self._paths))
@@ -37,18 +41,20 @@ class JsonTable:
         numbers, records = list(compress(count(first_line), filled)), list(filter(None, filled))
         problems: Problems = {}
         by_path = parse(records, problems)
+        columns = {field: by_path[path] for field, path in (self._paths or {}).items()}
         return RawRows(
             len(records),
-            {field: by_path[path] for field, path in (self._paths or {}).items()},
+            columns | {LIST: records} if self._gives_lines else columns,
             problems,
             lambda row: (numbers[row], records[row].decode(errors="surrogateescape")),
             self._content.bytes_read,
         )
 
 
-def _check_is_lines(lines: list[bytes]) -> None:
+def _check_is_lines(lines: list[bytes], *, may_be_lists: bool = False) -> None:
     first = next(filter(None, map(bytes.strip, lines)), b"")
-    if first in (b"{", b"[") or first.startswith((b"[{", b"[ {")):
+    is_list = first.startswith((b"[{", b"[ {")) and not (may_be_lists and first.endswith(b"]"))
+    if first in (b"{", b"[") or is_list:
         raise SketchwoodError(
             "this is JSON, but not JSON Lines, which has one object a line. "
             f"Convert it with: jq -c '{'.[]' if first.startswith(b'[') else '.'}'"

@@ -1,10 +1,10 @@
 """Reads a file as a stream of batches, by the rules that Kafka records follow."""
 
 import time
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, starmap
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -26,6 +26,11 @@ from sketchwood.workers.input.files.spellings import (
 )
 from sketchwood.workers.input.files.tables import raw_blocks
 from sketchwood.workers.input.records.rows import RowReader
+from sketchwood.workers.input.shaping.explode import Exploded
+from sketchwood.workers.input.shaping.file_lists import exploded_blocks
+
+# Sending leaves `where` to the workers, and scoring takes a record with no list for one row.
+Purpose = Literal["count", "send", "score"]
 
 _LOOKS_MISSING = pa.array(["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"])
 
@@ -38,12 +43,17 @@ class RejectedRow(NamedTuple):
 
 
 class FileChunk(NamedTuple):
-    """Consecutive rows. They are numbered from 0, in `batch.offsets`, and a rejected row uses up a number."""
+    """Consecutive rows. They are numbered from 0, in `batch.offsets`, and a rejected row uses up a number.
+
+    With `explode`, the rows of one record share its number.
+    """
 
     batch: Batch
     rejected: list[RejectedRow]
     next_row: int
     bytes_read: int
+    filtered: list[int]
+    problems: dict[int, str]  # by position among the chunk's rows
 
 
 def read_file(
@@ -53,39 +63,72 @@ def read_file(
     *,
     start_row: int = 0,
     warn: Callable[[str], None] = lambda _: None,
+    purpose: Purpose = "count",
 ) -> Iterator[FileChunk]:
     file = file if isinstance(file, InputFile) else InputFile(file)
-    numeric = [field for field, kind in stream.fields.items() if kind in NUMERIC]
+    numeric = [field for field, kind in stream.declared.items() if kind in NUMERIC]
     if stream.time_format == DAY_NUMBERS:
         numeric = list(dict.fromkeys([*numeric, stream.time_column]))
-    blocks = raw_blocks(file, stream.inputs, options, numeric)
+    blocks = _blocks(file, stream, options, numeric, purpose)
     if (first := next(blocks, None)) is None:
         warn(f"{file.name} has no rows.")
         return
-    reader = RowReader(_with_time_format(stream, first, file, options))
-    unwarned = {field for field, kind in stream.fields.items() if kind == "text" and not stream.missing}
+    reader = RowReader(
+        _with_time_format(stream, _rows_of(*first), file, options), is_sending=purpose == "send"
+    )
+    texts = (field for field, kind in stream.declared.items() if kind == "text")
+    unwarned = {field for field in texts if not stream.missing and field not in stream.derive}
     next_row = 0
-    for rows in chain([first], blocks):
-        first_row, next_row = next_row, next_row + rows.size
+    for block, exploded in chain([first], blocks):
+        first_row, next_row = next_row, next_row + block.size
         if next_row <= start_row:
             continue
-        raw = {field: rows.columns.get(field, pa.nulls(rows.size)) for field in stream.inputs}
-        now = None if stream.time else np.full(rows.size, time.time_ns() // 1000)
-        batch = reader.read(raw, np.arange(first_row, next_row), rows.problems, now).since(start_row)
-        rejected = []
-        for row in sorted(row for row in rows.problems if first_row + row >= start_row):
+        numbers, rows, filtered = np.arange(first_row, next_row), _rows_of(block, exploded), list[int]()
+        now = None if stream.time else np.full(block.size, time.time_ns() // 1000)
+        if exploded:
+            batch, numbers = exploded.read(reader, numbers, now, filtered), numbers[exploded.records]
+        else:
+            raw = {field: rows.columns.get(field, pa.nulls(rows.size)) for field in stream.inputs}
+            batch = reader.read(raw, numbers, rows.problems, now, filtered=filtered)
+        batch, rejected = batch.since(start_row), []
+        for row in sorted(row for row in rows.problems if numbers[row] >= start_row):
             line, text = rows.source_of(row)
-            rejected.append(RejectedRow(first_row + row, line, rows.problems[row], text))
+            reason = exploded.reason(row, str(stream.explode)) if exploded else rows.problems[row]
+            rejected.append(RejectedRow(int(numbers[row]), line, reason, text))
         for field, marker in _missing_lookalikes(batch, unwarned):
             unwarned.remove(field)
             warn(
                 f'{file.name}: "{marker}" in the text field "{field}" counts as a value. '
                 f"If it means that there is none, add missing = ['{marker}'] to [streams.{stream.name}]."
             )
-        yield FileChunk(batch, rejected, next_row, rows.bytes_read)
+        filtered = (
+            [number for number in filtered if number >= start_row] if first_row < start_row else filtered
+        )
+        yield FileChunk(batch, rejected, next_row, rows.bytes_read, filtered, rows.problems)
     if start_row == 0:
         for field in sorted(reader.never_seen - set(options.absent)):
             warn(f'{file.name}: no record has a value for "{stream.inputs[field]}". Is the field misspelled?')
+
+
+def _blocks(
+    file: InputFile,
+    stream: Stream,
+    options: FileOptions,
+    numeric: Iterable[str] = (),
+    purpose: Purpose = "count",
+) -> Iterator[tuple[RawRows, Exploded | None]]:
+    if stream.explode:
+        return exploded_blocks(file, stream, options, numeric, keep_empty=purpose == "score")
+    return ((block, None) for block in raw_blocks(file, stream.inputs, options, numeric))
+
+
+def _rows_of(block: RawRows, exploded: Exploded | None) -> RawRows:
+    if exploded is None:
+        return block
+    columns, problems, records = exploded[:3]
+    return RawRows(
+        len(records), columns, problems, lambda row: block.source_of(int(records[row])), block.bytes_read
+    )
 
 
 def _with_time_format(stream: Stream, first: RawRows, file: InputFile, options: FileOptions) -> Stream:
@@ -99,9 +142,9 @@ def _with_time_format(stream: Stream, first: RawRows, file: InputFile, options: 
         )
     if not has_open_dates(first.columns[field]):
         return stream
-    blocks = raw_blocks(file, stream.inputs, options) if file.size else [first]
+    blocks = starmap(_rows_of, _blocks(file, stream, options)) if file.size else [first]
     # A time that is also a field is sent as spelled, so workers need the order stated.
-    order = None if field in stream.fields else date_order(rows.columns[field] for rows in blocks)
+    order = None if field in stream.declared else date_order(rows.columns[field] for rows in blocks)
     if order is None:
         raise SketchwoodError(
             f"{file.name}: {first_open_date(first, field)} is ambiguous: day first, or month first? "

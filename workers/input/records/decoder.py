@@ -14,9 +14,12 @@ from sketchwood.schemas.stream import HEADERS, KEY, Stream, is_outside_value
 from sketchwood.workers.input.records.epochs import LATEST
 from sketchwood.workers.input.records.formats import format_named
 from sketchwood.workers.input.records.formats.base import WHOLE
-from sketchwood.workers.input.records.raw import Raw, python_values
+from sketchwood.workers.input.records.keys import binary_advice, read_keys
+from sketchwood.workers.input.records.raw import Mixed, Raw
 from sketchwood.workers.input.records.registry import Registry
 from sketchwood.workers.input.records.rows import Problems, RowReader
+from sketchwood.workers.input.shaping.explode import SIBLING_HEADER, Exploder
+from sketchwood.workers.input.shaping.lists import list_reader
 
 _VALUE_SCHEMA, _KEY_SCHEMA = "__value_schema_id", "__key_schema_id"
 
@@ -28,12 +31,18 @@ class Decoder:
         self._stream = stream
         self._inputs = stream.inputs
         self._rows = RowReader(stream)
+        self._exploder = exploder = Exploder(stream) if stream.explode else None
+        if exploder:
+            self._inputs = exploder.in_record
+            self._read_lists = list_reader(stream.format, registry, exploder, exploder.list_path)
         paths = self._inputs.values()
         record_format = format_named(stream.format, registry)
-        self._parse_values = record_format.parser([path for path in paths if not is_outside_value(path)])
+        in_value = [path for path in paths if not is_outside_value(path)]
+        self._parse_values = record_format.parser(in_value) if in_value or not exploder else None
         key_paths = [path.removeprefix(f"{KEY}.") for path in paths if path.startswith(f"{KEY}.")]
         self._parse_keys = record_format.parser(key_paths) if key_paths else None
-        self._parse_whole_keys = record_format.parser([WHOLE]) if stream.format == "avro" else None
+        is_framed = stream.format == "avro" and not stream.key_format
+        self._parse_whole_keys = record_format.parser([WHOLE]) if is_framed else None
         self._header_paths = [path for path in paths if path.startswith(HEADERS)]
 
     @property
@@ -63,14 +72,32 @@ class Decoder:
         outside = self._from_keys(records, headers, problems)
         outside |= {path: headers.column(path.removeprefix(HEADERS)) for path in self._header_paths}
         times = None if self._stream.time else _timestamps(records, problems)
+        payloads = headers.framed(payloads, _VALUE_SCHEMA)
         in_values: Problems = {}
-        by_path = {**self._parse_values(headers.framed(payloads, _VALUE_SCHEMA), in_values), **outside}
+        by_path = {**(self._parse_values(payloads, in_values) if self._parse_values else {}), **outside}
         problems |= in_values
         raw = {field: by_path[path] for field, path in self._inputs.items()}
-        batch = self._rows.read(raw, offsets, problems, times)
+        filtered: list[int] = []
+        elements: dict[int, list[int]] = {}
+        if self._exploder is None:
+            batch = self._rows.read(raw, offsets, problems, times, filtered=filtered)
+        else:
+            unlisted: Problems = {}
+            lists = self._read_lists(payloads, unlisted)
+            rows = self._exploder.rows(lists, raw, unlisted | problems, keep_empty=False)
+            for record, sibling in headers.found(SIBLING_HEADER):
+                start, stop = np.searchsorted(rows.records, [record, record + 1])
+                rows.siblings[start:stop] += int(sibling[:9]) if sibling.isdigit() else 0
+            batch = rows.read(self._rows, offsets, times, filtered)
+            problems = {}
+            for row in sorted(rows.problems):
+                record, element = int(rows.records[row]), int(rows.elements[row])
+                problems.setdefault(record, rows.reason(row, self._exploder.list_path))
+                if element >= 0:
+                    elements.setdefault(int(offsets[record]), []).append(element)
         rejected = [Rejected(positions[row], problems[row]) for row in sorted(problems)]
         copies = {int(offsets[row]): copy_in(value) for row, value in headers.found(COPY_HEADER)}
-        return Decoded(batch, rejected, tombstones, copies)
+        return Decoded(batch, rejected, tombstones, copies, filtered, elements)
 
     def _from_keys(
         self, records: Sequence[Record], headers: "_Headers", problems: Problems
@@ -79,21 +106,25 @@ class Decoder:
         if not (wants_whole or self._parse_keys):
             return {}
         keys = headers.framed([key or b"" for key in _each(records, "key")], _KEY_SCHEMA)
-        columns: dict[str, Raw] = {KEY: keys}
+        columns: dict[str, Raw] = {}
         key_problems: Problems = {}
         if self._parse_keys:
             for path, raw in self._parse_keys(keys, key_problems).items():
                 columns[f"{KEY}.{path}"] = raw
         elif self._parse_whole_keys:  # an Avro string or number, unless it is plain text
             framed = [key if key[:1] in (b"\0", b"\1") else b"" for key in keys]
-            parsed = python_values(self._parse_whole_keys(framed, key_problems)[WHOLE])
-            columns[KEY] = [
-                one if frame else key for key, frame, one in zip(keys, framed, parsed, strict=True)
-            ]
+            parsed = self._parse_whole_keys(framed, key_problems)[WHOLE]
+            plain = read_keys([b"" if frame else key for key, frame in zip(keys, framed, strict=True)], None)
+            is_framed = np.fromiter(map(bool, framed), np.bool_, len(keys))
+            columns[KEY] = Mixed([plain, parsed], np.arange(len(keys)) + len(keys) * is_framed)
             keys = framed
+        if wants_whole and KEY not in columns:
+            columns[KEY] = read_keys(keys, self._stream.key_format)
         for row, reason in key_problems.items():
             if keys[row]:
-                problems.setdefault(row, f"the key is {reason}")
+                problems.setdefault(
+                    row, f"the key is {reason}{'' if self._parse_keys else binary_advice(keys[row])}"
+                )
         return columns
 
 

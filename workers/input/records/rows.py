@@ -1,35 +1,54 @@
 """Builds a batch from raw columns, whether Kafka records or a file gave them."""
 
-import json
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sketchwood.schemas.batch import Batch
-from sketchwood.schemas.stream import Stream
-from sketchwood.schemas.text import printable
+from sketchwood.algorithms.core.columns import Mask
+from sketchwood.schemas.batch import ELEMENT, SIBLING, Batch
+from sketchwood.schemas.expressions import SQL_TYPES, quoted
+from sketchwood.schemas.stream import Stream, condition_column
+from sketchwood.schemas.text import as_toml, as_toml_key
 from sketchwood.workers.input.records.columns import TypedColumn, read_column, read_columns
+from sketchwood.workers.input.records.disguised import number_advice
 from sketchwood.workers.input.records.epochs import likely_format
 from sketchwood.workers.input.records.raw import Raw
+from sketchwood.workers.input.records.shown import show as show
 from sketchwood.workers.input.records.times import OPEN_ORDER, time_rule
 from sketchwood.workers.input.records.values import RULES, Rule
+from sketchwood.workers.input.shaping.evaluation import ShapedRows, in_stages
 
 Problems = dict[int, str]  # the reason for each position that is rejected
 
-_as_json = json.JSONEncoder(default=str, ensure_ascii=False).encode
-_SHOWN = 60  # characters of a value in a reason
+_CASTS = {RULES[kind]: SQL_TYPES[kind] for kind in RULES if kind != "text"}
+
+
+class Unreadable(NamedTuple):
+    """A raw value that fits no field, and that knows why."""
+
+    reason: str
 
 
 class RowReader:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+    """With `is_sending`, every row that can be read is kept: expressions are left to those who count it."""
+
+    def __init__(self, stream: Stream, *, is_sending: bool = False) -> None:
+        self._stream, self._is_sending = stream, is_sending
+        self._rules = {field: RULES[kind] for field, kind in stream.declared.items()}
         self._time_rule = time_rule(stream)
         self._fields_by_rule: dict[Rule, list[str]] = {}
-        for field, kind in stream.fields.items():
-            self._fields_by_rule.setdefault(RULES[kind], []).append(field)
+        for field, rule in self._rules.items():
+            self._fields_by_rule.setdefault(rule, []).append(field)
+        self._condition = stream.where and condition_column(stream.where)
+        self._deciding = stream.behind(filter(None, [self._condition]))
+        expressions = stream.expressions.items()
+        self._first = in_stages({name: each for name, each in expressions if name in self._deciding})
+        self._later = in_stages({name: each for name, each in expressions if name not in self._deciding})
+        self._time_decides = any("time" in e.inputs.values() for s in self._first for e in s.values())
         self.never_seen = set(stream.inputs)  # fields with no value in any row so far
 
     def read(
@@ -38,55 +57,102 @@ class RowReader:
         offsets: NDArray[np.int64],
         problems: Problems,
         times: NDArray[np.int64] | None = None,
+        *,
+        filtered: list[int] | None = None,
+        places: Mapping[str, NDArray[np.int64]] | None = None,
     ) -> Batch:
-        """The rows that have no problem, adding to `problems`. `times` stands in for a time field."""
-        fields, missing = self._stream.fields, self._stream.missing
+        """The rows that have no problem and meet `where`, adding to `problems` and to `filtered` offsets.
+
+        `times` stands in for a time field. `places` has the columns that `explode` adds.
+        """
+        typed = self._typed(raw)
+        time = self._time(raw, times)
+        columns = {field: column.values for field, column in typed.items()}
+        columns |= {declared_column(field): columns[field] for field in self._stream.derive if field in typed}
+        for name in (ELEMENT, SIBLING) if self._stream.explode else ():
+            columns[name] = pa.array(places[name] if places else np.zeros(len(offsets), np.int64))
+        rows = ShapedRows(columns, time.values, np.arange(len(offsets)))
+        is_wanted = np.ones(len(offsets), np.bool_)
+        if self._condition:
+            deciding = {field: column for field, column in typed.items() if field in self._deciding}
+            self._reject(deciding, time if self._time_decides else None, is_wanted, problems)
+            failures = rows.derive(self._first)
+            is_wanted = rows.columns[self._condition].fill_null(True).to_numpy(zero_copy_only=False).copy()
+            is_wanted[[*problems, *failures]] = True
+            problems |= {} if self._is_sending else failures | problems
+        self._reject(typed, time, is_wanted, problems)
+        if self._is_sending:
+            is_unfit = time.values.is_null().to_numpy(zero_copy_only=False).copy()
+            is_unfit[[row for column in typed.values() for row in column.unfit]] = True
+            is_wanted |= ~is_unfit
+        if filtered is not None:
+            filtered += offsets[~is_wanted].tolist()
+        is_wanted[list(problems)] = False
+        rows = rows.only(is_wanted)
+        if (failures := rows.derive(self._later)) and not self._is_sending:
+            problems |= failures
+            rows = rows.only(~np.isin(rows.positions, list(failures)))
+        ordered = {field: rows.columns[field] for field in self._stream.fields} | rows.columns
+        table = pa.record_batch(ordered) if ordered else _no_columns(len(rows.positions))
+        return Batch(table, rows.times.to_numpy(), offsets[rows.positions])
+
+    def _typed(self, raw: Mapping[str, Raw]) -> dict[str, TypedColumn]:
         read: dict[str, TypedColumn] = {}
         for rule, alike in self._fields_by_rule.items():
-            read.update(zip(alike, read_columns([raw[field] for field in alike], rule, missing), strict=True))
-        columns = [self._values(field, RULES[kind], read[field], problems) for field, kind in fields.items()]
-        if times is None:
-            times = self._times(raw[self._stream.time_column], problems)
-        table = pa.record_batch(columns, list(fields)) if columns else _no_columns(len(offsets))
-        if not problems:
-            return Batch(table, times, offsets)
-        accepted = np.ones(len(offsets), np.bool_)
-        accepted[list(problems)] = False
-        rows = np.flatnonzero(accepted)
-        return Batch(table.take(rows) if columns else table[: len(rows)], times[rows], offsets[rows])
+            columns = read_columns([raw[field] for field in alike], rule, self._stream.missing)
+            read.update(zip(alike, columns, strict=True))
+        self.never_seen -= {field for field, column in read.items() if _has_values(column)}
+        return {field: read[field] for field in self._rules}
 
-    def _values(self, field: str, rule: Rule, column: TypedColumn, problems: Problems) -> pa.Array:
-        if column.unfit or column.values.null_count < len(column.values):
-            self.never_seen.discard(field)
-        for row, value in column.unfit.items():
-            if row not in problems:
-                problems[row] = f'field "{field}": {show(value)} is not {rule.expected}{_advice(value, rule)}'
-        return column.values
+    def _time(self, raw: Mapping[str, Raw], times: NDArray[np.int64] | None) -> TypedColumn:
+        if times is not None:
+            return TypedColumn(pa.array(times, pa.int64()), {})
+        column = read_column(raw[self._stream.time_column], self._time_rule, self._stream.missing)
+        self.never_seen -= {self._stream.time_column} if _has_values(column) else set()
+        return column
 
-    def _times(self, raw: Raw, problems: Problems) -> NDArray[np.int64]:
-        column = read_column(raw, self._time_rule, self._stream.missing)
-        times = self._values(self._stream.time_column, self._time_rule, column, problems)
-        if times.null_count:
-            for row in np.flatnonzero(times.is_null().to_numpy(zero_copy_only=False)).tolist():
+    def _reject(
+        self, typed: Mapping[str, TypedColumn], time: TypedColumn | None, among: Mask, problems: Problems
+    ) -> None:
+        checked = [(field, self._rules[field], column) for field, column in typed.items()]
+        checked += [(self._stream.time_column, self._time_rule, time)] if time else []
+        for field, rule, column in checked:
+            for row, value in column.unfit.items():
+                if among[row] and row not in problems:
+                    problems[row] = f'field "{field}": {_misfit(field, value, rule)}'
+        if time and time.values.null_count:
+            for row in np.flatnonzero(time.values.is_null().to_numpy(zero_copy_only=False) & among).tolist():
                 problems.setdefault(row, f'field "{self._stream.time}": the time is missing')
-            times = times.fill_null(0)
-        micros: NDArray[np.int64] = times.to_numpy()
-        return micros
 
 
-def show(value: object) -> str:
-    """A value as a message quotes it: short, and with no control characters."""
-    try:
-        text = _as_json(value)
-    except (TypeError, ValueError, RecursionError):
-        text = f"a {type(value).__name__}"
-    return printable(text if len(text) <= _SHOWN else f"{text[:_SHOWN]}...")
+def declared_column(field: str) -> str:
+    """The column that keeps a field as it was read, where a derived field has taken its name."""
+    return f"$declared {field}"
 
 
 def cause_of(reason: str) -> str:
     """A reason without its particulars, under which like ones are counted together."""
+    reason = re.sub(r"^(\S*)\[\d+\]: ", "", reason)
+    reason = re.sub(r"^(.*? fails) on .*", r"\1", reason)
     reason = re.sub(r'^(field ".*?": ).* (is not )', r"\1the value \2", reason)
+    reason = re.sub(r"^(field .*? is not [^.]*)\..*", r"\1", reason)
     return re.sub(r" \(byte \d+\)", "", reason)
+
+
+def _has_values(column: TypedColumn) -> bool:
+    return bool(column.unfit) or column.values.null_count < len(column.values)
+
+
+def _misfit(field: str, value: object, rule: Rule) -> str:
+    if isinstance(value, Unreadable):
+        return value.reason
+    advice = number_advice(value) if rule in (RULES["number"], RULES["integer"]) else ""
+    advice = advice or _advice(value, rule)
+    if not advice and rule in _CASTS and isinstance(value, str | int | float):
+        name = field if re.fullmatch(r"[A-Za-z_][\w.]*", field) else quoted(field)
+        derived = f"{as_toml_key(field)} = {as_toml(f'TRY_CAST({name} AS {_CASTS[rule]})')}"
+        advice = f'. To keep such rows, declare it as "text", and add derive = {{ {derived} }}'
+    return f"{show(value)} is not {rule.expected}{advice}"
 
 
 def _advice(value: object, rule: Rule) -> str:
@@ -97,6 +163,8 @@ def _advice(value: object, rule: Rule) -> str:
     text = show(value).strip('"')
     if rule is RULES["integer"] and re.fullmatch(r"-?\d{19,}(\.\.\.)?|-?[\d.]+e\+\d+|-?\d{16}\.0", text):
         return " that 64 bits hold exactly. Declare long ids as text"
+    if rule is RULES["integer"] and re.fullmatch(r"-?\d*\.\d+", text):
+        return '. For fractions, declare it as "number"'
     if rule.expected == "a time" and re.match(OPEN_ORDER, text):
         return ' in a known order. Set time_format to "day-first" or "month-first"'
     if rule.expected == "a time" and re.fullmatch(r"-?\d+(\.\d+)?", text):

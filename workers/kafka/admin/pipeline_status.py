@@ -43,6 +43,8 @@ class DefinitionStatus(msgspec.Struct):
     name: str
     accepted: int
     rejected: int
+    filtered: int  # by the stream's `where` or by its own
+    repeated: int
     checkpoint_age_s: dict[int, float]  # by input partition
     missing: list[int]  # partitions that have never reported, or have stopped
 
@@ -148,10 +150,13 @@ class _Survey:
         except LostDataError as error:
             self._problems.append(str(error))
         reports = view.reports(definition).latest
+        tallies = [tally for report in reports.values() for tally in _with_sides(report.tally)]
         return DefinitionStatus(
             str(definition),
             sum(report.tally.accepted for report in reports.values()),
-            sum(_rejected(report.tally) for report in reports.values()),
+            sum(tally.rejected for tally in tallies),
+            sum(tally.filtered + tally.excluded for tally in tallies),
+            sum(tally.repeated for tally in tallies),
             {p: round(max(0, view.now() - report.sent_at) / SECOND, 1) for p, report in reports.items()},
             [
                 p
@@ -161,9 +166,9 @@ class _Survey:
         )
 
 
-def _rejected(tally: Tally) -> int:
+def _with_sides(tally: Tally) -> list[Tally]:
     sides = (tally.join.rows, tally.join.labels) if tally.join else ()
-    return tally.rejected + sum(each.rejected for side in sides for each in side.tallies.values())
+    return [tally, *(each for side in sides for each in side.tallies.values())]
 
 
 def _source_topic(definition: Definition) -> str:

@@ -153,7 +153,7 @@ def test_a_bad_row_is_kept_with_its_line_and_costs_no_other_row(read, monkeypatc
     batch, rejected = read("\n".join(lines), IN_SECONDS)
     assert batch.offsets.tolist() == [0, 4, 6]
     assert batch.columns["user_id"].to_pylist() == ["two\nlines", "b", "a"]
-    assert rejected == [
+    assert [row._replace(reason=row.reason.partition(". To keep")[0]) for row in rejected] == [
         (1, 5, 'field "spent": "oops" is not a number', "2,a,oops"),
         (2, 6, "the row has 2 cells, and the header has 3", "3,a"),
         (3, 7, "a quote is opened and not closed", '4,a,"open'),
