@@ -107,6 +107,9 @@ class SimulatedJournal:
     def send_to_aggregator(self, definition_id, shard, record):
         self._producer.send(self._merge[shard], definition_id, record)
 
+    def forward(self, join_topic, partition, record):
+        self._producer.send(self._world.join, None, record)
+
     def publish(self, topic, outputs):
         self._world.published[topic] += outputs
 
