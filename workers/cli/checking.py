@@ -103,7 +103,7 @@ class Trial:
                         "Declare it as integer or text."
                     )
             for definition in pipeline.definitions_of(self.stream.name):
-                if isinstance(definition, ModelDefinition) and definition.sides:
+                if isinstance(definition, ModelDefinition) and definition.model.labels:
                     continue  # its labels are in another stream, so this sample cannot train it
                 condition = condition_of(definition)
                 if own := [rows for batch in partitions if len(rows := _meeting(condition, batch))]:

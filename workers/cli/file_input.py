@@ -23,7 +23,7 @@ FilesArgument = Annotated[
     list[str],
     typer.Argument(
         metavar="STREAM=FILE...",
-        help="CSV, JSON Lines or Parquet, compressed or not. FILE may be a glob, or - for standard input.",
+        help="CSV, JSON Lines or Parquet, compressed or not. FILE may be a glob, a folder, or - for stdin.",
     ),
 ]
 KeyOption = Annotated[
@@ -78,9 +78,13 @@ def input_files(pattern: str) -> list["InputFile"]:
         return [InputFile(pattern)]
     # After STREAM=, not every shell expands ~. Unlike pathlib, os.path does not raise for an unknown user.
     path = Path(os.path.expanduser(pattern))  # noqa: PTH111
-    if not glob.has_magic(pattern) or path.exists():
+    if path.is_dir():  # without what writers keep beside the data, such as _SUCCESS and _temporary/
+        found = (each.relative_to(path) for each in path.rglob("*"))
+        matches = sorted(path / each for each in found if not any(part[0] in "._" for part in each.parts))
+    elif not glob.has_magic(pattern) or path.exists():
         return [InputFile(path)]
-    matches = sorted(Path(match) for match in glob.iglob(str(path), recursive=True))  # noqa: PTH207
+    else:
+        matches = sorted(Path(match) for match in glob.iglob(str(path), recursive=True))  # noqa: PTH207
     if files := [InputFile(match) for match in matches if not match.is_dir()]:
         return files
     raise SketchwoodError(f"{pattern}: no file matches.")

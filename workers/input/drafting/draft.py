@@ -15,13 +15,12 @@ from sketchwood.schemas.stream import TimeUnit
 from sketchwood.schemas.text import as_toml, as_toml_key, printable
 from sketchwood.workers.input.drafting.change_events import new_rows_only, without_envelopes
 from sketchwood.workers.input.drafting.event_time import EventTime, Spelling, event_time
-from sketchwood.workers.input.drafting.profile import Profile, profile_of
+from sketchwood.workers.input.drafting.profile import MOST_CATEGORIES, Profile, profile_of
 from sketchwood.workers.input.drafting.sample import InputSample
 from sketchwood.workers.input.files.raw_rows import matching_columns
 from sketchwood.workers.input.records.rows import show
 
 _MOST_GROUPS = 200
-_MOST_CATEGORIES = 500  # of a feature
 _MOST_CLASSES = 100
 _MOST_SKETCHES = 12  # of one kind
 _ROWS_A_BUCKET = 500
@@ -174,7 +173,7 @@ def _groups(fields: list[Profile]) -> list[Profile]:
 
 
 def _is_category(field: Profile) -> bool:
-    return field.distinct <= min(_MOST_CATEGORIES, max(field.present // 2, 2))
+    return field.distinct <= min(MOST_CATEGORIES, max(field.present // 2, 2))
 
 
 def _bucket(time: EventTime | None) -> str:

@@ -26,6 +26,7 @@ _CODE_WORDS = {
     *("vendor", "zipcode"),
 }
 MOSTLY = 0.9
+MOST_CATEGORIES = 500
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def profile_of(path: str, sample: InputSample, *, is_queried: bool = False) -> P
         if not may_be_rounded(numbers):
             kind, values = "number", numbers  # a fraction may come later
     profile = Profile(path, kind, values, distinct, len(unfit), is_id, is_whole and kind != "text")
-    if kind == "text" and not is_queried and spaced_twin(values):
+    if kind == "text" and distinct <= MOST_CATEGORIES and not is_queried and spaced_twin(values):
         return replace(profile, cleaning=without_stray_spaces)
     return profile
 

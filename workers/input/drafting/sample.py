@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -18,12 +17,14 @@ from sketchwood.workers.input.drafting.lists import events_in
 from sketchwood.workers.input.file_options import FileOptions
 from sketchwood.workers.input.files import InputFile
 from sketchwood.workers.input.files.folders import folder_values
-from sketchwood.workers.input.files.json_table import _check_is_lines as check_is_lines
+from sketchwood.workers.input.files.json_table import check_is_lines
 from sketchwood.workers.input.files.raw_rows import RawRows
 from sketchwood.workers.input.files.tables import blocks_in, format_of
 from sketchwood.workers.input.records.decoder import framed_values
 from sketchwood.workers.input.records.formats import format_named
+from sketchwood.workers.input.records.formats.base import WHOLE, Format
 from sketchwood.workers.input.records.formats.json import UNREADABLE, parse_whole
+from sketchwood.workers.input.records.map_all import map_all
 from sketchwood.workers.input.records.packed import encode
 from sketchwood.workers.input.records.raw import Raw, python_values
 from sketchwood.workers.input.records.registry import Registry
@@ -105,8 +106,7 @@ def _sample_of_lines(blocks: Iterator[str]) -> InputSample:
         lines += filter(bytes.strip, block.encode(errors="surrogateescape").split(b"\n"))
         if len(lines) >= SAMPLE_ROWS or (size := size + len(block)) >= _SAMPLE_BYTES:
             break
-    if lines and _objects_in(lines[0], "json") is None:
-        check_is_lines(lines)
+    check_is_lines(lines, may_be_lists=True)
     sample, _ = _sample_of_payloads(lines, "json", None)
     return replace(sample, is_everything=sample.rows < SAMPLE_ROWS and size < _SAMPLE_BYTES)
 
@@ -116,10 +116,9 @@ def _sample_of_payloads(
 ) -> tuple[InputSample, Sequence[int]]:
     """With the payload that each row is from."""
     record_format, has_schema = format_named(name, registry), name in ("avro", "protobuf")
-    events = events_in(
-        [] if has_schema else [_objects_in(payload, name) for payload in payloads], SAMPLE_ROWS
-    )
+    events = events_in(_parsed(payloads, name, record_format), SAMPLE_ROWS)
     if events.explode:
+        record_format = format_named("json" if name == "json" else "msgpack", None)
         payloads = [json.dumps(each).encode() if name == "json" else encode(each) for each in events.objects]
     paths = record_format.paths_in(payloads)
     columns = dict(record_format.parser(paths)(payloads, {})) if paths else {}
@@ -142,14 +141,20 @@ def _sample_of_payloads(
     return sample, events.records if events.explode else range(len(payloads))
 
 
-def _objects_in(payload: bytes, record_format: str) -> Any:
-    """None if it cannot be read. Several lines of JSON are a list."""
-    with suppress(*UNREADABLE):
-        return parse_whole(payload) if record_format == "json" else msgspec.msgpack.decode(payload)
-    with suppress(*UNREADABLE):
-        if record_format == "json":
-            return [parse_whole(line) for line in payload.splitlines() if line.strip()]
-    return None
+def _parsed(payloads: Sequence[bytes], name: str, record_format: Format) -> list[Any]:
+    """Each record whole, or None."""
+    if name == "avro":
+        return python_values(record_format.parser([WHOLE])(payloads, {})[WHOLE])
+    if name == "protobuf":
+        return []
+    return map_all(_json_or_lines if name == "json" else msgspec.msgpack.decode, payloads, lambda *_: None)
+
+
+def _json_or_lines(payload: bytes) -> Any:
+    try:
+        return parse_whole(payload)
+    except UNREADABLE:
+        return [parse_whole(line) for line in payload.splitlines() if line.strip()]
 
 
 def _joined(parts: list[Raw]) -> Raw:

@@ -20,19 +20,16 @@ class JsonTable:
         self._content = content
         self._encoding = options.encoding
         self._gives_lines = LIST in (inputs or ())
-        inputs = inputs and {field: path for field, path in inputs.items() if field != LIST}
-        self._paths = inputs and {f: f if is_outside_value(path) else path for f, path in inputs.items()}
+        paths = ((field, path) for field, path in (inputs or {}).items() if field != LIST)
+        self._paths = {field: field if is_outside_value(path) else path for field, path in paths}
 
     def __iter__(self) -> Iterator[RawRows]:
         first_line = 1
-        parser = Json().parser(list(self._paths.values())) if self._paths is not None else None
+        parser = Json().parser(list(self._paths.values()))
         for block in self._content.text_blocks(self._encoding):
             lines = block.encode(errors="surrogateescape").split(b"\n")[:-1]
             if first_line == 1:
-                _check_is_lines(lines, may_be_lists=self._gives_lines)
-            if parser is None:
-                self._paths = {path: path for path in Json().paths_in(lines)}
-                parser = Json().parser(list(self._paths))
+                check_is_lines(lines, may_be_lists=self._gives_lines)
             yield self._read(parser, lines, first_line)
             first_line += len(lines)
 
@@ -41,7 +38,7 @@ class JsonTable:
         numbers, records = list(compress(count(first_line), filled)), list(filter(None, filled))
         problems: Problems = {}
         by_path = parse(records, problems)
-        columns = {field: by_path[path] for field, path in (self._paths or {}).items()}
+        columns = {field: by_path[path] for field, path in self._paths.items()}
         return RawRows(
             len(records),
             columns | {LIST: records} if self._gives_lines else columns,
@@ -51,11 +48,12 @@ class JsonTable:
         )
 
 
-def _check_is_lines(lines: list[bytes], *, may_be_lists: bool = False) -> None:
+def check_is_lines(lines: list[bytes], *, may_be_lists: bool) -> None:
     first = next(filter(None, map(bytes.strip, lines)), b"")
     is_list = first.startswith((b"[{", b"[ {")) and not (may_be_lists and first.endswith(b"]"))
     if first in (b"{", b"[") or is_list:
+        or_else = ', or read a list on each line with explode = "."' * (is_list and first.endswith(b"]"))
         raise SketchwoodError(
             "this is JSON, but not JSON Lines, which has one object a line. "
-            f"Convert it with: jq -c '{'.[]' if first.startswith(b'[') else '.'}'"
+            f"Convert it with: jq -c '{'.[]' if first.startswith(b'[') else '.'}'{or_else}"
         )

@@ -23,6 +23,8 @@ from sketchwood.workers.input.files.spellings import (
     first_open_date,
     has_open_dates,
     numeric_date_format,
+    spaced_twin,
+    without_stray_spaces,
 )
 from sketchwood.workers.input.files.tables import raw_blocks
 from sketchwood.workers.input.records.rows import RowReader
@@ -76,8 +78,8 @@ def read_file(
     reader = RowReader(
         _with_time_format(stream, _rows_of(*first), file, options), is_sending=purpose == "send"
     )
-    texts = (field for field, kind in stream.declared.items() if kind == "text")
-    unwarned = {field for field in texts if not stream.missing and field not in stream.derive}
+    plain_texts = [f for f, kind in stream.declared.items() if kind == "text" and f not in stream.derive]
+    unwarned = set() if stream.missing else set(plain_texts)
     next_row = 0
     for block, exploded in chain([first], blocks):
         first_row, next_row = next_row, next_row + block.size
@@ -101,6 +103,12 @@ def read_file(
                 f'{file.name}: "{marker}" in the text field "{field}" counts as a value. '
                 f"If it means that there is none, add missing = ['{marker}'] to [streams.{stream.name}]."
             )
+        for field in plain_texts if first_row == 0 else ():
+            if twin := spaced_twin(batch.columns[field]):
+                warn(
+                    f'{file.name}: in "{field}", {twin!r} differs from another value only by spaces. '
+                    f'To count them as one, derive it as "{without_stray_spaces(field)}".'
+                )
         filtered = (
             [number for number in filtered if number >= start_row] if first_row < start_row else filtered
         )

@@ -83,3 +83,14 @@ def test_a_last_row_that_totals_the_others_is_rejected(tmp_path, last, counted):
     (tmp_path / "a.csv").write_text(f"{lead}firm,amount\n{lead}Esso,2.5\n{lead}Aral,4\n{last}\n")
     (chunk,) = read_file(tmp_path / "a.csv", stream_of({"amount": "number"}))
     assert (len(chunk.batch), len(chunk.rejected)) == (counted, 3 - counted)
+
+
+@pytest.mark.parametrize(
+    ("other", "is_named"), [(" Le Mans", True), ("Le\u00a0Mans", True), ("Le Havre ", False)]
+)
+def test_text_keeps_its_spaces_and_values_that_only_they_set_apart_are_named(tmp_path, other, is_named):
+    (tmp_path / "a.csv").write_text(f"city,n\nLe Mans,1\n{other},2\n", "utf-8")
+    warnings = []
+    (chunk,) = read_file(tmp_path / "a.csv", stream_of({"city": "text"}), warn=warnings.append)
+    assert chunk.batch.columns["city"].to_pylist() == ["Le Mans", other]
+    assert [repr(other) in warning for warning in warnings] == [True] * is_named

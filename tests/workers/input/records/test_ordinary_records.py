@@ -158,3 +158,9 @@ def test_a_connect_schema_gives_a_times_unit():
     ]
     found = fates(decode(stream_of({}, time="x", paths={"x": "payload.x"}), records))
     assert [found[0][0], found[1][0]] == [micros("2025-03-03T00:00Z"), 5_000_000]
+
+
+@pytest.mark.parametrize("value", ["B88=", "AYag", "AQ==", {"scale": 2, "value": "B88="}])
+def test_a_decimal_with_no_schema_is_rejected_with_the_connectors_setting(value):
+    assert "decimal.handling.mode" in read({"x": "number"}, [{"x": value}])[0]
+    assert "decimal.handling.mode" not in read({"x": "number"}, [{"x": "free"}])[0]
