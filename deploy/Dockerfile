@@ -12,10 +12,12 @@ ENV PATH=/opt/sketchwood/bin:$PATH \
 
 
 FROM base AS build
+# --build-arg EXTRAS=[aws] adds the login by AWS IAM.
+ARG EXTRAS=""
 COPY . /source
 RUN python -m venv --without-pip /opt/sketchwood \
     && /usr/local/bin/pip --python /opt/sketchwood/bin/python install --no-cache-dir \
-        --constraint /source/deploy/constraints.txt /source
+        --constraint /source/deploy/constraints.txt "/source$EXTRAS"
 RUN cd /opt/sketchwood/lib/python3*/site-packages \
     && find . -type d -name tests -prune -exec rm -r {} + \
     && rm -r pyarrow/include pyarrow/*flight*

@@ -23,6 +23,7 @@ def imports_in(folder):
 # From the lowest. A layer imports only from itself and from those before it.
 LAYERS = [
     "algorithms/core",
+    "algorithms/calibration",
     "algorithms/sketches",
     "algorithms/trees",
     "algorithms/online",

@@ -33,11 +33,14 @@ from sketchwood.algorithms.sketches.runs import (
 from sketchwood.algorithms.sketches.sketch import Sketch, check_error, check_lengths, open_with
 
 _HEADER = np.dtype((np.void, 24))  # the number of counters, the floor and the total, as doubles
+_MOST_BYTES = 4 << 20  # of a sketch's items
 _AT_ONCE = 4 << 20  # bytes of counters that are added up together, in about ten times the memory
 
 
 class FrequentItemsSketch(Sketch):
     """Finds the items with the most weight. No item's bounds are further apart than `error` of the total.
+
+    Only items of several kilobytes can widen them, since a sketch keeps at most 4 MiB of items.
 
     The library's sketch takes no fractional weights, and loses its total when a purge empties it. So the
     counters are kept here. Each also has the weight that is certain, so an item never dropped is exact.
@@ -243,17 +246,31 @@ def _add_up(packed: Packed, runs: Runs) -> tuple[_Table, Runs, Floats]:
 def _write(table: _Table, runs: Runs, headers: Floats, size: int) -> Packed:
     """Keep each run's `size` counters with the highest upper bounds. The next one's becomes the floor."""
     items, weights, doubts = table
-    if len(weights) > size and len(overfull := np.flatnonzero(runs.lengths > size)):
+    lengths, most_bytes = items.ends - items.begins, max(_MOST_BYTES, size * 256)
+    is_overfull = runs.lengths > size
+    if lengths.sum() > most_bytes:
+        is_overfull |= reduce_runs(np.add, lengths, runs) > most_bytes
+    if is_overfull.any():
         kept, highs = np.ones(len(weights), np.bool_), weights + doubts
-        for run in overfull:
+        for run in np.flatnonzero(is_overfull):
             start, end = runs.edges[run : run + 2]
-            dropped = start + np.argpartition(highs[start:end], end - start - size - 1)[:-size]
+            dropped = start + _lightest(highs[start:end], lengths[start:end], size, most_bytes)
             kept[dropped] = False
             # A floor of 0 would say that every item is listed, even if those dropped weigh nothing.
-            headers[run, 1] = max(headers[run, 1], highs[dropped[-1]], 1e-300)
+            headers[run, 1] = max(headers[run, 1], highs[dropped].max(), 1e-300)
         items, weights, doubts, runs = items.take(kept), weights[kept], doubts[kept], runs.where(kept)
     headers[:, 0] = runs.lengths
     out = np.empty(int((items.ends - items.begins).sum()) + 26 * len(weights) + headers.nbytes, np.uint8)
     edges = runs.edges.copy()
     _kernels().write(tuple(items), weights, doubts, edges, headers, out)
     return Packed(out[: edges[-1]].tobytes(), edges)
+
+
+def _lightest(highs: Floats, lengths: Ints, size: int, most_bytes: int) -> Ints:
+    """The counters that must go, so that the rest are few enough and their items short enough."""
+    if len(highs) > size:
+        order = np.argpartition(highs, len(highs) - size - 1)
+        if lengths[order[-size:]].sum() <= most_bytes:
+            return order[:-size]
+    order = np.argsort(-highs, kind="stable")
+    return order[min(size, int(np.cumsum(lengths[order]).searchsorted(most_bytes, "right"))) :]

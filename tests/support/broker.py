@@ -9,7 +9,8 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
@@ -19,15 +20,16 @@ from tests.support.maven import NoJavaError, class_path
 from tests.support.ports import free_port
 
 KAFKA_VERSION = "4.1.0"
+_CLUSTER_ID = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
 class NoBrokerError(Exception):
     pass
 
 
-def kafka_jars():
+def kafka_jars(version=KAFKA_VERSION):
     try:
-        return class_path(f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
+        return class_path(f"org.apache.kafka:kafka_2.13:{version}", "org.slf4j:slf4j-simple:1.7.36")
     except NoJavaError as error:
         raise NoBrokerError(f"a real Kafka is needed, and {error}") from error
 
@@ -35,17 +37,22 @@ def kafka_jars():
 class JarBroker:
     """Kafka's own jars in KRaft mode. Keeps its data and ports through `stop` and `start`."""
 
-    def __init__(self, folder, settings=None):
+    def __init__(self, folder, settings=None, *, version=KAFKA_VERSION, plugin=None):
+        """`plugin` is a Java source file, whose classes the settings may name."""
         self.folder = Path(folder)
         self.address = f"127.0.0.1:{free_port()}"
         self.process = None
-        jars = kafka_jars()
+        jars = kafka_jars(version)
+        if plugin:
+            subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", self.folder, plugin], check=True)
+            jars += os.pathsep + str(self.folder)
         self._java = ["java", "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars]
+        if settings:  # a test's own broker lives for seconds, and optimizing it would cost more than it saves
+            self._java[1:1] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
         self._properties = self.folder / "server.properties"
         settings = self._default_settings() | (settings(self) if callable(settings) else settings or {})
         self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", self._properties]
+        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={_CLUSTER_ID}", "-c", self._properties]
         subprocess.run([*self._java, *tool], check=True, capture_output=True)
 
     def _default_settings(self):
@@ -69,10 +76,16 @@ class JarBroker:
         }
 
     def start(self):
-        log = self.folder / "broker.log"
-        with log.open("ab") as output:
+        self.launch()
+        self.wait_until_up()
+
+    def launch(self):
+        with (self.folder / "broker.log").open("ab") as output:
             command = [*self._java, "kafka.Kafka", self._properties]
             self.process = subprocess.Popen(command, stdout=output, stderr=output)
+
+    def wait_until_up(self):
+        log = self.folder / "broker.log"
         admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
@@ -97,14 +110,42 @@ class JarBroker:
 
 
 @contextmanager
-def jar_broker(settings=None):
+def jar_broker(settings=None, **options):
     with tempfile.TemporaryDirectory(prefix="sketchwood-kafka-") as folder:
-        broker = JarBroker(folder, settings)
+        broker = JarBroker(folder, settings, **options)
         try:
             broker.start()
             yield broker
         finally:
             broker.stop()
+
+
+@contextmanager
+def three_brokers(folder, version):
+    """Each is a controller too, and every topic has three replicas."""
+    controllers = [f"127.0.0.1:{free_port()}" for _ in range(3)]
+
+    def settings(node, broker):
+        return {
+            "node.id": node,
+            "controller.quorum.voters": ",".join(f"{n}@{each}" for n, each in enumerate(controllers)),
+            "listeners": f"PLAINTEXT://{broker.address},CONTROLLER://{controllers[node]}",
+            "default.replication.factor": 3,
+            "min.insync.replicas": 2,
+            "offsets.topic.replication.factor": 3,
+        }
+
+    with ExitStack() as running:
+        brokers = []
+        for node in range(3):
+            (own := folder / f"broker-{node}").mkdir()
+            brokers.append(JarBroker(own, partial(settings, node), version=version))
+        for broker in brokers:
+            broker.launch()
+            running.callback(broker.stop)
+        for broker in brokers:
+            broker.wait_until_up()
+        yield brokers
 
 
 @contextmanager

@@ -6,17 +6,22 @@ import threading
 import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 
 class MockRegistry(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
         self.schemas = []  # the first has id 1
         self.subjects = {}
         self.knows_guids = True
         self.failing_with = None  # an HTTP status
+        self.token = None
+        self.contexts = {}  # by subject, a registry whose ids are its own
+        self.requests = 0
 
     def answer(self, path, posted):
         if match := re.fullmatch(rf"/schemas/({'ids|guids' if self.knows_guids else 'ids'})/(.+)", path):
@@ -46,10 +51,14 @@ class MockRegistry(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if status := self.server.failing_with:
+        server, url = self.server, urlsplit(self.path)
+        server.requests += 1
+        is_stranger = server.token and self.headers["Authorization"] != f"Bearer {server.token}"
+        if status := 401 if is_stranger else server.failing_with:
             answer = {"error_code": status, "message": "Not now"}
         else:
-            status, answer = self.server.answer(urlsplit(self.path).path, body and json.loads(body))
+            context = server.contexts.get(dict(parse_qsl(url.query)).get("subject"), server)
+            status, answer = context.answer(url.path, body and json.loads(body))
         self.send_response(status)
         self.end_headers()
         self.wfile.write(json.dumps(answer).encode())
@@ -61,8 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def mock_registry():
-    with MockRegistry() as server:
+def mock_registry(tls=None):
+    with MockRegistry(tls) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

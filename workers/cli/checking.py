@@ -174,12 +174,13 @@ def show_report(report: dict[str, Any]) -> None:
             cells = f"{entry['cells']:,}" if entry["cells"] else ""
             table.add_row(entry["name"], cells, *(decimal(size) if size else "" for size in sizes))
         console.print(table)
-    for note in report["notes"]:
-        print(f"note: {note}")
-    for warning in report["warnings"]:
-        print(f"warning: {warning}")
-    for problem in report["problems"]:
-        print(f"problem: {problem}")
+    show_findings(note=report["notes"], warning=report["warnings"], problem=report["problems"])
+
+
+def show_findings(**by_kind: list[str]) -> None:
+    for kind, findings in by_kind.items():
+        for finding in findings:
+            print(f"{kind}: {finding}")
 
 
 def _table(first: str, *others: str) -> Table:

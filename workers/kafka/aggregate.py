@@ -9,6 +9,8 @@ from sketchwood.workers.kafka.format_1 import AggregatorUpgrade
 from sketchwood.workers.kafka.job import Job
 from sketchwood.workers.kafka.layout import (
     CHANGELOG_SETTINGS,
+    LARGEST_RECORD,
+    MERGE_PARTITIONS,
     UPDATES_SETTINGS,
     merge_partition,
     merge_partitions,
@@ -32,8 +34,12 @@ class AggregateJob(Job[AggregateTask]):
         self._merge = self.merge_topic()
         self._upgrade = AggregatorUpgrade(self.pipeline, self._merge)
         for topic in {self.pipeline.model(name).updates_topic for name in self.pipeline.models}:
-            self.topics.ensure(topic, 1, UPDATES_SETTINGS)
-        self._changelog = self.aggregator_topic(self.layout.changelog(self.role), CHANGELOG_SETTINGS)
+            if self.topics.find(topic) is None:  # one that exists may keep as little as its owner likes
+                self.topics.ensure(topic, 1, UPDATES_SETTINGS)
+            self.largest_records[topic] = self.topics.largest_record(topic, LARGEST_RECORD)
+        self._changelog = self.own_topic(
+            self.layout.changelog(self.role), MERGE_PARTITIONS, CHANGELOG_SETTINGS
+        )
         return self._changelog
 
     def look_at_topics(self, tasks: Sequence[AggregateTask]) -> bool:

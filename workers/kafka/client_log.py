@@ -15,6 +15,8 @@ class _OnceInAWhile(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         subject, now = record.getMessage().partition(" ")[0], time.monotonic()
+        if subject == "CONFWARN":  # a consumer has been given a producer's setting, or the reverse
+            return False
         if now - self._said_at.get(subject, -_QUIET_S) < _QUIET_S:
             return False
         self._said_at[subject] = now

@@ -1,25 +1,29 @@
 """How to reach the cluster, set once for every client. docs/security.md lists the variables."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.kafka.client_log import CLIENT_LOG
-from sketchwood.workers.kafka.security.environment import secret, setting
+from sketchwood.workers.kafka.passed_settings import PassedSettings
+from sketchwood.workers.kafka.security.environment import setting
 from sketchwood.workers.kafka.security.first_contact import check_welcome
-from sketchwood.workers.kafka.security.oauth import OAuth
+from sketchwood.workers.kafka.security.registry import registry_access_from_environment
 from sketchwood.workers.kafka.security.sasl import Login, login_from_environment
 from sketchwood.workers.kafka.security.tls import Tls
+from sketchwood.workers.kafka.security.tokens import TokenLogin
 
 
 @dataclass(frozen=True)
 class Connection:
     broker: str
     registry_url: str | None = field(default=None, repr=False)  # may hold a password
-    registry_auth: str | None = field(default=None, repr=False)  # user:password
+    registry_access: Mapping[str, str] = field(default_factory=dict, repr=False)
     tls: Tls | None = None
     login: Login | None = None
+    passed: PassedSettings = field(default_factory=PassedSettings)
 
     def __post_init__(self) -> None:
         if "@" in self.broker:
@@ -36,17 +40,18 @@ class Connection:
     def from_environment(cls, broker: str) -> Self:
         login = login_from_environment()
         tls = Tls.from_environment(by_default=login is not None)
-        return cls(broker, setting("REGISTRY_URL"), secret("REGISTRY_AUTH"), tls, login)
+        registry = setting("REGISTRY_URL"), registry_access_from_environment()
+        return cls(broker, *registry, tls, login, PassedSettings.from_environment())
 
     @property
     def addresses(self) -> list[str]:
         return [address.strip() for address in self.broker.split(",")]
 
-    def client_config(self) -> dict[str, Any]:
+    def client_config(self, own: Mapping[str, Any]) -> dict[str, Any]:
         """For any confluent-kafka client. The first call connects, and raises if the broker refuses us."""
-        if isinstance(self.login, OAuth):
+        if isinstance(self.login, TokenLogin):
             self.login.token()  # raises a clear error, where a new client would only time out
-        return dict(self._tried_config)
+        return {**self._tried_config, **own, **self.passed.for_librdkafka}
 
     @cached_property
     def _tried_config(self) -> dict[str, Any]:
@@ -60,5 +65,5 @@ class Connection:
             **(self.tls.client_config() if self.tls else {}),
             **(self.login.client_config() if self.login else {}),
         }
-        check_welcome(config)
+        check_welcome(config | self.passed.for_librdkafka)
         return config

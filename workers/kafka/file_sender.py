@@ -19,18 +19,19 @@ class FileSender:
         self._failures: Counter[str] = Counter()
         self.produced = 0
         self._producer = Producer(
-            connection.client_config()
-            | {
-                "enable.idempotence": True,
-                "compression.type": compression,
-                "linger.ms": 50,
-                "partitioner": "murmur2_random",  # as Java's clients
-                "message.timeout.ms": _DELIVERY_TIMEOUT_MS,
-                "message.max.bytes": LARGEST_RECORD,  # the topic's own limit decides
-                "queue.buffering.max.kbytes": 64 * 1024,
-                "delivery.report.only.error": True,
-                "on_delivery": self._note_failure,
-            }
+            connection.client_config(
+                {
+                    "enable.idempotence": True,
+                    "compression.type": compression,
+                    "linger.ms": 50,
+                    "partitioner": "murmur2_random",  # as Java's clients
+                    "message.timeout.ms": _DELIVERY_TIMEOUT_MS,
+                    "message.max.bytes": LARGEST_RECORD,  # the topic's own limit decides
+                    "queue.buffering.max.kbytes": 64 * 1024,
+                    "delivery.report.only.error": True,
+                    "on_delivery": self._note_failure,
+                }
+            )
         )
 
     def send(

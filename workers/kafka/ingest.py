@@ -18,6 +18,7 @@ from sketchwood.workers.kafka.layout import (
     DEAD_LETTER_SETTINGS,
     JOIN_SETTINGS,
     KEPT_FOR_EVER,
+    USUAL_LARGEST_RECORD,
 )
 from sketchwood.workers.kafka.reader import Fetched, TopicPartition
 from sketchwood.workers.kafka.recovery import recount_input
@@ -64,8 +65,10 @@ class IngestJob(Job[IngestTask]):
         if not slots:
             return None
         self._merge = self.merge_topic()
-        ensure_kept_topic(self.topics, dead_letter_topic(self.pipeline.name), DEAD_LETTER_SETTINGS)
-        self._changelog = self.topics.ensure(self.layout.changelog(self.role), slots, CHANGELOG_SETTINGS)
+        letters = dead_letter_topic(self.pipeline.name)
+        ensure_kept_topic(self.topics, letters, DEAD_LETTER_SETTINGS)
+        self.largest_records[letters] = self.topics.largest_record(letters, USUAL_LARGEST_RECORD)
+        self._changelog = self.own_topic(self.layout.changelog(self.role), slots, CHANGELOG_SETTINGS)
         for definition in map(self.pipeline.model, self.pipeline.models):
             ensure_kept_topic(self.topics, definition.drift_topic, KEPT_FOR_EVER)
             if definition.model.output is not None:

@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Generic, TypeVar
 
-from sketchwood.schemas.errors import LostDataError, SketchwoodError
+from sketchwood.schemas.errors import LostDataError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
+from sketchwood.workers.kafka.admin.needs import check_partitions
 from sketchwood.workers.kafka.layout import MERGE_PARTITIONS, MERGE_SETTINGS, Layout
 from sketchwood.workers.kafka.reader import Fetched, Fetching, TopicPartition
 from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND
@@ -35,17 +36,14 @@ class Job(ABC, Generic[T]):
         self.layout = Layout(pipeline.name)
         self.topics = Topics(settings.connection)
         self.interval_s = settings.checkpoint_interval_s  # between checkpoints, including their cost
+        self.largest_records: dict[str, int] = {}  # of the topics that take larger ones in pieces
 
     def merge_topic(self) -> Topic:
-        return self.aggregator_topic(self.layout.merge, MERGE_SETTINGS)
+        return self.own_topic(self.layout.merge, MERGE_PARTITIONS, MERGE_SETTINGS)
 
-    def aggregator_topic(self, name: str, settings: Mapping[str, str]) -> Topic:
-        topic = self.topics.ensure(name, MERGE_PARTITIONS, settings)
-        if topic.partitions < MERGE_PARTITIONS:
-            raise SketchwoodError(
-                f'topic "{name}" needs {MERGE_PARTITIONS} partitions, and has {topic.partitions}: the broker '
-                f"may have created it for another client. Delete it. {RESTART_AND_RESEND}"
-            )
+    def own_topic(self, name: str, partitions: int, settings: Mapping[str, str]) -> Topic:
+        topic = self.topics.ensure(name, partitions, settings)
+        check_partitions(self.topics, topic, partitions, self.layout)
         return topic
 
     def check_own_topics(self, merge: Topic, changelog: Topic) -> None:

@@ -1,13 +1,15 @@
 """The engine's writes, on Kafka."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from confluent_kafka import Message
 
+from sketchwood.schemas.dead_letters import Outgoing
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.layout import merge_partition
 from sketchwood.workers.kafka.ownership import SlotTables
+from sketchwood.workers.kafka.pieces import in_pieces
 from sketchwood.workers.kafka.sender import Sender
 from sketchwood.workers.state import keys
 from sketchwood.workers.state.disk import Disk
@@ -20,7 +22,16 @@ _BATCH_BYTES = 256 * 1024  # a broker sends whole batches, so a reader of one ch
 class KafkaJournal:
     """Writes the changelog itself: Faust's writes are slow, and reach the disk before Kafka has them."""
 
-    def __init__(self, connection: Connection, tables: SlotTables, changelog: str, merge_topic: str) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        tables: SlotTables,
+        changelog: str,
+        merge_topic: str,
+        largest_records: Mapping[str, int],
+    ) -> None:
+        """`largest_records` has the topics on which a larger record goes in pieces."""
+        self._largest_records = largest_records
         self._sender = Sender(connection, self._note_offset, batch_bytes=_BATCH_BYTES)
         self._tables = tables
         self._changelog = changelog
@@ -63,6 +74,11 @@ class KafkaJournal:
         self._sender.send(join_topic, None, record, partition=partition)
 
     def publish(self, topic: str, outputs: Iterable[Output]) -> None:
+        if limit := self._largest_records.get(topic):
+            for key, value, headers in outputs:
+                for piece in in_pieces(Outgoing(key, value, list(headers)), limit):
+                    self._sender.send(topic, piece.key, piece.value, headers=piece.headers)
+            return
         for key, value, headers in outputs:
             self._sender.send(topic, key, value, headers=list(headers))
 
@@ -88,6 +104,9 @@ class KafkaJournal:
                 self._tables.apply(slot, pages, self._tables.position(slot))
         self._unflushed.clear()
         self._unflushed_bytes = 0
+
+    def close(self) -> None:
+        self._sender.close()
 
     def _note_offset(self, stored: Message) -> None:
         if stored.topic() == self._changelog:

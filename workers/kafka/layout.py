@@ -29,6 +29,7 @@ MERGE_SETTINGS = {
     "max.message.bytes": str(8 * _MIB),
 }
 LARGEST_RECORD = 100 * _MIB  # a broker's default limit on a request
+USUAL_LARGEST_RECORD = 1_000_000  # any broker takes this much
 KEPT_FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1"}
 DEAD_LETTER_SETTINGS = {"cleanup.policy": "delete", "max.message.bytes": str(LARGEST_RECORD)} | KEPT_FOR_EVER
 RECEIPT_SETTINGS = {"cleanup.policy": "compact"}

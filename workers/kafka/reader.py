@@ -5,37 +5,43 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import compress, count, groupby
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Message
 
 from sketchwood.schemas.batch import Record
 from sketchwood.workers.kafka.connection import Connection
+from sketchwood.workers.kafka.fetch_size import FetchSize
 from sketchwood.workers.kafka.topics import TIMEOUT_S, BrokerError
 
 log = logging.getLogger(__name__)
 
 _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._NOT_IMPLEMENTED, KafkaError._BAD_COMPRESSION)
 _MIB = 2**20
-_BYTES_AT_ONCE = 4 * _MIB
-_LARGE_RECORDS_A_STEP = 8
+_SIZED_A_STEP = 64  # records. Asking every one its size would cost more than it tells
 
-# "events" are small and many. "pages" may be half a megabyte each. "lookups" are pages at scattered offsets.
+# "events" are mostly small and many. "pages" may be half a megabyte each. "lookups" are scattered pages.
 Fetching = Literal["events", "pages", "lookups"]
-_IN_BULK = {
-    "queued.max.messages.kbytes": 8 * 1024,
-    "max.partition.fetch.bytes": 4 * _MIB,  # long runs of one partition make large batches
-    "fetch.max.bytes": 4 * _MIB,
-    "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the queue has filled
-    "fetch.wait.max.ms": 500,
-}
+_BYTES_AT_ONCE = {"events": 16 * _MIB, "pages": 4 * _MIB, "lookups": 4 * _MIB}
+_MOST_A_STEP = {"events": 2_500, "pages": 8, "lookups": 8}
 _WITHOUT_READING_AHEAD = {
     "queued.min.messages": 1,
     "max.partition.fetch.bytes": 64 * 1024,  # a larger record batch still comes whole
     "fetch.queue.backoff.ms": 2,
     "fetch.wait.max.ms": 5,  # the next request waits behind this one
 }
+
+
+def _in_bulk(fetch_bytes: int) -> dict[str, int]:
+    return {
+        "queued.max.messages.kbytes": 8 * 1024,
+        "max.partition.fetch.bytes": fetch_bytes,  # long runs of one partition make large batches
+        "fetch.max.bytes": fetch_bytes,
+        "message.max.bytes": fetch_bytes,  # no limit on what is read, but it may not exceed the one above
+        "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the queue has filled
+        "fetch.wait.max.ms": 500,
+    }
 
 
 class TopicPartition(NamedTuple):
@@ -63,18 +69,11 @@ class PartitionReader:
         self._fetching = fetching
         self.was_cut_short = False  # whether the last `read` stopped at its limit in bytes
         self._broker = connection.broker
-        self._consumer = Consumer(
-            connection.client_config()
-            | {
-                "group.id": group,
-                "enable.auto.commit": False,
-                "enable.auto.offset.store": False,
-                "enable.partition.eof": True,
-                "auto.offset.reset": "error",
-                "isolation.level": "read_committed",
-            }
-            | (_WITHOUT_READING_AHEAD if fetching == "lookups" else _IN_BULK)
-        )
+        self._connection, self._group = connection, group
+        self._fetch_size = FetchSize()
+        self._consumer = self._connect()
+        self._record_bytes = float(_MIB)  # the mean of late
+        self._positions: dict[TopicPartition, int] = {}
         self._topics: set[str] = set()
         self._heard: set[TopicPartition] = set()  # since they were assigned
         self.ends: dict[TopicPartition, int] = {}  # as of the last fetch
@@ -82,6 +81,7 @@ class PartitionReader:
 
     def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
         self._consumer.assign([tp.at(offset) for tp, offset in offsets.items()])
+        self._positions = dict(offsets)
         self._topics = {tp.topic for tp in offsets}
         self.behind, self._heard = set(offsets), set()
 
@@ -115,6 +115,10 @@ class PartitionReader:
 
     def read(self, most: int, gather_s: float, idle_s: float = 0) -> list[Fetched]:
         """At most one `Fetched` a partition. With `idle_s`, gathering starts once a first record has come."""
+        if self._fetch_bytes != self._fetch_size.wanted:
+            self._consumer.close()
+            self._consumer = self._connect()
+            self.assign(self._positions)
         messages = self._consumer.consume(1, idle_s) if idle_s else []
         if messages or not idle_s:
             messages += self._gather(most - len(messages), gather_s)
@@ -137,6 +141,7 @@ class PartitionReader:
         for tp, lot in fetched.items():
             high = self._consumer.get_watermark_offsets(tp.at(), cached=True)[1]
             self.ends[tp] = high if tp in self.behind else lot.end  # an open transaction is no lag
+            self._positions[tp] = lot.end
         self._heard.update(fetched)
         return list(fetched.values())
 
@@ -148,17 +153,38 @@ class PartitionReader:
     def close(self) -> None:
         self._consumer.close()
 
-    def _gather(self, most: int, gather_s: float) -> list[Message]:
+    def _connect(self) -> Consumer:
+        self._fetch_bytes = self._fetch_size.wanted
+        self._fetch_size.count_afresh()
+        settings: dict[str, Any] = {
+            "group.id": self._group,
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "error",
+            "isolation.level": "read_committed",
+        }
         if self._fetching == "events":
-            return self._consumer.consume(most, gather_s)
+            settings |= _in_bulk(self._fetch_bytes)
+            settings |= {"statistics.interval.ms": 500, "stats_cb": self._fetch_size.note}
+        else:
+            settings |= _in_bulk(4 * _MIB) if self._fetching == "pages" else _WITHOUT_READING_AHEAD
+        return Consumer(self._connection.client_config(settings))
+
+    def _gather(self, most: int, gather_s: float) -> list[Message]:
+        """In steps that should fit, if records stay about as large as the last ones."""
         messages: list[Message] = []
-        size, deadline, is_flowing = 0, time.monotonic() + gather_s, True
-        while is_flowing and len(messages) < most and size < _BYTES_AT_ONCE:
-            wanted = min(_LARGE_RECORDS_A_STEP, most - len(messages))
-            step = self._consumer.consume(wanted, max(0, deadline - time.monotonic()))
+        room, deadline, is_flowing = float(_BYTES_AT_ONCE[self._fetching]), time.monotonic() + gather_s, True
+        while is_flowing and len(messages) < most and room > 0:
+            wanted = min(
+                _MOST_A_STEP[self._fetching], most - len(messages), int(room / self._record_bytes) + 1
+            )
+            if step := self._consumer.consume(wanted, max(0, deadline - time.monotonic())):
+                sized = step[:: len(step) // _SIZED_A_STEP + 1]
+                self._record_bytes = max(1, sum(map(len, sized)) / len(sized))
             messages += step
-            size, is_flowing = size + sum(map(len, step)), len(step) == wanted
-        self.was_cut_short = size >= _BYTES_AT_ONCE
+            room, is_flowing = room - len(step) * self._record_bytes, len(step) == wanted
+        self.was_cut_short = room <= 0
         return messages
 
     def _runs(

@@ -5,4 +5,4 @@ from sketchwood.workers.kafka.connection import Connection
 
 
 def registry_of(connection: Connection) -> Registry | None:
-    return Registry(connection.registry_url, connection.registry_auth) if connection.registry_url else None
+    return Registry(connection.registry_url, connection.registry_access) if connection.registry_url else None

@@ -17,11 +17,11 @@ from sketchwood.workers.kafka.topics import TIMEOUT_S, Topics
 
 log = logging.getLogger(__name__)
 
+KEEPING = [ConfigEntry(*each, incremental_operation=AlterConfigOpType.SET) for each in KEPT_FOR_EVER.items()]
+
 
 def ensure_kept_topic(topics: Topics, name: str, settings: Mapping[str, str]) -> None:
-    if (topic := topics.find(name)) is None:
-        topics.ensure(name, 1, settings)
-    elif topic.id:  # the embedded broker has no settings
+    if topics.ensure(name, 1, settings).id:  # the embedded broker has no settings
         lift_default_retention(topics, name)
 
 
@@ -31,9 +31,10 @@ def lift_default_retention(topics: Topics, name: str) -> None:
     try:
         found = topics.admin.describe_configs([topic], request_timeout=TIMEOUT_S)[topic].result()
         inherited = [
-            ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
-            for key, value in KEPT_FOR_EVER.items()
-            if found[key].value != value and found[key].source != ConfigSource.DYNAMIC_TOPIC_CONFIG.value
+            entry
+            for entry in KEEPING
+            if found[entry.name].value != entry.value
+            and found[entry.name].source != ConfigSource.DYNAMIC_TOPIC_CONFIG.value
         ]
         if inherited:
             topic = ConfigResource(ResourceType.TOPIC, name, incremental_configs=inherited)

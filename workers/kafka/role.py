@@ -49,7 +49,9 @@ class Role(Generic[T]):
         self._group: GroupMembership[Delivery] = FaustMembership(
             job.layout, job.role, changelog, settings, self
         )
-        self.journal = KafkaJournal(settings.connection, self._group.tables, changelog.name, job.layout.merge)
+        self.journal = KafkaJournal(
+            settings.connection, self._group.tables, changelog.name, job.layout.merge, job.largest_records
+        )
         self.slots = Slots(job, changelog, self._group.tables, self.journal)
         interval_s = settings.checkpoint_interval_s * job.share_of_interval
         self.pacer = Pacer(interval_s, time.monotonic(), job.unsaved_limit)
@@ -87,6 +89,7 @@ class Role(Generic[T]):
                 task.cancel()
             await self.job.close()
             await self._group.leave()
+            self.journal.close()
 
     async def _observe(self) -> None:
         status, seen = self.status, None

@@ -4,6 +4,9 @@ import asyncio
 import fcntl
 import gc
 import logging
+import math
+import resource
+import shutil
 import signal
 import time
 from collections.abc import Collection, Iterator
@@ -23,12 +26,15 @@ from sketchwood.workers.kafka.query import QueryRole
 from sketchwood.workers.kafka.role import Role
 from sketchwood.workers.kafka.settings import WorkerSettings
 from sketchwood.workers.kafka.status import RoleStatus, WorkerStatus
-from sketchwood.workers.kafka.topics import BrokerError
+from sketchwood.workers.kafka.topics import BrokerError, TopicGoneError
 from sketchwood.workers.models.saved import check_model
+from sketchwood.workers.state.disk import DamagedDiskError
 
 log = logging.getLogger(__name__)
 
 STUCK_AFTER_S = 180  # longer than a rebalance may take
+_OPEN_FILES = 8192
+_BETWEEN_RESTARTS_S = 30  # a fault that comes back sooner has not been mended
 
 
 class Worker:
@@ -69,6 +75,7 @@ class Worker:
         # A batch makes tens of thousands of objects and no cycles. Collecting among them is wasted time.
         gc.freeze()
         gc.set_threshold(200_000)
+        _allow_more_open_files()
         with _exclusive(self.settings.state, self.pipeline.name):
             running = [asyncio.ensure_future(self._run_job(job, stop)) for job in self.jobs]
             if self.query:
@@ -87,13 +94,40 @@ class Worker:
         while changelog is None:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), 1)
-                return
+                return None
             try:
                 changelog = await asyncio.to_thread(job.prepare)
             except BrokerError as error:
                 log.warning("%s. Trying again.", error)
-        self.roles[job.role] = Role(job, changelog)
-        await self.roles[job.role].run(stop)
+        restarted_at = -math.inf
+        while True:
+            try:
+                self.roles[job.role] = Role(job, changelog)
+                return await self.roles[job.role].run(stop)
+            except (DamagedDiskError, TopicGoneError) as error:
+                if time.monotonic() - restarted_at < _BETWEEN_RESTARTS_S:
+                    raise
+                await asyncio.to_thread(_mend, job, error)
+                restarted_at = time.monotonic()
+
+
+def _mend(job: Job[Any], error: SketchwoodError) -> None:
+    """The role then goes on from its last checkpoint."""
+    if isinstance(error, DamagedDiskError):
+        log.warning("%s. Rebuilding the disk from the changelog.", error)
+        shutil.rmtree(job.settings.state / job.layout.group(job.role))
+    else:
+        job.look_at_topics([])  # raises for those that cannot simply be made again
+        log.warning("%s. Making it again.", error)
+        job.prepare()
+
+
+def _allow_more_open_files() -> None:
+    """Each Kafka client keeps several for each broker, so a large cluster can pass the usual soft limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def _give_memory_back() -> None:

@@ -1,6 +1,8 @@
 """Ordered keys and values in RocksDB."""
 
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -17,7 +19,7 @@ _MIB = 2**20
 BLOCK_CACHE_SIZE = 32 * _MIB
 MEMTABLES_SIZE = 64 * _MIB
 # Reads step over deleted keys until a flush removes them, and a quiet stream rarely fills a memtable.
-_WRITES_BETWEEN_FLUSHES = 500
+_FLUSH_EVERY_S = 120
 _KEYS_AT_ONCE = 32  # a key comes with its value, which should still be in the cache when it is asked for
 
 
@@ -37,17 +39,27 @@ class Disk(Protocol):
 class RocksDisk:
     def __init__(self, database: rocksdict.Rdict) -> None:
         self._database = database
-        self._writes = 0
+        self._flushed_at = time.monotonic()
         self.damage: DamagedDiskError | None = None  # that a frozen disk has met, on any thread
 
     def keys(self, start: bytes, end: bytes) -> Iterator[bytes]:
         # Without the bound, the last step would walk over every deleted key that follows.
         bounded = rocksdict.ReadOptions()
         bounded.set_iterate_upper_bound(end)
-        yield from self._database.keys(from_key=start, read_opt=bounded)
+        cursor = self._database.iter(bounded)
+        cursor.seek(start)
+        while cursor.valid():
+            yield cursor.key()
+            cursor.next()
+        with _reading():
+            cursor.status()
 
     def get(self, key: bytes) -> bytes:
-        return cast(bytes, self._database[key])
+        with _reading():
+            value = self._database.get(key)
+        if value is None:
+            raise KeyError(key)
+        return cast(bytes, value)
 
     def apply(self, changes: Iterable[Change]) -> None:
         """All or nothing."""
@@ -57,13 +69,14 @@ class RocksDisk:
                 batch.delete(key)
             else:
                 batch.put(key, value)
-        self._writes += 1
         try:
             self._database.write(batch)
-            if self._writes % _WRITES_BETWEEN_FLUSHES == 0:
+            if time.monotonic() - self._flushed_at > _FLUSH_EVERY_S:
                 self._database.flush(wait=False)
+                self._flushed_at = time.monotonic()
         except Exception as error:  # rocksdict has no error class
-            raise DiskError(f"cannot write to {self._database.path()}: {error}") from error
+            kind = DamagedDiskError if str(error).startswith("Corruption") else DiskError
+            raise kind(f"cannot write to {self._database.path()}: {error}") from error
 
     def frozen(self) -> Disk:
         """The disk as it is now, whatever is written later. Any thread may read it."""
@@ -105,10 +118,36 @@ class _FrozenDisk:
 
     def _check(self) -> None:
         try:
-            self._cursor.status()
-        except Exception as error:
-            self._origin.damage = DamagedDiskError(f"cannot read the local state: {error}")
-            raise self._origin.damage from error
+            with _reading():
+                self._cursor.status()
+        except DamagedDiskError as error:
+            self._origin.damage = error
+            raise
+
+
+class DiskPart:
+    """The keys that begin with a prefix, without it."""
+
+    def __init__(self, whole: RocksDisk, prefix: bytes) -> None:
+        self._whole, self._prefix = whole, prefix
+
+    def keys(self, start: bytes, end: bytes) -> Iterator[bytes]:
+        prefix = self._prefix
+        return (key[len(prefix) :] for key in self._whole.keys(prefix + start, prefix + end))
+
+    def get(self, key: bytes) -> bytes:
+        return self._whole.get(self._prefix + key)
+
+    def apply(self, changes: Iterable[Change]) -> None:
+        self._whole.apply((self._prefix + key, value) for key, value in changes)
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise DamagedDiskError(f"cannot read the local state: {error}") from error
 
 
 def open_database(path: Path, *, read_only: bool = False, has_changelog: bool = False) -> rocksdict.Rdict:
@@ -131,10 +170,9 @@ def _options(read_only: bool) -> rocksdict.Options:
     options.create_if_missing(True)
     options.set_compression_type(rocksdict.DBCompressionType.none())  # sketches are mostly hashes
     options.set_write_buffer_size(16 * _MIB)
-    options.set_arena_block_size(_MIB // 8)  # or many slots would fill the shared limit with empty blocks
     options.set_write_buffer_manager(_memtables())
     options.set_max_write_buffer_number(2)
-    options.set_max_open_files(-1 if read_only else 256)  # an open file outlasts a writer's compaction
+    options.set_max_open_files(-1 if read_only else 128)  # an open file outlasts a writer's compaction
     options.set_keep_log_file_num(2)
     options.set_block_based_table_factory(_table_options())
     return options

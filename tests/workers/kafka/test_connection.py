@@ -9,7 +9,7 @@ import pytest
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.faust.credentials import credentials_of
-from sketchwood.workers.kafka.security import oauth
+from sketchwood.workers.kafka.security import oauth, tokens
 from tests.support.certificates import Authority
 from tests.support.token_endpoint import TokenEndpoint
 
@@ -77,6 +77,17 @@ def test_a_secret_can_come_from_a_file_as_editors_save_it(read, tmp_path, saved)
         (GRANT | {"OAUTH_TOKEN_URL": f"https://shop:{SECRET}@127.0.0.1/t"}, "no user or password"),
         (GRANT | {"OAUTH_TOKEN_URL": "https://127.0.0.1:port/t"}, "must be an https:// URL"),
         (GRANT | {"OAUTH_EXTENSIONS": SECRET}, "name=value"),
+        ({"CLIENT_SETTINGS": "acks=1"}, 'cannot set "acks": exact counts'),
+        ({"CLIENT_SETTINGS": "topic.request.required.acks=0"}, "exact counts"),
+        ({"CLIENT_SETTINGS": "isolation.level=read_uncommitted"}, "exact counts"),
+        ({"CLIENT_SETTINGS": f"sasl.password={SECRET}"}, "only one of the two clients"),
+        ({"CLIENT_SETTINGS": "metadata.max.age=5"}, 'No such configuration property: "metadata.max.age"'),
+        ({"CLIENT_SETTINGS": "socket.keepalive.enable=perhaps"}, "Expected bool"),
+        ({"CLIENT_SETTINGS": SECRET}, "as name=value"),
+        ({"REGISTRY_TOKEN": SECRET, "REGISTRY_AUTH": SECRET}, "not both"),
+        ({"REGISTRY_TOKEN": f"{SECRET}\nmore"}, "no header can hold"),
+        ({"REGISTRY_TOKNE": SECRET}, 'Did you mean "SKETCHWOOD_REGISTRY_TOKEN"'),
+        ({"REGISTRY_CA": "absent.pem"}, "SKETCHWOOD_REGISTRY_CA names: No such file"),
         ({"broker": f"shop:{SECRET}@127.0.0.1:9092"}, "holds no user or password"),
     ],
 )
@@ -110,7 +121,7 @@ def test_a_token_is_shared_then_renewed_and_outlasts_its_provider_until_it_expir
     login = oauth.OAuth(provider.url, "shop", SECRET, scope="read write", audience="kafka")
 
     def token_at(share_of_life):
-        monkeypatch.setattr(oauth, "now", lambda: share_of_life * provider.lifetime_s)
+        monkeypatch.setattr(tokens, "now", lambda: share_of_life * provider.lifetime_s)
         return login.token().value
 
     assert [token_at(0), token_at(0.49)] == provider.issued * 2
@@ -141,11 +152,12 @@ def test_an_answer_that_is_no_token_is_refused_unseen(provider, reply):
         oauth.OAuth(provider.url, "shop", SECRET).token()
 
 
-def test_a_lifetime_may_be_text_or_absent(provider):
+def test_a_lifetime_may_be_text_or_absent(provider, monkeypatch):
+    monkeypatch.setattr(tokens, "now", lambda: 1000)
     for extra, lifetime in (({"expires_in": "60"}, 60), ({}, 300)):
         provider.forced_reply = 200, {"access_token": "opaque"} | extra
         token = oauth.OAuth(provider.url, "shop", SECRET).token()
-        assert token.expires_at - token.renew_at == pytest.approx(lifetime / 2)
+        assert token.expires_at == 1000 + lifetime
 
 
 @pytest.mark.parametrize("status", [302, 307])

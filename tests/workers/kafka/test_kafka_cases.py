@@ -7,13 +7,14 @@ import time
 from contextlib import closing
 from urllib.request import urlopen
 
+import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from sketchwood.workers.kafka.faust.table import SlotStore
 from sketchwood.workers.kafka.layout import Layout
 from sketchwood.workers.state import keys
-from sketchwood.workers.state.disk import RocksDisk, open_database
+from sketchwood.workers.state.disk import DiskPart, RocksDisk, open_database
 
 PIPELINE = """
 name = "{name}"
@@ -130,6 +131,23 @@ def test_a_restore_ends_when_the_changelog_has_no_record_at_its_last_offset(clus
     assert cluster.client(worker).query("SELECT count(DISTINCT user) FROM visits").rows[0][0] == 20
 
 
+def disk_of(state):
+    return RocksDisk(open_database(next(state.glob("*.ingest/**/tables/ingest"))))
+
+
+@pytest.mark.parametrize(("files", "at"), [("*.sst", 0.1), ("*.sst", 0.99), ("MANIFEST-*", 0.2)])
+def test_a_corrupt_file_is_rebuilt_from_the_changelog(cluster, files, at):
+    worker, topic = count_and_stop(cluster, visits(0, 90), partitions=3)
+    for file in worker.state.glob(f"**/{files}"):
+        data = file.read_bytes()
+        start = int(len(data) * at)
+        file.write_bytes(data[:start] + bytes(byte ^ 0xFF for byte in data[start:][:64]) + data[start + 64 :])
+    cluster.produce(topic, visits(90, 180))
+    worker = cluster.start(state=worker.state)
+    assert cluster.until_covered(worker, "visits", 180) == 180
+    assert worker.log.count("Rebuilding the disk from the changelog") == 2  # ingest's and the aggregator's
+
+
 def test_disks_that_are_older_or_newer_than_the_changelog_or_damaged_give_exact_counts(cluster):
     worker, topic = count_and_stop(cluster, visits(0, 90), partitions=3)
     stale = shutil.copytree(worker.state, cluster.folder / "stale")
@@ -138,16 +156,12 @@ def test_disks_that_are_older_or_newer_than_the_changelog_or_damaged_give_exact_
     cluster.until_covered(worker, "visits", 180)
     worker.stop()
 
-    def slot(state, number):
-        (database,) = state.glob(f"*.ingest/**/ingest-{number}.db")
-        return database
-
-    shutil.rmtree(slot(worker.state, 0))
-    shutil.copytree(slot(stale, 0), next(worker.state.glob("*.ingest/**/tables")) / "ingest-0.db")
-    with closing(RocksDisk(open_database(slot(worker.state, 1)))) as disk:
-        disk.apply([(SlotStore.offset_key, b"99999")])
-    with closing(RocksDisk(open_database(slot(worker.state, 2)))) as disk:
-        disk.apply([(list(disk.keys(keys.FORMAT, b"\x03"))[-1], None)])
+    with closing(disk_of(stale)) as old, closing(disk_of(worker.state)) as disk:
+        first, second, third = (DiskPart(disk, slot.to_bytes(4)) for slot in range(3))
+        first.apply([(key, None) for key in first.keys(b"", b"\xff")])
+        disk.apply((key, old.get(key)) for key in old.keys(bytes(4), (1).to_bytes(4)))
+        second.apply([(SlotStore.offset_key, b"99999")])
+        third.apply([(list(third.keys(keys.FORMAT, b"\x03"))[-1], None)])
     cluster.produce(topic, visits(180, 270))
 
     worker = cluster.start(state=worker.state)

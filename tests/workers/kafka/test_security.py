@@ -43,6 +43,7 @@ label = "returned"
 labels = {{ stream = "labels" }}
 output = "out-{{name}}"
 """
+DENIAL = r'(\w+) is not allowed on (\w+) "(.+?)"'
 ROWS = [{"id": n, "spent": n / 2, "bought": str(n % 2), "returned": str(n % 2)} for n in range(100)]
 
 
@@ -233,3 +234,51 @@ def test_the_documented_acls_are_enough_for_each_role_and_command(secure, cluste
     assert not [topic for topic in secure.admin.list_topics().topics if topic.startswith(name)]
     assert not unused
     assert "authoriz" not in "".join([*logs, *(worker.log for worker in workers)]).lower()
+
+
+def test_check_names_each_right_that_is_missing_and_the_printed_ones_are_enough(secure, cluster):
+    name, address = cluster.name, secure.addresses["scram"]
+    cluster.define(WITH_MODEL)
+    for topic in (f"in-{name}", f"in-{name}-labels"):
+        cluster.produce(topic, ROWS, partitions=1)
+    needs = json.loads(sketchwood("topics", cluster.file, "--partitions", 1, "--json").stdout)
+    secure.add_user(name)
+    variables = secure.variables("scram", SASL_USERNAME=name)
+
+    def allow(acls):
+        words = [(re.sub(r"(?<=.)(?=[A-Z])", "_", op), kind, each) for op, kind, each in acls]
+        secure.allow(name, [(op.upper(), kind.upper(), each) for op, kind, each in words])
+
+    def findings():
+        arguments = ["check", cluster.file, "--broker", address, "--json"]
+        done = sketchwood(*arguments, env=os.environ | variables, check=False)
+        assert done.stdout, done.stderr
+        return [line for lines in json.loads(done.stdout)["cluster"].values() for line in lines]
+
+    def denied():
+        return {found.groups() for line in findings() if (found := re.match(DENIAL, line))}
+
+    acls = [tuple(acl.values()) for acl in needs["acls"]]
+    assert denied() == set(acls)
+    allow(
+        first := [acl for acl in acls if acl[0] == "Describe"]
+        + [acl for acl in acls if acl[0] == "Read"][::2]
+    )
+    assert denied() == set(acls) - set(first)
+    allow(acls)
+    assert f'cannot create topic "{name}.merge"' in "".join(findings())
+    for topic in needs["topics"]:
+        cluster.topics.ensure(**topic)
+    assert findings() == []
+    worker = start(cluster, address, variables)
+    assert cluster.until_covered(worker, "visits", len(ROWS)) == len(ROWS)
+    assert "authoriz" not in worker.log.lower()
+
+
+def test_a_worker_that_may_not_join_its_group_ends_with_one_message(secure, cluster):
+    cluster.produce(f"in-{cluster.name}", ROWS, partitions=1)
+    secure.add_user(cluster.name)
+    secure.allow(cluster.name, [("ALL", "TOPIC", "in-*"), ("ALL", "TOPIC", f"{cluster.name}*")])
+    variables = secure.variables("scram", SASL_USERNAME=cluster.name)
+    worker = start(cluster, secure.addresses["scram"], variables, "--role", "ingest")
+    assert re.search(f'group "{cluster.name}.ingest".*GroupAuthorizationFailed', worker.failure())

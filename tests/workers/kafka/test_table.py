@@ -21,9 +21,9 @@ def with_store(cluster, scenario):
         changelog, connection = cluster.topics.ensure(cluster.name, 1), Connection(cluster.broker)
         _, table = build_app(cluster.name, "ingest", changelog, WorkerSettings(connection, cluster.folder))
         try:
-            await scenario(table.slots, KafkaJournal(connection, table.slots, changelog.name, ""))
+            await scenario(table.slots, KafkaJournal(connection, table.slots, changelog.name, "", {}))
         finally:
-            await table.slots.stop()
+            table.slots.close()
 
     asyncio.run(run())
 

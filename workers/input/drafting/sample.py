@@ -75,7 +75,9 @@ def sample_of_topic(
     payloads = [payload for _, payload in live]
     framed = 2 * sum(payload[:1] in (b"\0", b"\1") for payload in payloads) > len(payloads)
     for name in [format] if format else ["json", "avro", "protobuf"] if framed else ["json", "msgpack"]:
-        sample, sources = _sample_of_payloads(payloads, name, registry)
+        sample, sources = _sample_of_payloads(
+            payloads, name, registry and registry.for_subject(f"{topic}-value")
+        )
         if sample.columns:
             if keys := numbers_in([live[source][0].key() for source in sources], may_be_framed=framed):
                 sample = replace(sample, columns=sample.columns | {KEY: keys[1]}, key_format=keys[0])

@@ -28,6 +28,8 @@ class Decoder:
     """Each record is accepted or rejected independently of the others. Only a registry outage raises."""
 
     def __init__(self, stream: Stream, registry: Registry | None = None) -> None:
+        of_keys = format_named(stream.format, registry and registry.for_subject(f"{stream.topic}-key"))
+        registry = registry and registry.for_subject(f"{stream.topic}-value")
         self._stream = stream
         self._inputs = stream.inputs
         self._rows = RowReader(stream)
@@ -40,9 +42,9 @@ class Decoder:
         in_value = [path for path in paths if not is_outside_value(path)]
         self._parse_values = record_format.parser(in_value) if in_value or not exploder else None
         key_paths = [path.removeprefix(f"{KEY}.") for path in paths if path.startswith(f"{KEY}.")]
-        self._parse_keys = record_format.parser(key_paths) if key_paths else None
+        self._parse_keys = of_keys.parser(key_paths) if key_paths else None
         is_framed = stream.format == "avro" and not stream.key_format
-        self._parse_whole_keys = record_format.parser([WHOLE]) if is_framed else None
+        self._parse_whole_keys = of_keys.parser([WHOLE]) if is_framed else None
         self._header_paths = [path for path in paths if path.startswith(HEADERS)]
 
     @property

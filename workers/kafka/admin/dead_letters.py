@@ -17,6 +17,8 @@ from sketchwood.schemas.dead_letters import (
 )
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.file_sender import FileSender
+from sketchwood.workers.kafka.layout import USUAL_LARGEST_RECORD
+from sketchwood.workers.kafka.pieces import Assembler, in_pieces
 from sketchwood.workers.kafka.reader import Fetched
 from sketchwood.workers.kafka.topic_reader import read_topic
 from sketchwood.workers.kafka.topics import TIMEOUT_S, BrokerError, Topics
@@ -38,7 +40,7 @@ class DeadLetters:
         """In lots: each source record once, unless it has been sent again for all that missed it."""
         self._survey()
         unsent = dict(self._unsent)
-        for _, records in self._surveyed():
+        for _, records in self._surveyed(Assembler()):
             letters = filter(None, map(from_dead_letter, records))
             yield [
                 each._replace(missed_by=unsent.pop(each.origin)) for each in letters if each.origin in unsent
@@ -55,15 +57,18 @@ class DeadLetters:
         """
         self._delete_before(dict.fromkeys(self._ends, 0))  # if deleting is refused, before any copy is made
         kept = {origin: self._unsent[origin] for origin in origins}
-        sender = FileSender(self._connection, "none")
-        for partition, records in self._surveyed():
+        sender, assembler = FileSender(self._connection, "none"), Assembler()
+        limit = self._topics.largest_record(self._topic, USUAL_LARGEST_RECORD)
+        for partition, records in self._surveyed(assembler):
             copies = []
             for record in records:
                 if (letter := from_dead_letter(record)) is None:  # not ours to delete
-                    copies.append(Outgoing(record.key(), record.value(), record.headers() or []))
+                    copies.append(_as_it_is(record))
                 elif letter.origin in kept:
-                    copies.append(letter._replace(missed_by=kept.pop(letter.origin)).stored())
+                    copies += in_pieces(letter._replace(missed_by=kept.pop(letter.origin)).stored(), limit)
             sender.send(self._topic, copies, [partition] * len(copies))
+        unfinished = list(map(_as_it_is, assembler.incomplete))  # a worker may be writing the rest
+        sender.send(self._topic, unfinished, [0] * len(unfinished))
         sender.finish()
         self._delete_before(self._ends)
 
@@ -72,9 +77,10 @@ class DeadLetters:
         self._sent_for = {record.key(): _shared(names_in(record.value() or b"")) for record in receipts}
         # A record is dead-lettered again when a worker restarts, or a new rollup backfills.
         missed_by: dict[Origin, frozenset[bytes]] = {}
+        assembler = Assembler()
         for lot in self._read(self._topic):
             self._ends[lot.tp.partition] = lot.end
-            for letter in filter(None, map(from_dead_letter, lot.records)):
+            for letter in filter(None, map(from_dead_letter, assembler.whole(lot.records))):
                 missed_by[letter.origin] = _shared(letter.missed_by.union(missed_by.get(letter.origin, ())))
         self._unsent = {
             origin: _shared(names.difference(sent or ()))
@@ -83,10 +89,10 @@ class DeadLetters:
         }
         self.already_resent = len(missed_by) - len(self._unsent)
 
-    def _surveyed(self) -> Iterator[tuple[int, list[Record]]]:
+    def _surveyed(self, assembler: Assembler) -> Iterator[tuple[int, list[Record]]]:
         for lot in self._read(self._topic):
             end = self._ends.get(lot.tp.partition, 0)
-            yield lot.tp.partition, [record for record in lot.records if record.offset() < end]
+            yield lot.tp.partition, assembler.whole(record for record in lot.records if record.offset() < end)
 
     def _read(self, name: str) -> Iterator[Fetched]:
         if topic := self._topics.find(name):
@@ -101,6 +107,10 @@ class DeadLetters:
         except KafkaException as error:
             failure = self._topics.failure(f'delete from topic "{self._topic}"', error)
             raise BrokerError(f"{failure}. Dropping letters needs Write and Delete on it.") from error
+
+
+def _as_it_is(record: Record) -> Outgoing:
+    return Outgoing(record.key(), record.value(), record.headers() or [])
 
 
 @cache

@@ -52,7 +52,7 @@ class Groups:
         """Through a consumer: the admin client's call crashes the process while a coordinator moves."""
         if not (wanted := [tp.at() for tp in tps]):
             return {}
-        with closing(Consumer(self._connection.client_config() | {"group.id": group})) as consumer:
+        with closing(Consumer(self._connection.client_config({"group.id": group}))) as consumer:
             found = self._ask("read the offsets of", group, lambda: consumer.committed(wanted, TIMEOUT_S))
         return {TopicPartition(tp.topic, tp.partition): tp.offset for tp in found or () if tp.offset >= 0}
 

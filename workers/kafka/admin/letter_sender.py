@@ -44,19 +44,21 @@ class LetterSender:
         """
         if self._topics.find(dead_letter_topic(self._pipeline.name)) is None:
             return
-        receipts = self._topics.ensure(receipts_topic(self._pipeline.name), 1, RECEIPT_SETTINGS).name
+        receipts = receipts_topic(self._pipeline.name)
         if "delete" in self._topics.settings(receipts).get("cleanup.policy", ""):  # it was made by hand
             lift_default_retention(self._topics, receipts)
+        self._topics.ensure(receipts, 1, RECEIPT_SETTINGS)
         limits, closed = self._input_topics()
         try:
             producer = Producer(
-                self._connection.client_config()
-                | {
-                    "transactional.id": f"{self._pipeline.name}.resend",
-                    "message.max.bytes": LARGEST_RECORD,
-                    "batch.size": min(limits.values(), default=LARGEST_RECORD) // 2,
-                    "compression.type": "zstd",  # makes room for the new header in a record at the limit
-                }
+                self._connection.client_config(
+                    {
+                        "transactional.id": f"{self._pipeline.name}.resend",
+                        "message.max.bytes": LARGEST_RECORD,
+                        "batch.size": min(limits.values(), default=LARGEST_RECORD) // 2,
+                        "compression.type": "zstd",  # makes room for the new header in a record at the limit
+                    }
+                )
             )
             producer.init_transactions(3 * TIMEOUT_S)
             for lot in self._letters.waiting():

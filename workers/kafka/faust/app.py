@@ -6,12 +6,13 @@ import shutil
 import socket
 import time
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import faust
 from aiokafka import client
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka
+from mode.threads import WorkerThread
 
 from sketchwood.workers.kafka.faust.credentials import credentials_of
 from sketchwood.workers.kafka.faust.table import FAUST_LOG, SlotTable
@@ -29,19 +30,22 @@ def build_app(
     group: str, role: str, changelog: Topic, settings: WorkerSettings
 ) -> tuple[faust.App, SlotTable]:
     # The folder is named for the topic's id, so that a disk is never used with a recreated changelog.
-    folder = settings.state / group / (changelog.id.encode().hex() or "embedded")
+    folder = settings.state / group / f"slots-{changelog.id.encode().hex()}"
     for other in folder.parent.glob("*"):
         if other != folder:
             shutil.rmtree(other)
+    passed = settings.connection.passed
     app = faust.App(
         group,
         broker=[f"kafka://{address}" for address in settings.connection.addresses],
         broker_client_id=f"sketchwood-{socket.gethostname()}-{os.getpid()}",  # `status` shows it
         broker_credentials=credentials_of(settings.connection),
         broker_session_timeout=settings.session_timeout_s,
-        broker_heartbeat_interval=1.0,
+        broker_heartbeat_interval=passed.seconds("heartbeat.interval.ms", 1),
         broker_max_poll_interval=_NEVER_S,
-        broker_request_timeout=max(30.0, settings.session_timeout_s),
+        broker_request_timeout=max(passed.seconds("request.timeout.ms", 30), settings.session_timeout_s),
+        consumer_connections_max_idle_ms=passed.for_aiokafka["connections_max_idle_ms"],
+        consumer_metadata_max_age_ms=passed.for_aiokafka["metadata_max_age_ms"],
         datadir=folder,
         loop=asyncio.get_running_loop(),
         recovery_consistency_check=False,  # a disk ahead of its changelog is rebuilt, not a crash
@@ -66,14 +70,33 @@ def build_app(
     return app, table
 
 
+def refusal_of(app: faust.App) -> Exception | None:
+    return cast(_ConsumerThread, cast(_Consumer, app.consumer)._thread).refusal
+
+
+class _DaemonThread(WorkerThread):
+    """Faust never ends a thread that it was stopped while starting, and the process could not exit."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+
 class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
     logger = FAUST_LOG
+    Worker = _DaemonThread
 
     def _create_worker_consumer(self, transport: aiokafka.Transport) -> Any:
         """Each step of a recovery queues behind an idle fetch, which Faust makes wait 1.5 s."""
         consumer = super()._create_worker_consumer(transport)
         consumer._fetch_max_wait_ms = 500
         return consumer
+
+    @property
+    def refusal(self) -> Exception | None:
+        """Why the broker will not have us in the group. aiokafka keeps that for a fetch that never comes."""
+        coordinator = getattr(self._consumer, "_coordinator", None)
+        return getattr(coordinator, "_pending_exception", None)
 
     def close(self) -> None:
         """Faust calls this if a rebalance comes while it stops, and then never leaves the group."""

@@ -1,12 +1,15 @@
 """A role's `GroupMembership`: a Faust app with one table, and one agent that gets an event a batch."""
 
 import asyncio
+from contextlib import closing
 from typing import Any, Generic, cast
 
+from aiokafka.errors import InvalidSessionTimeoutError
 from faust import StreamT
 from faust.tables.manager import TableManager
 
-from sketchwood.workers.kafka.faust.app import build_app
+from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.workers.kafka.faust.app import build_app, refusal_of
 from sketchwood.workers.kafka.layout import Layout
 from sketchwood.workers.kafka.ownership import E, GroupListener
 from sketchwood.workers.kafka.settings import WorkerSettings
@@ -40,16 +43,29 @@ class FaustMembership(Generic[E]):
         return cast(TableManager, self._app.tables).recovery.active_remaining_total()
 
     async def run(self) -> None:
-        await self._app.start()
-        while not self._app.crashed:
-            await asyncio.sleep(1)
-        raise BrokerError(f"the {self._role} role lost its group: {self._app.crash_reason!r}")
+        starting = asyncio.ensure_future(self._app.start())  # it does not end while the broker refuses
+        try:
+            while not (cause := self._app.crash_reason or refusal_of(self._app)):
+                if starting.done():
+                    starting.result()
+                await asyncio.sleep(1)
+        finally:
+            starting.cancel()
+        if isinstance(cause, SketchwoodError):
+            raise cause
+        if isinstance(cause, InvalidSessionTimeoutError):
+            raise SketchwoodError(
+                f"the broker refuses a session timeout of {self._app.conf.broker_session_timeout:g} s. Set "
+                "--session-timeout between its group.min.session.timeout.ms and group.max.session.timeout.ms."
+            )
+        raise BrokerError(f'the {self._role} role cannot stay in group "{self._app.conf.id}": {cause!r}')
 
     async def deliver(self, event: E) -> None:
         await self._channel.put(event)
 
     async def leave(self) -> None:
-        await self._app.stop()
+        with closing(self.tables):
+            await self._app.stop()
 
     async def _agent(self, events: StreamT[E]) -> None:
         async for event in events:

@@ -10,14 +10,14 @@ import rocksdict
 from faust.stores import rocksdb
 from faust.types import TP, CollectionT, EventT, StoreT
 
-from sketchwood.workers.state.disk import Change, RocksDisk, open_database
+from sketchwood.workers.state.disk import Change, DiskPart, RocksDisk, open_database
 from sketchwood.workers.state.manifest import change_of
 
 FAUST_LOG = logging.getLogger("faust")  # subclasses would otherwise log under our package's name
 
 
 class SlotStore(rocksdb.Store):
-    """The `SlotTables`, as a RocksDB database a slot."""
+    """The `SlotTables`, in one RocksDB. A database for each slot would need six open files for each."""
 
     logger = FAUST_LOG
 
@@ -28,24 +28,29 @@ class SlotStore(rocksdb.Store):
         self.held: set[int] = set()
         self.records_restored = 0
         self._withheld_to: dict[int, int] = {}  # the end of what Faust has delivered and the disk may lack
-        self._disks: dict[int, RocksDisk] = {}
+        # With our options: Faust's take over 2 GiB a database.
+        self._database = open_database(self.path / self.basename, has_changelog=True)
+        self._disk = RocksDisk(self._database)
 
-    def disk(self, slot: int) -> RocksDisk:
-        if slot not in self._disks:
-            self._disks[slot] = RocksDisk(self._db_for_partition(slot))
-        return self._disks[slot]
+    def disk(self, slot: int) -> DiskPart:
+        return DiskPart(self._disk, slot.to_bytes(4))
 
     def position(self, slot: int) -> int:
         last = self.persisted_offset(TP("", slot))
         return 0 if last is None else last + 1
+
+    def persisted_offset(self, tp: TP) -> int | None:
+        try:
+            return int(self.disk(tp.partition).get(self.offset_key))
+        except KeyError:
+            return None
 
     def apply(self, slot: int, changes: Iterable[Change], position: int) -> None:
         self.disk(slot).apply([*changes, (self.offset_key, b"%d" % (position - 1))])
 
     def wipe(self, slot: int) -> None:
         self._withheld_to[slot] = max(self.position(slot), self._withheld_to.get(slot, 0))
-        self._close(slot)
-        rocksdict.Rdict.destroy(str(self.partition_path(slot)))
+        self._disk.apply([(key, None) for key in self._disk.keys(slot.to_bytes(4), (slot + 1).to_bytes(4))])
 
     def apply_changelog_batch(
         self, batch: Iterable[EventT[Any]], to_key: Callable[[Any], Any], to_value: Callable[[Any], Any]
@@ -65,24 +70,15 @@ class SlotStore(rocksdb.Store):
                 self.records_restored += len(new)
 
     def revoke_partitions(self, table: CollectionT, tps: set[TP]) -> None:
-        """Faust leaves closing to the garbage collector, and a database left open stays locked."""
         self.held &= {tp.partition for tp in self.app.assignor.assigned_actives()}
-        for tp in tps:
-            self._close(tp.partition)
 
-    async def stop(self) -> None:
-        for slot in list(self._dbs):
-            self._close(slot)
+    def close(self) -> None:
+        """Faust leaves closing to the garbage collector, and a database left open stays locked."""
+        with suppress(Exception):  # a full disk fails here too. The changelog has what is not flushed
+            self._disk.close()
 
-    def _close(self, slot: int) -> None:
-        self._disks.pop(slot, None)
-        if (database := self._dbs.pop(slot, None)) is not None:
-            with suppress(Exception):  # a full disk fails here too. The changelog has what is not flushed
-                database.close()
-
-    def _open_for_partition(self, partition: int) -> rocksdict.Rdict:
-        """With our options: Faust's take over 2 GiB a partition."""
-        return open_database(self.partition_path(partition), has_changelog=True)
+    def _db_for_partition(self, partition: int) -> rocksdict.Rdict:
+        return self._database
 
 
 class SlotTable(faust.Table):  # type: ignore[type-arg]

@@ -30,6 +30,9 @@ _REFUSALS = {
     r'SASL authentication error: \{"status":"(\w+)"': (
         "it refused the OAuth token ({0}). Check the SKETCHWOOD_OAUTH_ variables."
     ),
+    r"SASL authentication error: \[[-\w]+\]: Access denied": (
+        "it refused the AWS identity. Check AWS_REGION, and that its policy allows kafka-cluster:Connect."
+    ),
     "SASL authentication error": (
         "it refused the login. Check SKETCHWOOD_SASL_USERNAME and SKETCHWOOD_SASL_PASSWORD."
     ),

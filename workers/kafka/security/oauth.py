@@ -1,12 +1,10 @@
-"""OAuth's client-credentials grant. All the clients of a process share one token."""
+"""OAuth's client-credentials grant."""
 
 import logging
 import re
-import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
-from time import time as now
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 import msgspec
@@ -14,13 +12,11 @@ import msgspec
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.kafka.security.environment import PREFIX, required, secret, setting
 from sketchwood.workers.kafka.security.tls import trusting
+from sketchwood.workers.kafka.security.tokens import Token, TokenError, TokenLogin
 
-log = logging.getLogger(__name__)
-logging.getLogger("httpx2").setLevel(
-    logging.WARNING
-)  # below that it logs whole URLs, with any secret in them
+# Below this level it logs whole URLs, with any secret in them.
+logging.getLogger("httpx2").setLevel(logging.WARNING)
 
-MECHANISM = "OAUTHBEARER"
 VARIABLES = (
     *("TOKEN_URL", "CLIENT_ID", "CLIENT_SECRET", "CLIENT_SECRET_FILE"),
     *("SCOPE", "AUDIENCE", "EXTENSIONS", "CA"),
@@ -32,23 +28,13 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REFUSAL = re.compile(r"invalid_(request|client|grant|scope)|unauthorized_client|unsupported_grant_type")
 
 
-class TokenError(SketchwoodError):
-    pass
-
-
 class _Reply(msgspec.Struct):
     access_token: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]+\Z", max_length=2**20)]
     expires_in: Annotated[float, msgspec.Meta(gt=0)] = 300
 
 
-class _Token(NamedTuple):
-    value: str
-    renew_at: float
-    expires_at: float
-
-
 @dataclass
-class OAuth:
+class OAuth(TokenLogin):
     token_url: str = field(repr=False)
     client_id: str
     client_secret: str = field(repr=False)
@@ -60,8 +46,7 @@ class OAuth:
     def __post_init__(self) -> None:
         self._host = _host_of(self.token_url)
         self._trusted = trusting(self.ca, "OAUTH_CA")
-        self._lock = threading.Lock()
-        self._token = _Token("", 0, 0)
+        super().__init__(self.client_id, self.extensions)
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -75,39 +60,18 @@ class OAuth:
             setting("OAUTH_CA"),
         )
 
-    def token(self) -> _Token:
-        """Renewed at half its life. While the provider is away, the old one serves until it expires."""
-        with self._lock:
-            if now() >= self._token.renew_at:
-                try:
-                    self._token = self._fetch()
-                except TokenError as error:
-                    if now() >= self._token.expires_at:
-                        raise
-                    log.warning("%s The last token is still valid.", error)
-                    self._token = self._token._replace(renew_at=min(now() + 5, self._token.expires_at))
-            return self._token
-
-    def client_config(self) -> dict[str, Any]:
-        def refresh(_: str) -> tuple[str, float, str, dict[str, str]]:
-            token = self.token()
-            return token.value, token.expires_at, self.client_id, self.extensions
-
-        return {"sasl.mechanism": MECHANISM, "oauth_cb": refresh}
-
-    def _fetch(self) -> _Token:
+    def _fetch(self, asked_at: float) -> Token:
         import httpx2
         from authlib.integrations.httpx_client import OAuth2Client, OAuthError
 
         is_https = urlsplit(self.token_url).scheme == "https"  # plain HTTP must go through no proxy
         http: dict[str, Any] = {"verify": self._trusted, "trust_env": is_https, "follow_redirects": False}
-        asked_at = now()
         try:
             with OAuth2Client(self.client_id, self.client_secret, timeout=_TIMEOUT_S, **http) as client:
                 client.register_compliance_hook("access_token_response", httpx2.Response.raise_for_status)
                 grant = client.fetch_token(self.token_url, scope=self.scope, audience=self.audience)
             reply = msgspec.convert(grant, _Reply, strict=False)
-            return _Token(reply.access_token, asked_at + reply.expires_in / 2, asked_at + reply.expires_in)
+            return Token(reply.access_token, asked_at + reply.expires_in)
         except httpx2.HTTPStatusError as error:
             status, code = error.response.status_code, _REFUSAL.search(error.response.text)
             cause = f"it answered {status}{f' ({code[0]})' if code else ''}"

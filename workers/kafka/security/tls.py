@@ -61,13 +61,7 @@ class Tls:
         context = trusting(self.ca, "TLS_CA")
         context.check_hostname = self.verify_host
         if self.certificate is not None:
-            try:
-                # With no password at all, OpenSSL would ask for one on the terminal.
-                context.load_cert_chain(self.certificate, self.key, self.key_password or "")
-            except OSError as error:
-                raise SketchwoodError(
-                    f"cannot use the files that {PREFIX}TLS_CERT and {PREFIX}TLS_KEY name: {_fault(error)}."
-                ) from None
+            show_certificate(context, self.certificate, self.key, self.key_password, "TLS")
         return context
 
 
@@ -85,9 +79,21 @@ def trusting(ca: str | None, variable: str) -> ssl.SSLContext:
     return context
 
 
-def _fault(error: OSError) -> str | None:
-    if not isinstance(error, ssl.SSLError):
-        return error.strerror
-    if error.reason == "KEY_VALUES_MISMATCH":
-        return "the key is not that certificate's"
-    return f"they are not a PEM certificate and key, or {PREFIX}TLS_KEY_PASSWORD does not open the key"
+def show_certificate(
+    context: ssl.SSLContext, certificate: str, key: str | None, password: str | None, family: str
+) -> None:
+    """`family` begins the names of the variables that these came from."""
+    names = PREFIX + family
+    try:
+        # With no password at all, OpenSSL would ask for one on the terminal.
+        context.load_cert_chain(certificate, key, password or "")
+    except OSError as error:
+        if not isinstance(error, ssl.SSLError):
+            fault = error.strerror
+        elif error.reason == "KEY_VALUES_MISMATCH":
+            fault = "the key is not that certificate's"
+        else:
+            fault = f"they are not a PEM certificate and key, or {names}_KEY_PASSWORD does not open the key"
+        raise SketchwoodError(
+            f"cannot use the files that {names}_CERT and {names}_KEY name: {fault}."
+        ) from None

@@ -18,6 +18,7 @@ from sketchwood.workers.input.records.formats.base import Layout, Parse, Write
 from sketchwood.workers.input.records.formats.framed import Framed, check_names
 from sketchwood.workers.input.records.map_all import map_all
 from sketchwood.workers.input.records.raw import Raw
+from sketchwood.workers.input.records.registry import RegistryUnavailableError
 from sketchwood.workers.input.records.rows import Problems
 
 _TYPES = {
@@ -86,7 +87,12 @@ class Protobuf(Framed[Any]):
 
 
 def _file(name: str, schema: Schema) -> FileDescriptorProto:
-    file = FileDescriptorProto.FromString(b64decode(str(schema.schema_str)))
+    if ";" in (text := str(schema.schema_str)) or "{" in text:  # source, where a descriptor was asked for
+        raise RegistryUnavailableError(
+            "the schema registry gives Protobuf schemas as text alone, and so the records cannot be read. "
+            "It must honour ?format=serialized, as Confluent's does from 7.8 and Redpanda's from 25.2."
+        )
+    file = FileDescriptorProto.FromString(b64decode(text))
     file.name = name
     return file
 
