@@ -30,6 +30,8 @@ env: {}  # SKETCHWOOD_SASL_MECHANISM: SCRAM-SHA-512
 secretEnv: {}  # SKETCHWOOD_SASL_PASSWORD: {name: kafka-user, key: password}
 secretFiles: {}  # SKETCHWOOD_TLS_CA: {name: kafka-ca, key: ca.crt}
 
+serviceAccountName: ""  # one that is bound to an AWS role, for IAM
+
 workers:
   replicas: 2
   args: []  # more flags, such as [--standbys, "1"]
@@ -54,6 +56,7 @@ roles:
 http:
   host: 0.0.0.0  # "[::]" on an IPv6 cluster
   port: 6066
+  tlsSecret: ""  # for HTTPS: a Secret with tls.crt and tls.key. A renewal needs no restart
 
 service:
   type: ClusterIP
@@ -73,3 +76,4 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}  # those by which your Prometheus selects monitors
+  tlsConfig: {}  # with HTTPS. Default: trust the Secret's ca.crt, and expect the name SERVICE.NAMESPACE.svc

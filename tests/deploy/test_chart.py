@@ -160,3 +160,19 @@ def test_no_secret_is_made_when_the_token_is_referred_to():
     (monitor,) = of_kind(objects, "ServiceMonitor")
     assert of_kind(objects, "Secret") == []
     assert monitor["spec"]["endpoints"][0]["authorization"] == {"credentials": {"name": "ours", "key": "api"}}
+
+
+def test_a_tls_secret_reaches_the_worker_its_probes_and_its_monitor():
+    objects = render({"http": {"tlsSecret": "shop-tls"}, "serviceMonitor": {"enabled": True}})
+    spec = of_kind(objects, "StatefulSet")[0]["spec"]["template"]["spec"]
+    (worker,) = spec["containers"]
+    (volume,) = (each for each in spec["volumes"] if "shop-tls" in str(each))
+    (folder,) = (each["mountPath"] for each in worker["volumeMounts"] if each["name"] == volume["name"])
+    mounted = {
+        f"{folder}/{i['path']}": i["key"] for i in volume["projected"]["sources"][0]["secret"]["items"]
+    }
+    paths = {each["name"]: f"{worker['workingDir']}/{each.get('value')}" for each in worker["env"]}
+    assert [mounted[paths[f"SKETCHWOOD_HTTPS_{name}"]] for name in ("CERT", "KEY")] == ["tls.crt", "tls.key"]
+    assert {probe["httpGet"]["scheme"] for name, probe in worker.items() if "Probe" in name} == {"HTTPS"}
+    (endpoint,) = of_kind(objects, "ServiceMonitor")[0]["spec"]["endpoints"]
+    assert (endpoint["scheme"], endpoint["tlsConfig"]["ca"]["secret"]["name"]) == ("https", "shop-tls")

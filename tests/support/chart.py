@@ -17,6 +17,8 @@ EVERYTHING = {
     "env": {"SKETCHWOOD_TLS": True},
     "secretEnv": {"SKETCHWOOD_SASL_PASSWORD": {"name": "kafka", "key": "password"}},
     "secretFiles": {"SKETCHWOOD_TLS_CA": {"name": "kafka", "key": "ca.crt"}},
+    "http": {"tlsSecret": "shop-tls"},
+    "serviceAccountName": "shop",
     "workers": {
         "args": ["--standbys", 1],
         "storageClass": "fast",

@@ -75,6 +75,7 @@ class FolderWorker:
         self.pipeline = client.pipeline
         self.settings = SimpleNamespace(state=".")
         self.query = SimpleNamespace(ready=True, view=client.backend.open_view)
+        self.jobs = []
         self.alive = self.ready = True
 
     def status(self):
@@ -102,10 +103,10 @@ def call(url, path, body=None, **headers):
 
 
 @contextmanager
-def served(worker, **access):
+def served(worker, certificate=None, **access):
     allowed = Access(**access)
     with (
         server.listen("127.0.0.1:0", allowed) as listener,
-        server.serving(build_api(worker, allowed), listener),
+        server.serving(build_api(worker, allowed), listener, certificate),
     ):
-        yield server.url_of(listener)
+        yield server.url_of(listener, certificate)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from threading import Event
 from typing import Any, TypeVar
 
 from sketchwood.schemas.answers import Answer
@@ -25,7 +26,7 @@ class Direct:
         self.pipeline = pipeline
         self.open_view = open_view
 
-    def query(self, sql: str, parameters: Parameters | None = None) -> Answer:
+    def query(self, sql: str, parameters: Parameters | None = None, stop: Event | None = None) -> Answer:
         from sketchwood.workers.sql import answer  # sqlglot is slow to import
 
         return self._ask(lambda view: answer(self.pipeline, view, sql))

@@ -1,6 +1,7 @@
 """Answers from a worker, over HTTP."""
 
 from http.client import HTTPException, HTTPMessage
+from ssl import SSLCertVerificationError
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote
@@ -15,6 +16,8 @@ from sketchwood.schemas.parameters import Parameters
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.client.backend import StoredModel
 from sketchwood.workers.client.token import bearer_token
+from sketchwood.workers.kafka.security.environment import setting
+from sketchwood.workers.kafka.security.tls import trusting
 
 _TIMEOUT_S = 120
 
@@ -29,6 +32,7 @@ class Remote:
         self._url = url.rstrip("/") if "://" in url else f"http://{url.rstrip('/')}"
         if not self._url.startswith(("http://", "https://")):
             raise SketchwoodError(f'"{url}" is not a worker\'s address. Write it as http://HOST:PORT.')
+        self._trusted = trusting(setting("URL_CA"), "URL_CA") if self._url.startswith("https") else None
 
     def query(self, sql: str, parameters: Parameters) -> Answer:
         body = {"sql": sql, "parameters": parameters} if parameters else {"sql": sql}
@@ -62,12 +66,15 @@ class Remote:
             request = Request(self._url + path, None if body is None else msgspec.json.encode(body), headers)
             if self._token:
                 request.add_unredirected_header("Authorization", f"Bearer {self._token}")
-            with urlopen(request, timeout=_TIMEOUT_S) as response:
+            with urlopen(request, timeout=_TIMEOUT_S, context=self._trusted) as response:
                 return response.read(), response.headers
         except HTTPError as error:
             raise SketchwoodError(self._decode(error.read(), dict).get("error", str(error))) from error
         except (OSError, HTTPException, ValueError) as error:
-            raise SketchwoodError(f"cannot reach {self._url}: {getattr(error, 'reason', error)}") from error
+            cause = getattr(error, "reason", error)
+            if isinstance(cause, SSLCertVerificationError):
+                cause = f"its certificate is not trusted ({cause.verify_message}). Check SKETCHWOOD_URL_CA."
+            raise SketchwoodError(f"cannot reach {self._url}: {cause}") from error
 
     def _decode(self, body: bytes, expected: type) -> Any:
         try:

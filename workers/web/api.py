@@ -2,15 +2,17 @@
 
 import asyncio
 import json
+import threading
 from dataclasses import replace
 
 import msgspec
 from aiohttp import web
 
+from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.parameters import Parameters, Scalar, parameters_of
 from sketchwood.workers.client.spreadsheet import csv_of
-from sketchwood.workers.web.routing import backend, model_named, reply, switch, takes
+from sketchwood.workers.web.routing import BODY, QUERIES, backend, model_named, reply, switch, takes
 
 routes = web.RouteTableDef()
 _MOST_WARNINGS, _WARNING_LENGTH = 6, 400
@@ -24,17 +26,22 @@ class Query(msgspec.Struct, forbid_unknown_fields=True):
 @routes.post("/query")
 @takes("format")
 async def query(request: web.Request) -> web.Response:
-    asked, as_csv = msgspec.json.decode(await request.read(), type=Query), _wants_csv(request)
-    answer = await asyncio.to_thread(backend(request).query, asked.sql, parameters_of(asked.parameters))
-    if not as_csv:
-        return reply(answer)
+    asked, as_csv = msgspec.json.decode(request[BODY], type=Query), _wants_csv(request)
+    direct, parameters = backend(request), parameters_of(asked.parameters)
+
+    def respond(stop: threading.Event) -> web.Response:
+        answer = direct.query(asked.sql, parameters, stop)
+        return _csv_reply(answer) if as_csv else reply(answer)
+
+    return await request.app[QUERIES].run(f"{asked.sql} {parameters}", respond)
+
+
+def _csv_reply(answer: Answer) -> web.Response:
     notes = {"from": answer.covers.start, "to": answer.covers.end, "age_s": answer.covers.age_s}
     # JSON's escapes keep users' text from ending the header. Proxies limit its length.
     warnings = [warning[:_WARNING_LENGTH] for warning in answer.warnings[:_MOST_WARNINGS]]
     headers = {"Sketchwood-Covers": json.dumps(notes), "Sketchwood-Warnings": json.dumps(warnings)}
-    return web.Response(
-        text=await asyncio.to_thread(csv_of, answer), content_type="text/csv", headers=headers
-    )
+    return web.Response(text=csv_of(answer), content_type="text/csv", headers=headers)
 
 
 def _wants_csv(request: web.Request) -> bool:

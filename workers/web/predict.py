@@ -12,7 +12,7 @@ from sketchwood.workers.client.direct import Direct
 from sketchwood.workers.client.models import GlobalModel
 from sketchwood.workers.models.saved import saved_for
 from sketchwood.workers.web.limits import too_large
-from sketchwood.workers.web.routing import backend, model_named, reply, switch, takes
+from sketchwood.workers.web.routing import BODY, backend, model_named, reply, switch, takes
 
 MOST_ROWS = 10_000
 MOST_ROWS_WITH_REASONS = 1_000
@@ -62,7 +62,7 @@ routes = web.RouteTableDef()
 async def predict(request: web.Request) -> web.Response:
     direct, definition, reason = backend(request), model_named(request), switch(request, "reason")
     served = request.app[MODELS].setdefault(definition.model.name, ServedModel(definition, direct))
-    return await served.answer(await request.read(), reason)
+    return await served.answer(bytes(request[BODY]), reason)
 
 
 def _rows_in(body: bytes, most: int) -> Any:

@@ -10,8 +10,13 @@ from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.workers.client.direct import Direct
 from sketchwood.workers.kafka.worker import Worker
+from sketchwood.workers.web.connections import Connections
+from sketchwood.workers.web.query_queue import QueryQueue
 
 WORKER = web.AppKey("worker", Worker)
+CONNECTIONS = web.AppKey("connections", Connections)
+QUERIES = web.AppKey("queries", QueryQueue)
+BODY = web.RequestKey("body", bytearray)
 
 _SWITCH = {"true": True, "1": True, "": True, "false": False, "0": False}
 _PARAMETERS: dict[Handler, tuple[str, ...]] = {}

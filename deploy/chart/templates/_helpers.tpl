@@ -35,6 +35,10 @@ worker: {{ toJson .Values.workers }}
 {{- .Values.token.secret | default (printf "%s-token" (include "sketchwood.name" .)) -}}
 {{- end }}
 
+{{- define "sketchwood.scheme" -}}
+{{- ternary "http" "https" (empty .Values.http.tlsSecret) -}}
+{{- end }}
+
 {{- define "sketchwood.container" -}}
 image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -52,6 +56,10 @@ securityContext:
   value: {{ printf "%s:%d" .Values.http.host (int .Values.http.port) | quote }}
 - name: SKETCHWOOD_LOG_FORMAT
   value: {{ .Values.logFormat | quote }}
+{{- if .Values.http.tlsSecret }}
+- {name: SKETCHWOOD_HTTPS_CERT, value: https/tls.crt}
+- {name: SKETCHWOOD_HTTPS_KEY, value: https/tls.key}
+{{- end }}
 {{- if .Values.token.allowAnonymous }}
 - name: SKETCHWOOD_ALLOW_ANONYMOUS
   value: "true"

@@ -12,6 +12,12 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- with .Values.http.tlsSecret }}
+      scheme: https
+      {{- $own := dict "serverName" (printf "%s.%s.svc" (include "sketchwood.name" $) $.Release.Namespace) }}
+      {{- $_ := set $own "ca" (dict "secret" (dict "name" . "key" "ca.crt")) }}
+      tlsConfig: {{ $.Values.serviceMonitor.tlsConfig | default $own | toJson }}
+      {{- end }}
       {{- if not .Values.token.allowAnonymous }}
       authorization:
         credentials:

@@ -1,4 +1,5 @@
 {{- $name := include "sketchwood.name" . }}
+{{- $scheme := include "sketchwood.scheme" . | upper }}
 {{- range $group, $own := include "sketchwood.groups" . | fromYaml }}
 ---
 apiVersion: apps/v1
@@ -21,6 +22,9 @@ spec:
         app.kubernetes.io/component: {{ $group }}
       annotations: {{- merge (dict "checksum/pipeline" (sha256sum $.Values.pipeline)) ($own.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
+      {{- with $.Values.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false  # they would add variables named SKETCHWOOD_*
       terminationGracePeriodSeconds: {{ int $own.terminationGracePeriodSeconds }}
@@ -71,17 +75,17 @@ spec:
             - {name: http, containerPort: {{ int $.Values.http.port }}}
           # A worker is alive for as long as its restore makes progress, so no limit here bounds a restore.
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 10
             failureThreshold: 150
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 15
             timeoutSeconds: 10
             failureThreshold: 4
           readinessProbe:
-            httpGet: {path: "/readyz?rebalancing=ok", port: http}
+            httpGet: {path: "/readyz?rebalancing=ok", port: http, scheme: {{ $scheme }}}
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml $own.resources | nindent 12 }}
@@ -93,10 +97,22 @@ spec:
             {{- if $.Values.secretFiles }}
             - {name: secrets, mountPath: /srv/sketchwood/secrets, readOnly: true}
             {{- end }}
+            {{- if $.Values.http.tlsSecret }}
+            - {name: https, mountPath: /srv/sketchwood/https, readOnly: true}
+            {{- end }}
       volumes:
         - {name: pipeline, configMap: {name: {{ $name }}}}
         - {name: kernels, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        {{- with $.Values.http.tlsSecret }}
+        - name: https
+          projected:
+            defaultMode: 0440
+            sources:
+              - secret:
+                  name: {{ quote . }}
+                  items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
+        {{- end }}
         {{- with $.Values.secretFiles }}
         - name: secrets
           projected:

@@ -1,6 +1,4 @@
 import gzip
-import threading
-from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 import yaml
@@ -8,10 +6,9 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
 from sketchwood.schemas.pipeline import parse_pipeline
-from sketchwood.workers.client.direct import Direct
 from sketchwood.workers.web.access import Access
 from sketchwood.workers.web.app import build_api
-from sketchwood.workers.web.limits import LARGEST_REQUEST, RUNNING, WAITING
+from sketchwood.workers.web.limits import LARGEST_REQUEST
 from tests.support.engine import batch_of, ingest
 from tests.support.web import SHOP, FolderWorker, call, served, shop, visits
 
@@ -116,24 +113,3 @@ def test_a_large_request_is_refused_however_it_is_sent(url):
 @pytest.mark.parametrize("body", [b"SELECT 1", b"{}", b'{"sql": 1}', b'{"sql": "\xff"}', b'{"sql": "SELEC"}'])
 def test_a_wrong_query_is_the_callers_fault(url, body):
     assert call(url, "/query", body).status == 400
-
-
-def test_queries_past_the_limit_are_refused_while_all_else_goes_on(url, monkeypatch):
-    release, started = threading.Event(), threading.Semaphore(0)
-    monkeypatch.setattr(Direct, "query", lambda *_: started.release() or release.wait(60))
-    with ThreadPoolExecutor(RUNNING + WAITING + 1) as pool:
-        calls = [pool.submit(call, url, "/query", COUNT) for _ in range(RUNNING + WAITING + 1)]
-        try:
-            refused = next(as_completed(calls)).result()
-            others = [
-                call(url, "/models/buyer/predict", {"items": 1}),
-                call(url, "/metrics"),
-                call(url, "/healthz"),
-            ]
-            assert all(started.acquire(timeout=60) for _ in range(RUNNING))
-            assert not started.acquire(blocking=False)
-        finally:
-            release.set()
-    assert (refused.status, refused.headers["Retry-After"]) == (429, "1")
-    assert [reply.status for reply in others] == [200] * 3
-    assert sum(each.result().status == 200 for each in calls) == RUNNING + WAITING

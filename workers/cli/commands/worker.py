@@ -1,19 +1,12 @@
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sketchwood.workers.cli.logs import LogFormat, last_words, start_logging
-from sketchwood.workers.cli.options import Broker, PipelinePath
+from sketchwood.workers.cli.options import Broker, PipelinePath, RoleName, Roles
 
 app = typer.Typer()
-
-
-class RoleName(StrEnum):
-    ingest = "ingest"
-    aggregate = "aggregate"
-    query = "query"
 
 
 @app.command()
@@ -23,7 +16,7 @@ def worker(
     state: Annotated[
         Path, typer.Option(envvar="SKETCHWOOD_STATE", help="A folder for this worker's RocksDB.")
     ],
-    role: Annotated[list[RoleName] | None, typer.Option(help="May be repeated. Default: all three.")] = None,
+    role: Roles = None,
     listen: Annotated[
         str | None,
         typer.Option(
@@ -69,6 +62,7 @@ def worker(
     from sketchwood.workers.web import server
     from sketchwood.workers.web.access import Access
     from sketchwood.workers.web.app import build_api
+    from sketchwood.workers.web.certificate import Certificate
 
     start_logging(verbose, log_format)
     with last_words(log_format):
@@ -82,6 +76,7 @@ def worker(
         )
         process = Worker(load_pipeline(pipeline), settings, role or list(RoleName))
         access = Access(bearer_token(), allow_anonymous)
-        with server.listen(listen, access) as listener, server.serving(build_api(process, access), listener):
-            logging.getLogger("sketchwood").info("Listening on %s", server.url_of(listener))
+        api, certificate = build_api(process, access), Certificate.from_environment()
+        with server.listen(listen, access) as listener, server.serving(api, listener, certificate):
+            logging.getLogger("sketchwood").info("Listening on %s", server.url_of(listener, certificate))
             asyncio.run(process.run())

@@ -62,6 +62,7 @@ class Cluster:
         command = [sys.executable, "-m", "sketchwood.workers.cli", "worker", str(self._file)]
         command += ["--broker", self._connection.broker, "--state", str(self._folder / f"state-{number}")]
         command += ["--listen", "127.0.0.1:0", "--checkpoint-interval", "0.4", "--session-timeout", "6"]
+        command += ["--standbys", "1"]  # the embedded broker drops old records, so no takeover may need them
         command += ["--log-format", "text"]  # whatever the environment says, since the log is searched
         with (self._folder / f"worker-{number}.log").open("wb") as log:
             worker = subprocess.Popen(command + (["--role", role] if role else []), stdout=log, stderr=log)
