@@ -28,8 +28,8 @@ def state_size(definition: Definition, partitions: Sequence[Batch]) -> StateSize
 
 
 def _model_size(definition: ModelDefinition, partitions: Sequence[Batch]) -> StateSize:
-    size = 0
-    for batch in partitions:
+    size, learners = 0, min(definition.model.learners or len(partitions), len(partitions))
+    for batch in (Batch.join(partitions[first::learners]) for first in range(learners)):
         learner = kind_of(definition).start()
         learner.learn(batch)
         size += len(learner.to_bytes()) + len(learner.snapshot())

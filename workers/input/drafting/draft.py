@@ -152,6 +152,7 @@ class _Draft:
             f"[models.{name[:100] if name.isascii() else 'classifier'}]",
             _setting("stream", self._name),
             _setting("kind", "cvfdt", "a decision tree that follows drift"),
+            _commented("learners = 1", "one sees every row. Without it, each partition has its own"),
             _setting("label", name),
             _setting("features", self._names_of(features), "remove any that is unknown when you predict"),
         ]
