@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from sketchwood.schemas.stream import Stream
     from sketchwood.workers.input.files import InputFile
 
+_DATA_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet"}
+
 FilesArgument = Annotated[
     list[str],
     typer.Argument(
@@ -78,9 +80,8 @@ def input_files(pattern: str) -> list["InputFile"]:
         return [InputFile(pattern)]
     # After STREAM=, not every shell expands ~. Unlike pathlib, os.path does not raise for an unknown user.
     path = Path(os.path.expanduser(pattern))  # noqa: PTH111
-    if path.is_dir():  # without what writers keep beside the data, such as _SUCCESS and _temporary/
-        found = (each.relative_to(path) for each in path.rglob("*"))
-        matches = sorted(path / each for each in found if not any(part[0] in "._" for part in each.parts))
+    if path.is_dir():
+        matches = sorted(each for each in path.rglob("*") if _is_data(each.relative_to(path)))
     elif not glob.has_magic(pattern) or path.exists():
         return [InputFile(path)]
     else:
@@ -88,6 +89,12 @@ def input_files(pattern: str) -> list["InputFile"]:
     if files := [InputFile(match) for match in matches if not match.is_dir()]:
         return files
     raise SketchwoodError(f"{pattern}: no file matches.")
+
+
+def _is_data(path: Path) -> bool:
+    """Writers keep other things beside it, such as _SUCCESS and _temporary/."""
+    is_hidden = any(part.startswith((".", "_")) for part in path.parts) or path.name == REJECTS_FILE
+    return not is_hidden and not _DATA_SUFFIXES.isdisjoint(path.suffixes)
 
 
 def stream_files(

@@ -112,7 +112,6 @@ def test_a_file_with_no_good_row_fails_and_can_be_run_again(folder):
         (["visits=nothing.csv"], "nothing.csv: no such file"),
         (["visits=~visits.csv"], "~visits.csv: no such file"),
         (["visits=*.csv"], "no file matches"),
-        (["visits=."], "directory"),
         (["shop.toml", "--key", "usr"], 'Did you mean "user"'),
         (["shop.toml", "--encoding", "klingon"], "no encoding"),
         (["shop.toml", "--separator", "::"], "one plain character"),
