@@ -41,7 +41,8 @@ class Calibrator(Storable):
             losses=np.zeros((POWERS, MIXES)),
             likelihoods=np.ones((POWERS, MIXES)),
             blend=np.zeros(POWERS + 2),
-            sums=np.zeros(POWERS),
+            scales=np.zeros(POWERS),
+            roots=np.zeros(MAX_CLASSES),
         )
         self._arrays.progress["classes"], self._arrays.counts[: len(counts)] = len(counts), counts
         choose_blend(self._arrays)
@@ -58,15 +59,16 @@ class Calibrator(Storable):
         For late labels, `then` is the raw probabilities from when the row first came, with NaN for each
         class that was not yet known.
         """
-        then, weights = raw if then is None else then, np.ones(len(raw)) if weights is None else weights
+        weights = np.ones(len(raw)) if weights is None else weights
         classes = max(self.classes, int(labels.max(initial=UNLABELLED)) + 1)
-        if not len(raw) == len(labels) == len(weights) or raw.shape != then.shape:
+        if not len(raw) == len(labels) == len(weights) or (then is not None and raw.shape != then.shape):
             raise ValueError("the probabilities, labels and weights must be of the same rows")
         if not classes <= raw.shape[1] <= MAX_CLASSES:
             raise ValueError(f"{classes} classes are known, and the probabilities are of {raw.shape[1]}")
         corrected = np.zeros(raw.shape)
-        arrays = self._arrays._replace(sums=np.empty(POWERS))  # threads may apply it at once
-        calibrate(arrays, np.ascontiguousarray(raw), np.ascontiguousarray(then), labels, weights, corrected)
+        arrays = self._arrays._replace(scales=np.empty(POWERS), roots=np.empty(classes))  # for threads
+        raw, then = np.ascontiguousarray(raw), np.ascontiguousarray(raw[:0] if then is None else then)
+        calibrate(arrays, raw, then, labels, weights, corrected)
         return corrected
 
     def apply(self, raw: Floats) -> Floats:

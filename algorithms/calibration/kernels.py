@@ -24,7 +24,7 @@ BLOCK = 32  # rows between two choices of the blend
 LEAST_LIKELIHOOD = 1e-9  # so that a block's product cannot underflow
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 500, 100_000
 STEP = 0.1  # of a full Bayesian update, because neighbouring rows err together
-HEAD_START = 100.0  # nats that a correction must gain before it is used, while labels are prompt
+HEAD_START = 100.0  # nats that a correction must gain before it is used
 
 PROGRESS = np.dtype([("seen", "i8"), ("classes", "i8"), ("unpredicted", "i8"), ("mean_log_weight", "f8")])
 
@@ -36,16 +36,18 @@ class Calibration(NamedTuple):
     losses: Floats  # (POWERS, MIXES): each candidate's recent log loss, up to the last block's end
     likelihoods: Floats  # (POWERS, MIXES): since then
     blend: Floats  # the weight of each power, then of the shares and of even odds
-    sums: Floats  # scratch, for each power
+    scales: Floats  # scratch: what makes each power's probabilities add up to 1
+    roots: Floats  # scratch: the fourth root of each class's lift
 
 
 @kernel
 def calibrate(
     state: Calibration, raw: Floats, then: Floats, labels: Labels, weights: Floats, corrected: Floats
 ) -> None:
-    progress = state.progress[0]
+    progress, is_late = state.progress[0], len(then) > 0
     for row in range(len(labels)):
-        _correct(state, raw, row, corrected)
+        _raise(state, raw, row)
+        _correct(state, row, corrected)
         label = labels[row]
         if label < 0:
             continue
@@ -53,7 +55,9 @@ def calibrate(
             weights[row], progress.mean_log_weight, progress.seen
         )
         if label < progress.classes:
-            _judge(state, then, row, label, weight)
+            if is_late:
+                _raise(state, then, row)
+            _judge(state, label, weight, state.scales[0] < np.inf and (not is_late or then[row, label] >= 0))
         state.counts[label] += weight
         progress.seen += 1
         if label >= progress.classes or progress.seen < BLOCK or progress.seen % BLOCK == 0:
@@ -62,59 +66,56 @@ def calibrate(
 
 
 @inlined
-def _sum_powers(state: Calibration, raw: Floats, row: int, classes: int) -> None:
-    """NaN, for a class that was unknown, counts as 0."""
+def _raise(state: Calibration, raw: Floats, row: int) -> None:
+    """Fills in the scratch arrays. NaN, for a class that was unknown, counts as 0."""
+    sums, classes = state.scales, state.progress[0].classes
     for power in range(POWERS):
-        state.sums[power] = 0
+        sums[power] = 0
     for label in range(classes):
-        if raw[row, label] > 0:
-            term = state.shares[label]
-            root = sqrt(sqrt(raw[row, label] / term))
-            for power in range(POWERS):
-                term *= root
-                state.sums[power] += term
+        term = state.shares[label]
+        root = state.roots[label] = sqrt(sqrt(raw[row, label] / term)) if raw[row, label] > 0 else 0.0
+        for power in range(POWERS):
+            term *= root
+            sums[power] += term
+    for power in range(POWERS):
+        sums[power] = 1 / sums[power]
 
 
 @inlined
-def _correct(state: Calibration, raw: Floats, row: int, corrected: Floats) -> None:
+def _correct(state: Calibration, row: int, corrected: Floats) -> None:
     classes = state.progress[0].classes
-    _sum_powers(state, raw, row, classes)
-    if state.sums[0] == 0:
-        return
-    for power in range(POWERS):
-        state.sums[power] = state.blend[power] / state.sums[power]
-    for label in range(classes):
-        share, lift = state.shares[label], 0.0
-        root = sqrt(sqrt(raw[row, label] / share))
+    for label in range(classes if state.scales[0] < np.inf else 0):
+        share, root, lift = state.shares[label], state.roots[label], 0.0
         for power in range(POWERS - 1, -1, -1):
-            lift = (lift + state.sums[power]) * root
+            lift = (lift + state.blend[power] * state.scales[power]) * root
         mixed = share * (lift + state.blend[POWERS]) + state.blend[POWERS + 1] / classes
         corrected[row, label] = min(mixed, 1.0) if classes > 1 else 1.0
 
 
 @inlined
-def _judge(state: Calibration, then: Floats, row: int, label: int, weight: float) -> None:
+def _judge(state: Calibration, label: int, weight: float, was_predicted: bool) -> None:
     """A row that came before its class was known judges the constants alone."""
     progress, share = state.progress[0], state.shares[label]
-    was_predicted, even = then[row, label] >= 0, 1 / progress.classes
+    even = 1 / progress.classes
     progress.unpredicted += not was_predicted
-    _sum_powers(state, then, row, progress.classes)
-    term, root = share, sqrt(sqrt(then[row, label] / share))
+    term, root = share, state.roots[label]
     for power in range(POWERS):
         term *= root
-        said = term / state.sums[power] if was_predicted else share
-        for mix in range(MIXES):
-            mixed = _OF_MODEL[mix] * said + _OF_SHARES[mix] * share + _OF_EVEN[mix] * even
-            if weight == 1:
-                state.likelihoods[power, mix] *= max(LEAST_LIKELIHOOD, mixed)
-            else:
-                state.losses[power, mix] -= weight * log(max(LEAST_LIKELIHOOD, mixed))
+        said = max(LEAST_LIKELIHOOD, term * state.scales[power] if was_predicted else share)
+        likelihoods, losses = state.likelihoods[power], state.losses[power]
+        if weight == 1:
+            for mix in range(MIXES):
+                likelihoods[mix] *= _OF_MODEL[mix] * said + (_OF_SHARES[mix] * share + _OF_EVEN[mix] * even)
+        else:
+            for mix in range(MIXES):
+                mixed = _OF_MODEL[mix] * said + (_OF_SHARES[mix] * share + _OF_EVEN[mix] * even)
+                losses[mix] -= weight * log(mixed)
 
 
 @inlined
 def memory_at(seen: int) -> int:
     """In rows. It grows with the past, so that a young model's errors are soon forgotten."""
-    return min(max(seen, _SHORTEST_MEMORY), _LONGEST_MEMORY)
+    return min(max(seen // 4, _SHORTEST_MEMORY), _LONGEST_MEMORY)
 
 
 @helper
@@ -133,13 +134,13 @@ def _end_block(state: Calibration) -> None:
 
 @kernel
 def choose_blend(state: Calibration) -> None:
-    """Exponential weights. Late labels bring late evidence, so until then no candidate is preferred."""
+    """Exponential weights. Late labels bring late evidence, so the raw probabilities are trusted less."""
     progress, total = state.progress[0], 0.0
     for label in range(progress.classes):
         total += state.counts[label] + 0.5
     for label in range(progress.classes):
         state.shares[label] = (state.counts[label] + 0.5) / total
-    lead = 0.0 if progress.unpredicted else HEAD_START
+    lead = HEAD_START / 4 if progress.unpredicted else HEAD_START
     least = state.losses[_UNCHANGED, 0] - lead
     for loss in state.losses.flat:
         least = min(least, loss)

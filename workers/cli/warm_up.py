@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from sketchwood.algorithms.calibration import Handover
 from sketchwood.schemas.model_kinds import KINDS
 from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
 from sketchwood.schemas.text import as_toml
@@ -17,6 +18,7 @@ from sketchwood.workers.cli.main import build_app
 from sketchwood.workers.client import Client
 from sketchwood.workers.models import kind_class
 from sketchwood.workers.models.kind import Kind
+from sketchwood.workers.models.supervised import SupervisedKind
 from sketchwood.workers.rollups.summaries import ANSWERED_BY
 
 _ROWS = 12_000
@@ -27,6 +29,7 @@ name = "warm-up"
 time = "ts"
 fields = { a="number", b="number", c="number", n="integer", word="text", who="text", up="boolean" }
 """
+_LATE = 'id = "n"\nlabels = { stream = "rows" }'
 _FIELDS = {"word": "text", "n": "integer", "a": "number", "up": "boolean"}
 _QUERIES = (
     "SELECT count(DISTINCT word), median(a) FROM rows WHERE up",
@@ -47,6 +50,7 @@ def warm_up() -> None:
             file.write_bytes(msgspec.json.Encoder().encode_lines(rows))
             _command("run", pipeline, file, "--state", state, "--partitions", 2, "--key", "who")
         _command("uniq", file)
+        Handover().run(np.ones(1), np.ones(1))
         client = Client(pipeline, state=state)
         for sql in _QUERIES:
             client.query(sql)
@@ -75,11 +79,14 @@ def _rollup_tables() -> list[str]:
 
 
 def _model_tables() -> list[str]:
-    return [
-        f'[models.{kind}-{number}]\nstream = "rows"\nkind = "{kind}"\n{example}\n'
-        for kind in KINDS
-        for number, example in enumerate(kind_class(kind).examples)
-    ]
+    """Each kind's examples, and the first again with late labels if it learns from any."""
+    tables = []
+    for name in KINDS:
+        kind = kind_class(name)
+        late = [f"{kind.examples[0]}\n{_LATE}"] * issubclass(kind, SupervisedKind)
+        for number, example in enumerate([*kind.examples, *late]):
+            tables.append(f'[models.{name}-{number}]\nstream = "rows"\nkind = "{name}"\n{example}\n')
+    return tables
 
 
 def _command(*arguments: object) -> None:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,40 +11,23 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.calibration import Calibrator, Handover
 from sketchwood.algorithms.core.classifier import UNLABELLED, Classifier, Outcome
+from sketchwood.algorithms.core.features import Labels
 from sketchwood.algorithms.core.storage import pack, unpack
 from sketchwood.algorithms.core.tables import Label
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
-from sketchwood.workers.models.classifier_notes import Noted
+from sketchwood.workers.models.classifier_notes import CALIBRATED, GIVEN, INHERITED, RAW, AtTheTime, noted
 from sketchwood.workers.models.decisions import DecisionRule
-from sketchwood.workers.models.kind import Predicted
-from sketchwood.workers.models.notes import Late, as_notes, recall
+from sketchwood.workers.models.global_classifier import GlobalClassifier, classifier_in, codes_of
+from sketchwood.workers.models.notes import Late, as_notes
 from sketchwood.workers.models.parameters import build
-from sketchwood.workers.models.saved import SavedModel, saved_for, saved_model
+from sketchwood.workers.models.saved import saved_for, saved_model
 from sketchwood.workers.models.scores.classifier_scores import ClassifierScores, describe_scores
 from sketchwood.workers.models.scores.scoreboard import MAJORITY, MODEL, Floats
 from sketchwood.workers.models.supervised import SupervisedKind, SupervisedLearner, describe_learners
 
 _VERSION = 2  # added calibration, scores of probabilities, and `start_from`
 _LEARNER, _SNAPSHOT, _GLOBAL = "classifier learner", "classifier snapshot", "global classifier"
-
-
-@dataclass
-class GlobalClassifier:
-    features: list[str]
-    classes: list[Label]
-    commonest: int
-    model: Any  # what `thaw` gave
-    calibrator: Calibrator  # of that model's classes
-    inherited: "SavedModel | None"  # `start_from`, for as long as it has a share
-    share: float
-
-    def probabilities(self, columns: pa.RecordBatch) -> Floats:
-        raw = self.model.run(columns.select(self.features), strict=False).probabilities
-        own = _placed(self.calibrator.apply(raw), self.model.classes, self.classes)
-        if self.inherited is None:
-            return own
-        return self.share * _inherited(self.inherited, columns, self.classes) + (1 - self.share) * own
 
 
 class ClassifierKind(SupervisedKind[GlobalClassifier]):
@@ -90,7 +72,7 @@ class ClassifierKind(SupervisedKind[GlobalClassifier]):
         model, saved = build(self.algorithm, self.definition), saved_for(self.definition, "start_from")
         if saved is None:
             return ClassifierLearner(self, model, Calibrator(), ClassifierScores())
-        start, then, now = _loaded(saved), saved.definition.model, self.definition.model
+        start, then, now = classifier_in(saved), saved.definition.model, self.definition.model
         is_alike = (then.kind, then.features, then.parameters) == (now.kind, now.features, now.parameters)
         if is_alike and start.inherited is None and (resumed := self.resume(start.model)):
             calibrator = Calibrator.from_bytes(start.calibrator.to_bytes())
@@ -124,7 +106,7 @@ class ClassifierKind(SupervisedKind[GlobalClassifier]):
         )
         rows, calibrators, shares, seen = np.zeros(len(classes)), [], [], []
         for part in parts:
-            scores, codes = ClassifierScores.restore(part), _codes(part["classes"], classes)
+            scores, codes = ClassifierScores.restore(part), codes_of(part["classes"], classes)
             rows[codes] += scores.board.learned[: len(codes)]
             shares.append(Handover.from_bytes(part["handover"]).share if part.get("handover") else 0)
             seen.append(scores.board.seen)
@@ -157,7 +139,7 @@ class ClassifierKind(SupervisedKind[GlobalClassifier]):
     def predict(self, model: bytes, columns: pa.RecordBatch) -> pa.RecordBatch:
         loaded = self.loaded(model)
         probabilities, commonest = (
-            loaded.probabilities(columns),
+            loaded.probabilities(columns, loaded.classes),
             np.full(len(columns), loaded.commonest, np.int32),
         )
         codes = self.rule.choose(loaded.classes, probabilities, commonest)
@@ -181,18 +163,6 @@ class ClassifierLearner(SupervisedLearner):
         super().__init__(kind.definition)
         self.kind, self.model, self.calibrator, self.scores = kind, model, calibrator, scores
         self._inherited, self._handover = inherited, handover
-
-    def predict(self, columns: pa.RecordBatch) -> Predicted:
-        rows = np.arange(len(columns))
-        unlabelled = columns.select(self.kind.features).append_column(
-            self.kind.field, pa.nulls(len(rows), self.kind.rule.label_type)
-        )
-        return self.run_late(Batch(unlabelled, rows, rows), 0 * rows - 1, pa.array([], pa.binary()))
-
-    def learn_late(self, batch: Batch, notes: pa.Array) -> None:
-        if notes.type == self.kind.rule.label_type:
-            notes = self.notes_of(notes)
-        self.run_late(batch, np.arange(len(batch)), notes)
 
     def notes_of(self, predictions: pa.Array) -> pa.Array:
         classes = pa.array(self.model.classes, self.kind.rule.label_type)
@@ -218,46 +188,43 @@ class ClassifierLearner(SupervisedLearner):
         }
 
     def _run(self, batch: Batch, late: Late | None) -> tuple[pa.RecordBatch | None, NDArray[Any] | None]:
-        kind, columns, board = self.kind, batch.columns, self.scores.board
-        planes, weights = 4 if kind.definition.model.start_from else 2, kind.weights(columns)
-        earlier = late and Noted.of(late.earlier, planes)
-        own_late = late and earlier and Late(late.origins, earlier.own)
-        features, known = columns.select(kind.features), len(self.model.classes)
-        (raw, labels), own = kind.run(self.model, features, columns[kind.field], weights, own_late)
-        self._note_drift(kind.drift_events(self.model), board.seen, batch, labels != UNLABELLED)
+        kind, settings, columns = self.kind, self.kind.definition.model, batch.columns
+        noted_kinds = CALIBRATED + 1 if settings.start_from else GIVEN + 1
+        then, weights, known = AtTheTime(late, noted_kinds), kind.weights(columns), len(self.model.classes)
+        features = columns.select(kind.features)
+        (raw, labels), own = kind.run(self.model, features, columns[kind.field], weights, then.own)
+        self._note_drift(kind.drift_events(self.model), self.scores.board.seen, batch, labels != UNLABELLED)
         classes = self.model.classes
-        if late and len(classes) > known:
+        if late and len(classes) > known:  # as if each step had been noted alone
             known_before = np.maximum.accumulate(np.append(known, labels[:-1] + 1))
             raw[np.arange(len(classes)) >= known_before[:, None]] = np.nan
 
-        def then(plane: int, now: Floats) -> Floats:
-            """From when each step's row first came."""
-            return recall(earlier.planes[plane], now, late.origins) if late and earlier else now
-
-        said = calibrated = self.calibrator.run(raw, labels, weights, then(0, raw))
-        old = np.zeros_like(said) if planes > 2 else said
-        if self._inherited and self._handover:
-            old = _inherited(saved_model(self._inherited), columns, classes)
-            rows, unlabelled = np.arange(len(labels)), np.where(labels < 0, np.nan, 0)
-            likelihoods = (
-                np.nan_to_num(then(*each)[rows, labels]) + unlabelled for each in ((2, old), (3, said))
-            )
-            shares = self._handover.run(*likelihoods)[:, None]
-            said = shares * old + (1 - shares) * said
-            if not self._handover.share:
-                self._inherited = self._handover = None
-        guesses = board.guess(labels)
-        guesses[:, MODEL] = kind.rule.choose(classes, said, guesses[:, MAJORITY])
-        guessed = guesses
-        if late and earlier:
-            guessed = np.nan_to_num(recall(earlier.guesses, guesses, late.origins), nan=UNLABELLED).astype(
-                np.int32
-            )
+        calibrated = self.calibrator.run(raw, labels, weights, then.probabilities(RAW, raw) if late else None)
+        given, inherited = self._blend(calibrated, columns, labels, then)
+        guesses = self.scores.board.guess(labels)
+        guesses[:, MODEL] = kind.rule.choose(classes, given, guesses[:, MAJORITY])
         if classes:
-            self.scores.add(guessed, then(1, said), labels, weights, batch.times)
-        is_wanted = late or kind.definition.model.output or kind.definition.model.labels
-        decisions = kind.rule.table(classes, said, guesses[:, MODEL]) if is_wanted else None
-        return decisions, late and Noted(guesses, [raw, said, old, calibrated][:planes], own).matrix()
+            self.scores.add(
+                then.guesses(guesses), then.probabilities(GIVEN, given), labels, weights, batch.times
+            )
+        decisions = kind.rule.table(classes, given, guesses[:, MODEL]) if late or settings.output else None
+        return decisions, late and noted(guesses, [raw, given, inherited, calibrated][:noted_kinds], own)
+
+    def _blend(
+        self, own: Floats, columns: pa.RecordBatch, labels: Labels, then: AtTheTime
+    ) -> tuple[Floats, Floats]:
+        """The probabilities to give, and the inherited model's."""
+        if not (self._inherited and self._handover):
+            return own, own
+        inherited = classifier_in(saved_model(self._inherited)).probabilities(columns, self.model.classes)
+        likelihoods = (
+            np.where(labels < 0, np.nan, np.nan_to_num(earlier[np.arange(len(labels)), labels]))
+            for earlier in (then.probabilities(INHERITED, inherited), then.probabilities(CALIBRATED, own))
+        )
+        shares = self._handover.run(*likelihoods)[:, None]
+        if not self._handover.share:
+            self._inherited = self._handover = None
+        return shares * inherited + (1 - shares) * own, inherited
 
 
 def _calibrator(stored: Mapping[str, Any], scores: ClassifierScores, classes: Sequence[Label]) -> Calibrator:
@@ -265,26 +232,3 @@ def _calibrator(stored: Mapping[str, Any], scores: ClassifierScores, classes: Se
     if "calibrator" in stored:
         return Calibrator.from_bytes(stored["calibrator"])
     return Calibrator(scores.board.learned[: len(classes)].tolist())
-
-
-def _loaded(saved: SavedModel) -> GlobalClassifier:
-    assert isinstance(saved.kind, ClassifierKind)
-    return saved.kind.loaded(saved.model)
-
-
-def _inherited(saved: SavedModel, columns: pa.RecordBatch, classes: Sequence[Label]) -> Floats:
-    loaded = _loaded(saved)
-    return _placed(loaded.probabilities(columns), loaded.classes, classes)
-
-
-def _codes(labels: Sequence[Label], classes: Sequence[Label]) -> NDArray[np.int64]:
-    return np.array([classes.index(label) for label in labels], np.int64)
-
-
-def _placed(probabilities: Floats, labels: Sequence[Label], classes: Sequence[Label]) -> Floats:
-    """With a column for each of `classes`."""
-    if labels == classes:
-        return probabilities
-    placed = np.zeros((len(probabilities), len(classes)))
-    placed[:, _codes(labels, classes)] = probabilities
-    return placed

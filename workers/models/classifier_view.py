@@ -42,6 +42,8 @@ def show(description: dict[str, Any], console: Console) -> None:
         for each in sorted(description["classes"], key=lambda each: -each["rows"])
     ]
     print_table(console, ["class", "rows", "precision", "recall", "PR AUC"], classes, numeric=True)
+    if new := description["new_class_rows"]:
+        console.print(f"Log loss leaves out {new:,.0f} rows whose class was not yet known.", highlight=False)
     _show_thresholds(description, console)
     calibration = [
         (
@@ -110,5 +112,6 @@ def _draw_accuracy(description: dict[str, Any], axes: "Axes") -> None:
             axes.plot(rows, [0.97] * len(rows), marker, color=colour, label=name, transform=along_top)
     axes.margins(y=0.12)
     axes.set(xlabel="rows learned", title="Accuracy on rows before they were learned")
+    axes.locator_params("x", nbins=5)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter("{x:.1%}")

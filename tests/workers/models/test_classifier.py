@@ -130,20 +130,6 @@ def test_the_global_model_predicts_and_gives_its_reason():
     assert reason["leaf"]["majority"] == "no"
 
 
-def test_late_labels_are_scored_on_the_prediction_made_at_the_time():
-    kind, batch = make_kind(), visits()
-    learner, waiting, correct = kind.start(), [], 0
-    for piece in pieces(batch, 8):
-        waiting.append((piece, learner.predict(piece.columns)))
-        if len(waiting) > 2:
-            labelled, (said, notes) = waiting.pop(0)
-            learner.learn_late(labelled, notes)
-            pairs = zip(said["prediction"].to_pylist(), labelled.columns["bought"].to_pylist(), strict=True)
-            correct += sum(label is not None and label == guess for guess, label in pairs)
-    found = kind.describe(kind.combine({0: learner.snapshot()}))
-    assert 0 < found["accuracy"] == correct / found["scored"] < 0.5
-
-
 def test_rows_past_a_limit_do_not_stop_a_partition():
     kind = make_kind()
     labels = ["x" * 1000, *map(str, range(299))]

@@ -35,6 +35,8 @@ def learned(kind, *batches):
 def assert_recounted(found, actual, said):
     foreseen = np.where(actual, said, 1 - said) > 0
     assert found["log_loss"] == pytest.approx(log_loss(actual[foreseen], said[foreseen]), rel=1e-5)
+    if found.get("weight") is None:
+        assert found["new_class_rows"] == np.sum(~foreseen)
     constant = np.full(foreseen.sum(), actual[foreseen].mean())
     assert found["constant_log_loss"] == pytest.approx(log_loss(actual[foreseen], constant))
     assert found["roc_auc"] == pytest.approx(roc_auc(actual, said), abs=0.002)

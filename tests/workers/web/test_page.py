@@ -128,3 +128,13 @@ def test_bounds_on_times_text_and_nulls_are_shown_and_leave_the_charts_whole(bro
         expect(page.locator("#answer .xtick")).to_have_text([minute[11:19] for minute in minutes])
         expect(page.locator("#answer circle")).to_have_count(3)
         expect(page.locator("#answer .whisker")).to_have_count(1)
+
+
+def test_a_classifiers_card_has_the_scores_of_its_probabilities(browser, url):
+    with opened(browser, url) as page:
+        card = page.locator(".card.model", has_text="buyer")
+        for text in ("Log loss", "PR AUC", "Calibration of yes", "Precision and recall by threshold"):
+            expect(card.get_by_text(text, exact=True)).to_be_visible()
+        expect(card.locator("table", has_text="importance").locator("tbody tr")).to_have_count(3)
+        expect(card.locator("table", has_text="flagged").locator("tbody tr")).to_have_count(6)
+        expect(card).to_contain_text(MARKUP)

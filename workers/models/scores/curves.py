@@ -51,8 +51,9 @@ def probability_scores(
 def _scores(counts: Counts, positive: int | None, threshold: float | None) -> dict[str, Any]:
     """With no positive class, the areas are means over the classes, and calibration pools them."""
     totals, foreseen, actual, bins = counts
-    bins[:, :, 0] += (np.column_stack([actual.sum() - actual, actual]) - bins.sum(axis=2)).round(6).clip(0)
-    areas = [_areas(*own) for own in bins]
+    at_zero = np.column_stack([actual.sum() - actual, actual]) - bins.sum(axis=2)
+    bins[:, :, 0] += at_zero * (at_zero > 1e-12 * actual.sum())  # less is an error of rounding
+    areas = [_areas(others, hits, actual.sum() / max(totals[ROWS], 1)) for others, hits in bins]
     chosen = slice(None) if positive is None else slice(positive, positive + 1)
     means = {}
     for name in ("roc_auc", "pr_auc"):
@@ -63,6 +64,7 @@ def _scores(counts: Counts, positive: int | None, threshold: float | None) -> di
         "rows": int(totals[ROWS]),
         "log_loss": ratio(totals[LOSS], weight),
         "constant_log_loss": ratio(foreseen @ np.log(weight / foreseen), weight),
+        "new_class_rows": round(float(actual.sum() - weight), 6),
         **means,
         "areas": areas,
         "calibration": _calibration(*bins[chosen].sum(axis=0)),
@@ -70,13 +72,13 @@ def _scores(counts: Counts, positive: int | None, threshold: float | None) -> di
     }
 
 
-def _areas(others: Floats, hits: Floats) -> dict[str, float | None]:
+def _areas(others: Floats, hits: Floats, usual_weight: float) -> dict[str, float | None]:
     """Within a bin, the two kinds of row are taken to be evenly mixed."""
     if not (others.any() and hits.any()):
         return {"roc_auc": None, "pr_auc": None}
     others_above, hits_above = (np.cumsum(each[::-1])[::-1] - each / 2 for each in (others, hits))
-    used = hits > 0
-    precision = hits_above[used] / (hits_above + others_above)[used]
+    used, own = hits > 0, np.minimum(usual_weight, hits) / 2  # a row counts whole in its own precision
+    precision = (hits_above + own)[used] / (hits_above + others_above + own)[used]
     return {
         "roc_auc": float(others / others.sum() @ hits_above / hits.sum()),
         "pr_auc": float(hits[used] @ precision / hits.sum()),
