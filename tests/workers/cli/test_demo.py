@@ -1,9 +1,16 @@
+import asyncio
 import os
 import re
+import signal
 import subprocess
+from contextlib import ExitStack, closing
 
 import pytest
 
+from sketchwood.workers.cli.demo.cluster import Cluster
+from sketchwood.workers.cli.demo.shop import Shop, as_records
+from sketchwood.workers.kafka.demo_broker import PARTITIONS
+from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 from tests.support.workers import SKETCHWOOD
 
 
@@ -20,3 +27,26 @@ def test_the_demo_shows_a_dip_and_a_recovery_and_right_answers_and_leaves_nothin
     assert re.search(r"count\(\*\) FROM visits +200,000 +no error +200,000", shown)
     with pytest.raises(ProcessLookupError):
         os.killpg(demo.pid, 0)
+
+
+def test_a_takeover_needs_nothing_that_the_embedded_broker_has_dropped():
+    """It compacts nothing, and keeps only a partition's newest megabytes. A freeze causes a takeover."""
+    with ExitStack() as stack:
+        cluster, shop = Cluster(stack, None), Shop()
+        changelog = f"{cluster.pipeline.name}.ingest-changelog"
+        reader = stack.enter_context(closing(PartitionReader(cluster._connection, "test")))
+
+        def feed(total):
+            cluster.send(as_records(shop.visits(2_000, changed=False)))
+            cluster.until(lambda: cluster.client.query("SELECT count(*) FROM visits").rows[0][0] == total)
+
+        feed(2_000)
+        for partition in range(PARTITIONS):
+            tp = TopicPartition(changelog, partition)
+            _, written = reader.bounds(tp)
+            while reader.bounds(tp)[0] < written:
+                cluster._sender.send(changelog, b"\xff", os.urandom(200_000), partition=partition)
+                asyncio.run(cluster._sender.flush())
+        feed(4_000)
+        cluster._workers[1].send_signal(signal.SIGSTOP)
+        feed(6_000)
