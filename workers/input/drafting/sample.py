@@ -31,6 +31,7 @@ from sketchwood.workers.input.records.registry import Registry
 from sketchwood.workers.input.records.rows import show
 
 SAMPLE_ROWS = 100_000
+_GLANCE = 2_000  # records that show whether there is a list to explode
 _SAMPLE_BYTES = 64 << 20  # of JSON, which is held parsed
 
 
@@ -118,7 +119,9 @@ def _sample_of_payloads(
 ) -> tuple[InputSample, Sequence[int]]:
     """With the payload that each row is from."""
     record_format, has_schema = format_named(name, registry), name in ("avro", "protobuf")
-    events = events_in(_parsed(payloads, name, record_format), SAMPLE_ROWS)
+    events = events_in(_parsed(payloads[:: len(payloads) // _GLANCE + 1], name, record_format), SAMPLE_ROWS)
+    if events.explode:
+        events = events_in(_parsed(payloads, name, record_format), SAMPLE_ROWS)
     if events.explode:
         record_format = format_named("json" if name == "json" else "msgpack", None)
         payloads = [json.dumps(each).encode() if name == "json" else encode(each) for each in events.objects]

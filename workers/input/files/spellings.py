@@ -101,7 +101,8 @@ def _is_total(rows: RawRows, fields: list[str]) -> bool:
 
 def split_amounts(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     """The texts without a currency sign, and those signs."""
-    if not bytes(texts.buffers()[2] or b"").translate(None, b"0123456789.,+-e"):
+    beside_digits = bytes(texts.buffers()[2] or b"").translate(None, b"0123456789.,+-")
+    if not pc.match_substring_regex(pa.array([beside_digits]).view(pa.string()), CURRENCY).true_count:
         return texts, pa.nulls(0, pa.string())
     is_amount = pc.match_substring_regex(texts, _AMOUNT)
     amounts = texts.filter(is_amount)

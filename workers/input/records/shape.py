@@ -95,7 +95,7 @@ def leaf_paths(objects: Iterable[object], depth: int = 8) -> list[str]:
     for key, values in by_key.items():
         if not isinstance(key, str) or re.search(UNUSABLE_IN_KEY, key):
             continue
-        if not any(isinstance(value, dict | list) for value in values):
+        if {dict, list}.isdisjoint(map(type, values)):
             paths.append(key)
         elif depth and sum(map(_is_stray, values)) <= _STRAYS * len(values):
             paths += [f"{key}.{path}" for path in leaf_paths(values, depth - 1)]

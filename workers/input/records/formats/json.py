@@ -37,7 +37,10 @@ class Json:
         return _encode
 
     def paths_in(self, payloads: Sequence[bytes]) -> list[str]:
-        records = map_all(parse_whole, payloads, lambda *_: None)
+        def recover(position: int, _: Exception) -> Any:
+            return map_all(parse_whole, [payloads[position]], lambda *_: None)[0]
+
+        records = map_all(_ANY.decode, payloads, recover)
         return with_whole_decimals(leaf_paths(records), _without_common_frame(payloads))
 
 
