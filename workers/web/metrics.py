@@ -53,12 +53,18 @@ _HELP = {
     "model_rows_total": "Rows that a model has learned.",
     "model_accuracy_ratio": "Test-then-train accuracy over all rows.",
     "model_recent_accuracy_ratio": "Test-then-train accuracy over each partition's latest rows.",
+    "model_recent_log_loss": "A classifier's log loss over its latest rows.",
+    "model_recent_constant_log_loss": "That of the classes' shares alone, over the same rows.",
+    "model_recent_pr_auc_ratio": "The area under its precision-recall curve, over the same rows.",
     "model_drift_events_total": "Times that a model has reacted to drift.",
 }
 _MODEL_KEYS = {
     "model_rows_total": "seen",
     "model_accuracy_ratio": "accuracy",
     "model_recent_accuracy_ratio": "recent_accuracy",
+    "model_recent_log_loss": "recent_log_loss",
+    "model_recent_constant_log_loss": "recent_constant_log_loss",
+    "model_recent_pr_auc_ratio": "recent_pr_auc",
     "model_drift_events_total": "drift_count",
 }
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 5, 30)
@@ -160,6 +166,7 @@ def _of_pipeline(worker: Worker) -> Iterator[Sample]:
     for model in worker.pipeline.models:
         with suppress(NotReadyError, LostDataError):
             description = Direct(worker.pipeline, worker.query.view).describe(model)
+            recent = {f"recent_{key}": value for key, value in description.get("recent", {}).items()}
             for name, key in _MODEL_KEYS.items():
-                if description.get(key) is not None:
-                    yield name, {"model": model}, description[key]
+                if (value := (description | recent).get(key)) is not None:
+                    yield name, {"model": model}, value
