@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks.reference.bench import warm_up
-from benchmarks.system import commands, latency, memory, profile, recovery, scaling
+from benchmarks.system import commands, latency, memory, overload, profile, recovery, scaling
 from tests.support.broker import real_broker
 
 BENCHMARKS = {
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "partitions": scaling.partitions,
     "freshness": latency.freshness,
     "catch-up": latency.catch_up,
+    "overload": overload.overload,
     "takeover": recovery.takeover,
     "restore": recovery.restore,
     "memory": memory.over_events,
