@@ -4,7 +4,7 @@ import time
 
 import msgspec
 
-_SMALLEST, _LARGEST = 2**12, 2**22  # a broker always sends at least one batch
+_SMALLEST = 2**12  # a broker always sends at least one batch
 _UNPACKED_A_FETCH = 96 * 2**20
 _BYTES_A_RECORD = 400  # librdkafka's own
 _ENOUGH_TO_JUDGE = 2 * 2**20  # unpacked
@@ -21,8 +21,8 @@ class _Counters(msgspec.Struct):
 class FetchSize:
     """Starts small, and then follows how much the records expand."""
 
-    def __init__(self) -> None:
-        self.wanted = _SMALLEST
+    def __init__(self, largest: int) -> None:
+        self.wanted, self._largest = _SMALLEST, largest
         self._grows_from = 0.0
         self.count_afresh()
 
@@ -36,7 +36,7 @@ class FetchSize:
             return
         expansion = (unpacked - self._unpacked) / max(1, counters.rx_bytes - self._received)
         self._received, self._unpacked = counters.rx_bytes, unpacked
-        fitting = max(_SMALLEST, min(_LARGEST, int(_UNPACKED_A_FETCH / expansion)))
+        fitting = max(_SMALLEST, min(self._largest, int(_UNPACKED_A_FETCH / expansion)))
         if fitting * _STEP <= self.wanted:
             self.wanted, self._grows_from = fitting, time.monotonic() + _WARY_S
         elif fitting >= self.wanted * _STEP and time.monotonic() >= self._grows_from:

@@ -39,7 +39,6 @@ _BRIEF_RETENTION_MS = 2 * 3600 * 1000
 
 class IngestJob(Job[IngestTask]):
     role = "ingest"
-    fetching = "events"
     records_at_once = 10_000
     reports_when_idle = True
     share_of_interval = 1.0
@@ -48,6 +47,8 @@ class IngestJob(Job[IngestTask]):
         super().__init__(pipeline, settings)
         self._streams = [s for s in pipeline.streams.values() if pipeline.users_of(s.name)]
         self._joins = {d.join_topic: d for d in map(pipeline.model, pipeline.models) if d.sides}
+        # A learner holds on disk whatever one partition is ahead of another.
+        self.fetching = "even events" if self._joins else "events"
         registry = registry_of(settings.connection)
         self._readers = [StreamInput(pipeline, stream, registry) for stream in self._streams]
         self._inputs: dict[str, Topic | None] = {}

@@ -24,7 +24,7 @@ class Job(ABC, Generic[T]):
     """Methods that wait for the broker are coroutines, or are called off the event loop."""
 
     role: ClassVar[str]
-    fetching: ClassVar[Fetching]
+    fetching: Fetching
     records_at_once: ClassVar[int]
     unsaved_limit: ClassVar[int] = UNSAVED_LIMIT
     reports_when_idle: ClassVar[bool] = False

@@ -33,6 +33,8 @@ class KafkaJournal:
         """`largest_records` has the topics on which a larger record goes in pieces."""
         self._largest_records = largest_records
         self._sender = Sender(connection, self._note_offset, batch_bytes=_BATCH_BYTES)
+        self._connection = connection
+        self._join_sender: Sender | None = None
         self._tables = tables
         self._changelog = changelog
         self._merge_topic = merge_topic
@@ -71,7 +73,9 @@ class KafkaJournal:
         )
 
     def forward(self, join_topic: str, partition: int, record: bytes) -> None:
-        self._sender.send(join_topic, None, record, partition=partition)
+        # Every row passes here, and zstd would cost a third as much as learning it.
+        self._join_sender = self._join_sender or Sender(self._connection, compression="lz4")
+        self._join_sender.send(join_topic, None, record, partition=partition)
 
     def publish(self, topic: str, outputs: Iterable[Output]) -> None:
         if limit := self._largest_records.get(topic):
@@ -87,6 +91,8 @@ class KafkaJournal:
             await self.flush()
 
     async def flush(self) -> None:
+        if self._join_sender:
+            await self._join_sender.flush()
         await self._sender.flush()
         for slot, records in self._unflushed.items():
             start, landed = self._ends.pop(slot, None), self._landed.pop(slot, None)
@@ -106,7 +112,8 @@ class KafkaJournal:
         self._unflushed_bytes = 0
 
     def close(self) -> None:
-        self._sender.close()
+        for sender in filter(None, [self._sender, self._join_sender]):
+            sender.close()
 
     def _note_offset(self, stored: Message) -> None:
         if stored.topic() == self._changelog:

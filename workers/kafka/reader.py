@@ -22,9 +22,10 @@ _MIB = 2**20
 _SIZED_A_STEP = 64  # records. Asking every one its size would cost more than it tells
 
 # "events" are mostly small and many. "pages" may be half a megabyte each. "lookups" are scattered pages.
-Fetching = Literal["events", "pages", "lookups"]
-_BYTES_AT_ONCE = {"events": 16 * _MIB, "pages": 4 * _MIB, "lookups": 4 * _MIB}
-_MOST_A_STEP = {"events": 2_500, "pages": 8, "lookups": 8}
+# "even events" come from all partitions alike. Otherwise one backlog may be read whole before the next.
+Fetching = Literal["events", "even events", "pages", "lookups"]
+_BYTES_AT_ONCE = {"events": 16 * _MIB, "even events": 16 * _MIB, "pages": 4 * _MIB, "lookups": 4 * _MIB}
+_MOST_A_STEP = {"events": 2_500, "even events": 2_500, "pages": 8, "lookups": 8}
 _WITHOUT_READING_AHEAD = {
     "queued.min.messages": 1,
     "max.partition.fetch.bytes": 64 * 1024,  # a larger record batch still comes whole
@@ -33,10 +34,10 @@ _WITHOUT_READING_AHEAD = {
 }
 
 
-def _in_bulk(fetch_bytes: int) -> dict[str, int]:
+def _in_bulk(fetch_bytes: int, partition_bytes: int) -> dict[str, int]:
     return {
         "queued.max.messages.kbytes": 8 * 1024,
-        "max.partition.fetch.bytes": fetch_bytes,  # long runs of one partition make large batches
+        "max.partition.fetch.bytes": partition_bytes,  # long runs of one partition make large batches
         "fetch.max.bytes": fetch_bytes,
         "message.max.bytes": fetch_bytes,  # no limit on what is read, but it may not exceed the one above
         "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the queue has filled
@@ -70,10 +71,10 @@ class PartitionReader:
         self.was_cut_short = False  # whether the last `read` stopped at its limit in bytes
         self._broker = connection.broker
         self._connection, self._group = connection, group
-        self._fetch_size = FetchSize()
+        self._fetch_size = FetchSize((32 if fetching == "even events" else 4) * _MIB)
+        self._positions: dict[TopicPartition, int] = {}
         self._consumer = self._connect()
         self._record_bytes = float(_MIB)  # the mean of late
-        self._positions: dict[TopicPartition, int] = {}
         self._topics: set[str] = set()
         self._heard: set[TopicPartition] = set()  # since they were assigned
         self.ends: dict[TopicPartition, int] = {}  # as of the last fetch
@@ -115,7 +116,7 @@ class PartitionReader:
 
     def read(self, most: int, gather_s: float, idle_s: float = 0) -> list[Fetched]:
         """At most one `Fetched` a partition. With `idle_s`, gathering starts once a first record has come."""
-        if self._fetch_bytes != self._fetch_size.wanted:
+        if self._fetch_limits != self._wanted_limits():
             self._consumer.close()
             self._consumer = self._connect()
             self.assign(self._positions)
@@ -153,8 +154,15 @@ class PartitionReader:
     def close(self) -> None:
         self._consumer.close()
 
+    def _wanted_limits(self) -> tuple[int, int]:
+        """The bytes of a fetch, and of each partition in it."""
+        total = self._fetch_size.wanted
+        if self._fetching != "even events":
+            return total, total
+        return total, min(max(total >> len(self._positions).bit_length(), 4096), 2 * _MIB)
+
     def _connect(self) -> Consumer:
-        self._fetch_bytes = self._fetch_size.wanted
+        self._fetch_limits = self._wanted_limits()
         self._fetch_size.count_afresh()
         settings: dict[str, Any] = {
             "group.id": self._group,
@@ -164,11 +172,11 @@ class PartitionReader:
             "auto.offset.reset": "error",
             "isolation.level": "read_committed",
         }
-        if self._fetching == "events":
-            settings |= _in_bulk(self._fetch_bytes)
+        if self._fetching in ("events", "even events"):
+            settings |= _in_bulk(*self._fetch_limits)
             settings |= {"statistics.interval.ms": 500, "stats_cb": self._fetch_size.note}
         else:
-            settings |= _in_bulk(4 * _MIB) if self._fetching == "pages" else _WITHOUT_READING_AHEAD
+            settings |= _in_bulk(4 * _MIB, 4 * _MIB) if self._fetching == "pages" else _WITHOUT_READING_AHEAD
         return Consumer(self._connection.client_config(settings))
 
     def _gather(self, most: int, gather_s: float) -> list[Message]:

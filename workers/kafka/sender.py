@@ -20,6 +20,7 @@ class Sender:
         on_stored: Callable[[Message], None] = lambda _: None,
         *,
         batch_bytes: int = 1_000_000,
+        compression: str = "zstd",
     ) -> None:
         self._on_stored = on_stored
         self._producer = Producer(
@@ -33,7 +34,7 @@ class Sender:
                     "topic.metadata.propagation.max.ms": 5_000,  # after which an unknown topic is a failure
                     "linger.ms": 20,
                     "batch.size": batch_bytes,
-                    "compression.type": "zstd",
+                    "compression.type": compression,
                     "compression.level": 1,
                     "partitioner": "murmur2_random",  # as Java's clients
                 }
