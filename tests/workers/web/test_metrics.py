@@ -29,7 +29,7 @@ def test_too_late_rows_include_those_behind_another_partitions_horizon(tmp_path)
 
 def test_a_classifiers_recent_log_loss_is_beside_a_constants(url):
     families = text_string_to_metric_families(call(url, "/metrics").body.decode())
-    found = {s.name: s.value for f in families for s in f.samples if s.labels == {"model": "buyer"}}
+    found = {s.name: s.value for f in families for s in f.samples if s.labels.get("model") == "buyer"}
     assert (
         found["sketchwood_model_recent_log_loss"] < 0.1 < found["sketchwood_model_recent_constant_log_loss"]
     )
