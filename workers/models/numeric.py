@@ -18,6 +18,7 @@ from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.workers.models.kind import Kind, Learner
 from sketchwood.workers.models.parameters import build
+from sketchwood.workers.models.saved import saved_for
 
 M = TypeVar("M", bound=Storable)
 
@@ -102,6 +103,7 @@ class ScaledLearner(Learner, Generic[M]):
     kind: "ScaledKind[M]"
     model: M
     out_of_range: int = 0
+    inherited: bytes | None = None  # the global model of `start_from`, which is combined with learners' own
 
     def read(self, batch: Batch) -> Floats:
         rows, out_of_range = self.kind.features.read(batch.columns)
@@ -109,7 +111,11 @@ class ScaledLearner(Learner, Generic[M]):
         return rows
 
     def to_bytes(self) -> bytes:
-        return pack(*self.kind.stored_as, {"model": self.model.to_bytes(), "out_of_range": self.out_of_range})
+        return pack(*self.kind.stored_as, {"model": self.model.to_bytes(), **self.shared_state()})
+
+    def shared_state(self) -> dict[str, Any]:
+        """What both its state and its snapshots hold."""
+        return {"out_of_range": self.out_of_range} | ({"inherited": self.inherited} if self.inherited else {})
 
 
 class ScaledKind(Kind, Generic[M]):
@@ -118,23 +124,32 @@ class ScaledKind(Kind, Generic[M]):
     algorithm: type[M]
     learner: type[ScaledLearner[M]]
     stored_as: ClassVar[tuple[str, int]]  # the name and version of the learner's bytes
+    options = ("start_from",)
 
     def __init__(self, definition: ModelDefinition) -> None:
         super().__init__(definition)
         self.features = ScaledFeatures(definition)
-        self._blank = self.start().model
+        self._blank = build(self.algorithm, definition, read_elsewhere=("scale",))
 
     def start(self) -> ScaledLearner[M]:
-        return self.learner(self, build(self.algorithm, self.definition, read_elsewhere=("scale",)))
+        model = build(self.algorithm, self.definition, read_elsewhere=("scale",))
+        saved = saved_for(self.definition, "start_from")
+        return self.learner(self, model, 0, saved.model if saved else None)
 
     def restore(self, state: bytes) -> Learner:
         stored = unpack(*self.stored_as, state)
-        return self.learner(self, self.algorithm.from_bytes(stored["model"]), stored["out_of_range"])
+        model = self.algorithm.from_bytes(stored["model"])
+        return self.learner(self, model, stored["out_of_range"], stored.get("inherited"))
 
     def warnings(self, state: Mapping[str, Any]) -> list[str]:
         rows = state.get("left_out", 0)
         text = "rows were not learned: they had a wild value, or were among first rows that had one."
         return self.features.warnings(state["out_of_range"]) + [f"{rows:,} {text}"] * bool(rows)
+
+
+def inherited_by(snapshots: Iterable[Mapping[str, Any]]) -> list[bytes]:
+    """The global model that the learners started from, once, if there is one."""
+    return [part["inherited"] for part in snapshots if "inherited" in part][:1]
 
 
 def pooled_reader(readers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

@@ -121,6 +121,9 @@ def _mismatch(saved: ModelDefinition, wanted: ModelDefinition) -> str | None:
         return f"is {_purpose(theirs)}, and this is {_purpose(ours)}."
     if lacking := [feature for feature in theirs.features if feature not in ours.features]:
         return f"needs features that this model lacks: {', '.join(lacking)}. Add them to `features`."
+    their_space, our_space = ((model.features, model.parameters.get("scale", {})) for model in (theirs, ours))
+    if not (ours.label or ours.target) and their_space != our_space:
+        return "measures in another space. Give the same `features`, in the same order, and the same `scale`."
     for use in theirs.uses():
         then, now = saved.stream.fields[use.field], wanted.stream.fields[use.field]
         if then != now:

@@ -12,7 +12,9 @@ import pytest
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.client import Client
 from sketchwood.workers.client.models import load_model
+from sketchwood.workers.models.saved import SavedModel
 from tests.support.commands import invoke
+from tests.support.online_kinds import columns_of, global_model, kind_for
 from tests.support.payments import FEATURES, log_loss, payments
 from tests.support.web import FolderWorker, call, served
 
@@ -183,3 +185,29 @@ def test_models_that_have_had_the_same_rows_are_compared_on_all_of_them(tmp_path
     assert "on the same 5,999 rows" in invoke(*command, "rival").stdout
     with pytest.raises(SketchwoodError, match="they differ in `label`"):
         invoke(*command, "groups")
+
+
+@pytest.mark.parametrize("settings", ['kind = "kmeans"\nk = 3', 'kind = "pca"\nk = 2'])
+def test_a_model_with_no_label_merges_its_file_once_however_many_learners_start_from_it(tmp_path, settings):
+    random = np.random.default_rng(0)
+    centres = np.array([[30.0, 0, 0], [0, 20, 0], [0, 0, 10]])
+    rows = random.normal(size=(6000, 3)) + np.repeat(centres, [3000, 1000, 2000], axis=0)
+    random.shuffle(rows[:4000])
+    columns, settings = columns_of(rows), f'features = ["x0", "x1", "x2"]\n{settings}'
+    first = kind_for(columns, settings)
+    SavedModel.of(first.definition, 4000, global_model(first, columns[:4000], 0)).write(tmp_path / "first")
+    kind = kind_for(columns, f'{settings}\nstart_from = "{tmp_path / "first"}"')
+    assert kind.restore(kind.start().to_bytes()).snapshot() == kind.start().snapshot()
+    found = kind.describe(global_model(kind, columns[4000:], np.arange(2000) % 4))
+    assert found["seen"] == 2000
+    if "centers" in found:
+        assert found["sizes"] == [3000, 2000, 1000]
+        assert np.array(found["centers"]) == pytest.approx(centres[[0, 2, 1]], abs=0.2)
+    else:
+        shares = np.linalg.eigvalsh(rows.T @ rows)[:0:-1] / np.sum(rows**2)
+        assert found["explained"] == pytest.approx(shares, abs=0.002)
+        assert all(
+            low <= true <= high for true, (low, high) in zip(shares, found["explained_bounds"], strict=True)
+        )
+    with pytest.raises(SketchwoodError, match="another space"):
+        kind_for(columns, f'{settings}\nscale = {{ x0 = 2 }}\nstart_from = "{tmp_path / "first"}"').start()

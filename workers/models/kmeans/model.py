@@ -12,7 +12,7 @@ from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.models.numeric import ScaledKind, ScaledLearner, pooled_reader
+from sketchwood.workers.models.numeric import ScaledKind, ScaledLearner, inherited_by, pooled_reader
 
 _MOST_K = 500  # the aggregator clusters again at every snapshot
 _SNAPSHOT, _GLOBAL = ("kmeans snapshot", 1), ("kmeans model", 1)
@@ -42,7 +42,7 @@ class KMeansLearner(ScaledLearner[OnlineKMeans]):
             "left_out": model.screen.left_out,
             "full": model.is_full,
             "reader": model.reader.snapshot(),
-            "out_of_range": self.out_of_range,
+            **self.shared_state(),
         }
         return pack(*_SNAPSHOT, state)
 
@@ -60,10 +60,10 @@ class KMeansKind(ScaledKind[OnlineKMeans]):
         every = {partition: self._snapshot(snapshots[partition]) for partition in sorted(snapshots)}
         parts = {partition: part for partition, part in every.items() if len(part["sizes"])}
         centers, sizes = np.empty((0, len(self.features.names))), np.empty(0, np.int64)
-        if parts:
-            means, weights = (
-                np.concatenate([part[name] for part in parts.values()]) for name in ("means", "sizes")
-            )
+        earlier = [unpack(*_GLOBAL, model) for model in inherited_by(every.values())]
+        used = [*(state | {"means": state["centers"]} for state in earlier), *parts.values()]
+        if used:
+            means, weights = (np.concatenate([part[name] for part in used]) for name in ("means", "sizes"))
             centers = weighted_kmeans(means, weights.astype(np.float64), self._blank.k)
             sizes = np.bincount(nearest_centers(centers, means)[0], weights, len(centers)).astype(np.int64)
             largest_first = np.argsort(-sizes, kind="stable")
@@ -81,7 +81,7 @@ class KMeansKind(ScaledKind[OnlineKMeans]):
                 name: sum(part[name] for part in every.values())
                 for name in ("seen", "left_out", "out_of_range")
             },
-            "reader": pooled_reader(part["reader"] for part in parts.values()),
+            "reader": pooled_reader(part["reader"] for part in used),
         }
         return pack(*_GLOBAL, state)
 

@@ -11,7 +11,13 @@ from sketchwood.algorithms.online.pca import OnlinePCA
 from sketchwood.algorithms.online.pca_kernels import project
 from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.schemas.batch import Batch
-from sketchwood.workers.models.numeric import ScaledKind, ScaledLearner, list_column, pooled_reader
+from sketchwood.workers.models.numeric import (
+    ScaledKind,
+    ScaledLearner,
+    inherited_by,
+    list_column,
+    pooled_reader,
+)
 
 _SNAPSHOT, _GLOBAL = ("pca snapshot", 1), ("pca model", 1)
 
@@ -41,7 +47,7 @@ class PcaLearner(ScaledLearner[OnlinePCA]):
             "energy": energy,
             "reader": model.reader.snapshot(),
             "left_out": model.screen.left_out,
-            "out_of_range": self.out_of_range,
+            **self.shared_state(),
         }
         return pack(*_SNAPSHOT, state)
 
@@ -56,6 +62,7 @@ class PcaKind(ScaledKind[OnlinePCA]):
         used = _without_wild(
             [part for part in parts.values() if part["energy"] or part["reader"]["counts"].any()]
         )
+        used += map(_as_snapshot, inherited_by(parts.values()))
         sketches += [MatrixSketch(**part["sketch"]) for part in used]
         merged = merge(sketches, self._blank.sketch_size)
         components = self._blank.components_of(merged)
@@ -92,6 +99,15 @@ class PcaKind(ScaledKind[OnlinePCA]):
         rows = self.features.read_to_score(columns, state["reader"])
         coordinates, squares = project(rows, state["components"])
         return pa.record_batch({"coordinates": list_column(coordinates), "anomaly": np.sqrt(squares)})
+
+
+def _as_snapshot(model: bytes) -> dict[str, Any]:
+    """A global model keeps its leading components alone. No other carries more than the last of them."""
+    state: dict[str, Any] = unpack(*_GLOBAL, model)
+    energies = state["energies"]
+    dropped = min([max(0.0, state["energy"] - energies.sum()), *energies[-1:]])
+    rows = state["components"] * np.sqrt(energies)[:, None]
+    return state | {"sketch": {"rows": rows, "error": state["error"] + dropped}}
 
 
 def _without_wild(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
