@@ -1,6 +1,7 @@
 """Fetches records in bulk from partitions and offsets that the caller chooses."""
 
 import logging
+import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -74,6 +75,7 @@ class PartitionReader:
         self._fetch_size = FetchSize((32 if fetching == "even events" else 4) * _MIB)
         self._positions: dict[TopicPartition, int] = {}
         self._consumer = self._connect()
+        self._reconnecting = threading.Lock()  # a handover commits while another thread reads
         self._record_bytes = float(_MIB)  # the mean of late
         self._topics: set[str] = set()
         self._heard: set[TopicPartition] = set()  # since they were assigned
@@ -117,8 +119,9 @@ class PartitionReader:
     def read(self, most: int, gather_s: float, idle_s: float = 0) -> list[Fetched]:
         """At most one `Fetched` a partition. With `idle_s`, gathering starts once a first record has come."""
         if self._fetch_limits != self._wanted_limits():
-            self._consumer.close()
-            self._consumer = self._connect()
+            with self._reconnecting:
+                self._consumer.close()
+                self._consumer = self._connect()
             self.assign(self._positions)
         messages = self._consumer.consume(1, idle_s) if idle_s else []
         if messages or not idle_s:
@@ -148,7 +151,7 @@ class PartitionReader:
 
     def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         if offsets:
-            with suppress(KafkaException):  # they are for lag tools alone
+            with self._reconnecting, suppress(KafkaException):  # they are for lag tools alone
                 self._consumer.commit(offsets=[p.at(offset) for p, offset in offsets.items()])
 
     def close(self) -> None:
