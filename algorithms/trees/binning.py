@@ -20,11 +20,11 @@ _STALE_SHARE = 0.005  # of a class's rows that fresh bins would take out of OTHE
 
 
 class Binning(NamedTuple):
-    edges: NDArray[np.float64]  # (numeric feature, NUMERIC_BINS)
+    edges: NDArray[np.float64]  # (numeric feature, bin): upper bounds
     vocabularies: list[TextKeys]  # by text feature: the values of the bins after OTHER
 
     def widths(self) -> list[int]:
-        return [1 + NUMERIC_BINS] * len(self.edges) + [OTHER + 1 + len(known) for known in self.vocabularies]
+        return [1 + len(own) for own in self.edges] + [OTHER + 1 + len(known) for known in self.vocabularies]
 
     def table(self) -> NDArray[np.uint32]:
         table = np.empty((len(self.vocabularies), TABLE_SIZE, 2), np.uint32)
@@ -47,22 +47,22 @@ class WindowRows(NamedTuple):
 
 
 def choose_binning(sample: WindowRows, old: Binning) -> Binning:
-    edges = np.array([_edges(column) for column in sorted_columns(sample)], np.float64)
+    edges = np.array([edges_of(column) for column in sorted_columns(sample.values)], np.float64)
     hashes, labels = sample.hashes[-TEXT_SAMPLE:], sample.labels[-TEXT_SAMPLE:]
     known = old.vocabularies + [np.zeros(0, np.uint32)] * (hashes.shape[1] - len(old.vocabularies))
-    vocabularies = [_vocabulary(column, labels, kept) for column, kept in zip(hashes.T, known, strict=True)]
+    vocabularies = [vocabulary_of(column, labels, kept) for column, kept in zip(hashes.T, known, strict=True)]
     return Binning(edges.reshape(-1, NUMERIC_BINS), vocabularies)
 
 
 def is_stale(sample: WindowRows, binning: Binning) -> bool:
-    for column, edges in zip(sorted_columns(sample), binning.edges, strict=True):
+    for column, edges in zip(sorted_columns(sample.values), binning.edges, strict=True):
         needed = _entropy(column, edges) + _STALE_BITS
-        if needed < log2(NUMERIC_BINS) and _entropy(column, _edges(column)) > needed:
+        if needed < log2(NUMERIC_BINS) and _entropy(column, edges_of(column)) > needed:
             return True
     labels = sample.labels[-TEXT_SAMPLE:]
     for column, known in zip(sample.hashes[-TEXT_SAMPLE:].T, binning.vocabularies, strict=True):
         # Chosen on half of the rows and judged on the others, or overfitting would favour the fresh bins.
-        fresh, held_out = _vocabulary(column[::2], labels[::2], known), column[1::2]
+        fresh, held_out = vocabulary_of(column[::2], labels[::2], known), column[1::2]
         gained = np.isin(held_out, fresh).astype(float) - np.isin(held_out, known)
         if np.any(np.bincount(labels[1::2], gained) > 2 + _STALE_SHARE * np.bincount(labels[1::2])):
             return True
@@ -75,15 +75,15 @@ def former_bins(new: TextKeys, old: TextKeys) -> NDArray[np.int64]:
     return np.array([MISSING, OTHER, *(before.get(key, OTHER) for key in new.tolist())])
 
 
-def sorted_columns(sample: WindowRows) -> list[NDArray[np.float64]]:
+def sorted_columns(values: NDArray[np.float64]) -> list[NDArray[np.float64]]:
     """Each numeric feature's newest values, without the missing ones."""
-    columns = np.sort(np.ascontiguousarray(sample.values[-NUMERIC_SAMPLE:].T))
+    columns = np.sort(np.ascontiguousarray(values[-NUMERIC_SAMPLE:].T))
     sizes = np.count_nonzero(columns == columns, axis=1).tolist()  # NaN sorts last
     return [column[:size] for column, size in zip(columns, sizes, strict=True)]
 
 
-def _edges(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
-    edges = np.full(NUMERIC_BINS, np.inf, np.float64)
+def edges_of(ordered: NDArray[np.float64], bins: int = NUMERIC_BINS) -> NDArray[np.float64]:
+    edges = np.full(bins, np.inf, np.float64)
     _place_edges(ordered, edges)
     return edges
 
@@ -92,7 +92,7 @@ def _edges(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
 def _place_edges(ordered: NDArray[np.float64], edges: NDArray[np.float64]) -> None:
     """Cuts between distinct values: all of them if they are few, else those nearest to the quantiles."""
     # A value that fills many quantiles counts as one bin's worth, and leaves the rest to the others.
-    most, total, cuts, start = len(ordered) / NUMERIC_BINS, 0.0, -1, 0
+    most, total, cuts, start = len(ordered) / len(edges), 0.0, -1, 0
     for end in range(1, len(ordered) + 1):
         if end == len(ordered) or ordered[end] != ordered[start]:
             total, cuts, start = total + min(end - start, most), cuts + 1, end
@@ -101,8 +101,8 @@ def _place_edges(ordered: NDArray[np.float64], edges: NDArray[np.float64]) -> No
         low, high = ordered[start], ordered[end]
         if low == high:
             continue
-        rank, start, is_chosen = rank + min(end - start, most), end, cuts < NUMERIC_BINS
-        while quantile < NUMERIC_BINS and (total * quantile / NUMERIC_BINS <= rank or high == ordered[-1]):
+        rank, start, is_chosen = rank + min(end - start, most), end, cuts < len(edges)
+        while quantile < len(edges) and (total * quantile / len(edges) <= rank or high == ordered[-1]):
             quantile, is_chosen = quantile + 1, True
         if is_chosen:
             middle = rounded(low / 2 + high / 2, high - low)
@@ -121,7 +121,7 @@ def _entropy(ordered: NDArray[np.float64], edges: NDArray[np.float64]) -> float:
     return bits
 
 
-def _vocabulary(column: TextKeys, labels: NDArray[np.uint8], known: TextKeys) -> TextKeys:
+def vocabulary_of(column: TextKeys, labels: NDArray[np.uint8], known: TextKeys) -> TextKeys:
     """Every value if they fit. Else each class's heavy hitters, and then the values known before."""
     present = column != MISSING
     pairs, rows = np.unique(column[present].astype(np.int64) << 8 | labels[present], return_counts=True)

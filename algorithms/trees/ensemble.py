@@ -1,7 +1,7 @@
 """One model from trees that were trained on separate partitions."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +28,12 @@ class TreeEnsemble(Classifier):
     'yes'
     """
 
+    _thaw: ClassVar[Any] = FrozenTree.from_bytes
+
     def __init__(self, snapshots: Sequence[bytes]) -> None:
         super().__init__()
         self._snapshots = list(snapshots)
-        self.trees = [FrozenTree.from_bytes(snapshot) for snapshot in snapshots]
+        self.trees = [self._thaw(snapshot) for snapshot in snapshots]
         self._voters = [tree for tree in self.trees if tree.seen]
         names: dict[str, dict[Any, None]] = {
             "numeric": dict.fromkeys(name for tree in self._voters for name in tree.features.numeric),
@@ -69,7 +71,7 @@ class TreeEnsemble(Classifier):
         support = weights * [tree.predict_proba_one(x).get(prediction, 0) for tree in self._voters]
         voter = int(np.argmax(support))
         vote = {"tree": self.trees.index(self._voters[voter]), "weight": float(weights[voter])}
-        return self._voters[voter].explain(x) | explanation | vote
+        return {**self._voters[voter].explain(x), **explanation, **vote}
 
     def _weights(self, rows: Examples) -> NDArray[np.float64]:
         scores = self._densities.log_density(rows) + self._log_rows

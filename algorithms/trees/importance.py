@@ -46,7 +46,7 @@ def _gains(tree: Tree, children: NDArray[np.int64]) -> Shares:
     joined = np.zeros((len(parents), tree.totals.shape[1]))
     np.add.at(joined, siblings, tree.totals[children])
     gains = entropy(joined) - np.bincount(siblings, entropy(tree.totals[children]), len(parents))
-    return np.bincount(tree.nodes["feature"][parents], np.maximum(gains, 0), tree.bins.shape[1])
+    return np.bincount(tree.nodes["feature"][parents], np.maximum(gains, 0), tree.bins.shape[1]).astype(float)
 
 
 def _variances(tree: Tree, leaves: NDArray[np.int64]) -> Shares:

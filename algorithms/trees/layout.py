@@ -155,7 +155,7 @@ def store(tree: Tree, binning: Binning) -> dict[str, Any]:
         "dropped": tree.dropped[slots],
         "binning": binning._asdict() | {"edges": thresholds.to_stored(binning.edges)},
         "capacity": [len(tree.labels) - 1, len(tree.nodes), len(tree.owners)],
-        "window": window._asdict() | {"values": _single_if_exact(window.values)},
+        "window": window._asdict() | {"values": single_if_exact(window.values)},
         "mistakes": tree.mistakes[_blocks(tree) % len(tree.mistakes)],
         **stored_fences(tree.fences),
         **({"repeats": tree.repeats[window_places(tree)]} if len(tree.repeats) else {}),
@@ -203,7 +203,7 @@ def _narrowed(counts: NDArray[np.int32]) -> NDArray[Any]:
     return counts.astype(np.min_scalar_type(counts.max(initial=0)))
 
 
-def _single_if_exact(values: NDArray[np.float64]) -> NDArray[Any]:
+def single_if_exact(values: NDArray[np.float64]) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         single = values.astype(np.float32)
     return single if np.all((single == values) | np.isnan(values)) else values

@@ -58,7 +58,7 @@ def plan(settings: TreeSettings, binning: Binning, classes: int, is_weighted: bo
 def allocate(settings: TreeSettings, binning: Binning, classes: int, capacity: Capacity) -> Tree:
     """A tree of one empty leaf."""
     shapes = _shapes(binning, classes, capacity)
-    zeros = {name: _zeros(shape, _ZEROED[name]["dtype"]) for name, shape in shapes.items()}
+    zeros = {name: lazy_zeros(shape, _ZEROED[name]["dtype"]) for name, shape in shapes.items()}
     cells = np.cumsum([1, *binning.widths()], dtype=np.uint32)
     tree = Tree(rules=settings.rules(), first_cell=cells, edges=binning.edges, table=binning.table(), **zeros)
     tree.owners[:], tree.fences[:] = NONE, new_fences(len(binning.edges))
@@ -101,7 +101,7 @@ def reassign_slots(tree: Tree) -> None:
     tree.nodes["unchecked"][gaining] = 0
 
 
-def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+def lazy_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Pages that are never touched take no memory and no time. `np.zeros` often writes to them all."""
     if (size := prod(shape) * dtype.itemsize) < _MAPPED_FROM:
         return np.zeros(shape, dtype)

@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.checks import LARGEST
 from sketchwood.algorithms.core.features import Examples, Features
-from sketchwood.algorithms.core.kernels import kernel
 from sketchwood.algorithms.core.tables import Name
 from sketchwood.algorithms.privacy import FEWEST_ROWS
 from sketchwood.algorithms.trees.arrays import MISSING, OTHER, Tree
 from sketchwood.algorithms.trees.binning import MAX_VALUES, NUMERIC_SAMPLE, Binning, sorted_columns
 from sketchwood.algorithms.trees.layout import window_of
-from sketchwood.algorithms.trees.step import text_key
+from sketchwood.algorithms.trees.step import text_keys
 
 TreeProfile = Mapping[Name, Mapping[str, Any]]
 
@@ -27,7 +26,7 @@ def profile_of(tree: Tree, binning: Binning, features: Features) -> TreeProfile:
     """For each feature, some values and the share of the newest rows that each stands for."""
     window, profile = window_of(tree, NUMERIC_SAMPLE), {}
     size = max(1, len(window.labels))
-    for name, column in zip(features.numeric, sorted_columns(window), strict=True):
+    for name, column in zip(features.numeric, sorted_columns(window.values), strict=True):
         values = _typical_values(column)
         missing = 1 - len(column) / size if len(values) else 1.0
         profile[name] = {"values": values, "missing": missing, "rows": size}
@@ -64,20 +63,10 @@ class Densities:
         total = np.zeros((len(rows.numbers), self._trees))
         for column, (edges, log_shares) in zip(rows.numbers.T, self._numeric, strict=True):
             total += log_shares[np.searchsorted(edges, column)]  # NaN sorts after the last edge, infinity
-        hashes = np.empty(rows.spans.shape[:2], np.uint32)
-        if self._text:
-            _hash_all(rows, hashes)
-        for keys, (known, log_shares) in zip(hashes.T, self._text, strict=True):
+        for keys, (known, log_shares) in zip(text_keys(rows).T, self._text, strict=True):
             cells = np.searchsorted(known, keys, side="right") - 1
             total += log_shares[np.where(known[cells] == keys, cells, -1)]
         return total
-
-
-@kernel
-def _hash_all(rows: Examples, hashes: NDArray[np.uint32]) -> None:
-    for row in range(hashes.shape[0]):
-        for feature in range(hashes.shape[1]):
-            hashes[row, feature] = text_key(rows, row, feature)
 
 
 def _log_shares(shares: NDArray[np.float64], parts: list[Mapping[str, Any]]) -> NDArray[np.float64]:

@@ -32,6 +32,14 @@ def text_key(rows: Examples, row: int, feature: int) -> np.uint32:
 
 
 @inlined
+def text_bin(table: NDArray[np.uint32], feature: int, key: np.uint32) -> int:
+    probe = (key >> 1) % TABLE_SIZE
+    while table[feature, probe, 0] != key and table[feature, probe, 0] != MISSING:
+        probe = (probe + 1) % TABLE_SIZE
+    return MISSING if key == MISSING else wide(table[feature, probe, 1])
+
+
+@inlined
 def place_row(tree: Tree, rows: Examples, row: int, place: int) -> None:
     """Copy a row's features into the window."""
     at = np.uint32(place)
@@ -50,11 +58,7 @@ def find_bins(tree: Tree, place: int) -> None:
             index += half * (value > tree.edges[feature, np.uint32(index + half - 1)])
         tree.bins[at, feature] = index + 1 if value == value else MISSING
     for feature in range(tree.hashes.shape[1]):
-        key = tree.hashes[at, feature]
-        probe = (key >> 1) % TABLE_SIZE
-        while tree.table[feature, probe, 0] != key and tree.table[feature, probe, 0] != MISSING:
-            probe = (probe + 1) % TABLE_SIZE
-        tree.bins[at, numeric + feature] = MISSING if key == MISSING else tree.table[feature, probe, 1]
+        tree.bins[at, numeric + feature] = text_bin(tree.table, feature, tree.hashes[at, feature])
 
 
 @inlined
@@ -184,6 +188,20 @@ def compiled_step() -> Callable[..., int]:
     """`step` without Numba's dispatch on argument types, which costs more than learning a row."""
     signature = (Tree._numba_type_, EXAMPLES_TYPE, types.int32[::1], types.float64[:, ::1], types.int64)
     return step.compile(signature)  # type: ignore[attr-defined, no-any-return]
+
+
+def text_keys(rows: Examples) -> NDArray[np.uint32]:
+    keys = np.empty(rows.spans.shape[:2], np.uint32)
+    if keys.size:
+        _hash_all(rows, keys)
+    return keys
+
+
+@kernel
+def _hash_all(rows: Examples, keys: NDArray[np.uint32]) -> None:
+    for row in range(keys.shape[0]):
+        for feature in range(keys.shape[1]):
+            keys[row, feature] = text_key(rows, row, feature)
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""The kind `forest`. Its global model is an ensemble of the learners' forests."""
