@@ -1,28 +1,19 @@
 """CPU time to predict and learn a row: CVFDT beside River's trees and MOA's adaptive tree."""
 
-import subprocess
-import tempfile
-from pathlib import Path
 from time import process_time
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
 from river.tree import HoeffdingAdaptiveTreeClassifier, HoeffdingTreeClassifier
 
 from benchmarks import streams
+from benchmarks.trees_peers import as_table, moa
 from sketchwood.algorithms import CVFDT
-from tests.support.maven import NoJavaError, class_path
+from tests.support.maven import NoJavaError
 
 RIVER_ROWS = 200_000
 RIVER_ADAPTIVE_ROWS = 20_000
 MOA_ROWS = 300_000
-
-
-def as_table(X):
-    return (
-        X if isinstance(X, pa.Table) else pa.table({f"x{index}": column for index, column in enumerate(X.T)})
-    )
 
 
 def river_trees(X):
@@ -51,27 +42,9 @@ def in_one_batch(X, y):
     return (process_time() - start) * 1e6 / len(y), np.mean(predictions == y)
 
 
-def moa(X, y):
-    jars = class_path("nz.ac.waikato.cms.moa:moa:2024.07.0")
-    table = as_table(X).append_column("label", pa.array(y).cast(pa.string()))
-    with tempfile.NamedTemporaryFile(suffix=".arff") as arff:
-        arff.write(b"@relation stream\n")
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            kind = f"{{{','.join(column.unique().to_pylist())}}}" if column.type == pa.string() else "numeric"
-            arff.write(f"@attribute {name} {kind}\n".encode())
-        arff.write(b"@data\n")
-        csv.write_csv(table, arff, csv.WriteOptions(include_header=False, quoting_style="none"))
-        arff.flush()
-        command = [
-            "java",
-            "-XX:+UseSerialGC",
-            "-cp",
-            jars,
-            Path(__file__).with_name("trees_moa.java"),
-            arff.name,
-        ]
-        seconds, accuracy = map(float, subprocess.check_output(command).split())
-    return seconds * 1e6 / len(y), accuracy
+def moa_tree(X, y):
+    cost, (probabilities, _) = moa("trees.HoeffdingAdaptiveTree", X, y, delay=0)
+    return cost, np.mean(probabilities.argmax(axis=1) == y)
 
 
 def compare(name, X, y):
@@ -93,7 +66,7 @@ def compare(name, X, y):
     line("River Hoeffding tree", rows, *row_by_row(river_trees(X)[0], *first(rows)), batch[0])
     try:
         rows = MOA_ROWS * 10 // max(10, X.shape[1])
-        line("MOA adaptive tree", rows, *moa(*first(rows)), batch[0])
+        line("MOA adaptive tree", rows, *moa_tree(*first(rows)), batch[0])
     except NoJavaError as error:
         print(f"| {name} | MOA adaptive tree: {error} | | | | |")
     line("**CVFDT `predict_one`, `learn_one`**", RIVER_ADAPTIVE_ROWS, *single)

@@ -126,6 +126,7 @@ class Booster(BoostedTrees):
         if self._has_drifted():
             self._age = (self._size - self._checked) // 2
             self._round_at = self._size = self._keep_newest(self._age)
+            self.groves, self._rows.scores[:] = [], self.bias
         if self._size == self._round_at:
             if len(self.bias) > 1:
                 self._add_grove(self._rows.part(0, self._size), seen)
