@@ -12,6 +12,7 @@ class KindEntry(NamedTuple):
 KINDS = {
     "cvfdt": KindEntry("trees", "CvfdtKind", has_label=True),
     "vfdt": KindEntry("trees", "VfdtKind", has_label=True),
+    "forest": KindEntry("forest", "ForestKind", has_label=True),
     "linear": KindEntry("linear", "LinearKind", has_label=True),
     "kmeans": KindEntry("kmeans", "KMeansKind"),
     "pca": KindEntry("pca", "PcaKind"),

@@ -27,6 +27,7 @@ LAYERS = [
     "algorithms/sketches",
     "algorithms/trees",
     "algorithms/online",
+    "algorithms/forest",
     "schemas",
     "workers/input",
     "workers/state",

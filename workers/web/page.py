@@ -12,7 +12,11 @@ from sketchwood.workers.web.routing import backend, reply
 _STATIC = Path(__file__).with_name("static")
 _MODELS = Path(__file__).parents[1] / "models"
 _FILES = {path.name: path for path in _STATIC.iterdir()}
-_FILES |= {f"{kind}.card.js": _MODELS / entry.folder / "card.js" for kind, entry in KINDS.items()}
+_FILES |= {  # also by its folder's name, so that one card can build on another
+    f"{name}.card.js": _MODELS / entry.folder / "card.js"
+    for kind, entry in KINDS.items()
+    for name in (kind, entry.folder)
+}
 
 routes = web.RouteTableDef()
 

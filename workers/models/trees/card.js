@@ -16,7 +16,7 @@ export function figures(container) {
 
   return (model) => {
     const told = model.drift_events.map((event) => ({ ...event, text: sentence(event) }));
-    drift.hidden = model.kind !== "cvfdt";
+    drift.hidden = model.kind === "vfdt";
     drawCurve(model, told);
     const item = (event) => element("li", {}, event.text, quiet(particulars(event)));
     show(events, told.length ? told.toReversed().map(item) : quiet("None so far."));
