@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-_FAMILIES = ("sketches", "trees", "online", "forest")
+_FAMILIES = ("sketches", "trees", "online", "forest", "regression")
 
 
 def __getattr__(name: str) -> Any:

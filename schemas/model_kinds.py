@@ -19,3 +19,14 @@ KINDS = {
     "ski_rental": KindEntry("ski_rental", "SkiRentalKind"),
     "portfolio": KindEntry("portfolio", "PortfolioKind"),
 }
+
+# Those of them that may have a `target` in place of a `label`.
+REGRESSORS = {
+    "cvfdt": KindEntry("regressor", "CvfdtRegressorKind"),
+    "forest": KindEntry("regressor", "ForestRegressorKind"),
+    "linear": KindEntry("regressor", "LinearRegressorKind"),
+}
+
+
+def kind_entry(name: str, has_target: bool) -> KindEntry:
+    return REGRESSORS[name] if has_target and name in REGRESSORS else KINDS[name]

@@ -1,0 +1,1 @@
+"""Any kind of model that has a `target`: it predicts a number, with an interval."""
