@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from uuid import UUID
 
 import msgspec
 import numpy as np
@@ -26,6 +27,8 @@ class Job:
     rate: int = 10_000  # events a second of event time, which decides how many rows a cell gets
     is_live: bool = False  # whether they are sent at that rate while a contestant runs
     default_sketches: bool = False  # whether peers take the library's sizes, which are smaller than ours
+    has_ids: bool = False  # whether each event has a UUID
+    shaping: str = ""  # more keys of the stream, which only Sketchwood takes
 
     @property
     def features(self):
@@ -37,9 +40,10 @@ class Job:
         return (rollup if self.sketches else {}) | (self.features | {"label": "text"} if self.model else {})
 
     def pipeline(self, name, topic):
-        fields = ", ".join(f'{field} = "{kind}"' for field, kind in self.fields.items())
+        declared = self.fields | ({"id": "text"} if "unique" in self.shaping else {})
+        fields = ", ".join(f'{field} = "{kind}"' for field, kind in declared.items())
         text = f'name = "{name}"\n[streams.events]\ntopic = "{topic}"\nformat = "{self.format}"\n'
-        text += f'time = "ts"\nfields = {{ {fields} }}\n'
+        text += f'time = "ts"\nfields = {{ {fields} }}\n{self.shaping}\n'
         if self.sketches:
             text += '[[streams.events.rollups]]\nby = ["site"]\n'
             text += f'every = "{self.every}"\n' if self.every else ""
@@ -55,7 +59,8 @@ class Job:
     def records(self, seed=0):
         random = np.random.default_rng(seed)
         encode = getattr(msgspec, self.format).encode
-        event = msgspec.defstruct("Event", ["ts", "user", "site", "item", "amount", *self.features, "label"])
+        keys = ["ts", "user", "site", "item", "amount", *self.features, "label"]
+        event = msgspec.defstruct("Event", keys + ["id"] * self.has_ids)
         weights = random.random(len(self.features))
         for start in range(0, self.events, _BLOCK):
             count = min(_BLOCK, self.events - start)
@@ -72,7 +77,8 @@ class Job:
                 *(_named("v", (column * 20).astype(int)) for column in x[self.numbers :]),
                 np.where(above, "yes", "no"),
             ]
-            yield from map(encode, map(event, *(column.tolist() for column in columns)))
+            ids = [(UUID(bytes=random.bytes(16)) for _ in range(count))] * self.has_ids
+            yield from map(encode, map(event, *(column.tolist() for column in columns), *ids))
 
     def produce(self, broker, topic):
         records = self._paced(list(self.records())) if self.is_live else self.records()

@@ -34,6 +34,7 @@ class FileReader:
         start_row: int = 0,
         folder: Path = Path(),
         purpose: "Purpose" = "count",
+        has_bar: bool = True,
     ) -> Iterator["FileChunk"]:
         """Rejected rows are first added to a file, which is in `folder` unless the user named one."""
         from rich.console import Console
@@ -47,7 +48,11 @@ class FileReader:
         label = TextColumn("{task.description}", markup=False)
         columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
         bar = Progress(
-            *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+            *columns,
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not (has_bar and console.is_terminal),
         )
         accepted = filtered = 0
         with bar:

@@ -69,17 +69,17 @@ def test_standard_input_is_read_and_not_counted_twice():
 def test_an_interrupted_run_resumes(folder, monkeypatch):
     (folder / "a.csv").write_text(table(range(1000)))
     monkeypatch.setattr(input_file, "_BLOCK", 1000)
-    feed = local.LocalRun.feed
+    feed = local.LocalRun.feed_together
 
     def feed_until_interrupted(engine, *arguments):
         feed(engine, *arguments)
-        if arguments[-3] > 600:
+        if arguments[-1][0].end > 600:
             raise KeyboardInterrupt
-        if arguments[-3] < 400:
+        if arguments[-1][0].end < 400:
             engine.save()
 
     with monkeypatch.context() as patch:
-        patch.setattr(local.LocalRun, "feed", feed_until_interrupted)
+        patch.setattr(local.LocalRun, "feed_together", feed_until_interrupted)
         invoke("run", "shop.toml", "a.csv", "--state", "state", exit_code=130)
     assert "going on after" in run("a.csv").stderr
     assert totals() == [1000, sum(range(1000))]

@@ -17,6 +17,7 @@ from sketchwood.workers.agents.aggregate.restore import restore_aggregate
 from sketchwood.workers.agents.format_1.folder import old_keys, upgrade_in_folder
 from sketchwood.workers.agents.ingest import Arrival, ForwardTask, IngestTask, JoinTask, Source, restore_task
 from sketchwood.workers.agents.local.file_list import FileList
+from sketchwood.workers.agents.local.file_rows import FileRows, merged
 from sketchwood.workers.agents.local.folder import database_in
 from sketchwood.workers.agents.local.journal import LocalJournal
 from sketchwood.workers.agents.local.tidying import compact_if_wasteful, delete, uncommitted_pages
@@ -31,7 +32,7 @@ class LocalRun:
     """The manifests of ingest and the aggregator, and the list of files read, are saved in one write."""
 
     def __init__(self, pipeline: Pipeline, state: Path, partitions: int, clock: Callable[[], int]) -> None:
-        self._pipeline = pipeline
+        self.pipeline = pipeline
         self._clock = clock
         self._is_saved = True  # otherwise it has failed or been interrupted, and ends at once
         self._database = open_database(database_in(state))
@@ -44,31 +45,24 @@ class LocalRun:
         self._pacer = Pacer(_CHECKPOINT_EVERY_S, clock() / SECOND)
 
     def feed(
-        self,
-        stream: str,
-        file_id: bytes,
-        batch: Batch,
-        partition_of_row: NDArray[np.int64],
-        rows_read: int,
-        rejected: Sequence[int] = (),
-        filtered: Sequence[int] = (),
+        self, stream: str, file_id: bytes, batch: Batch, partition_of_row: NDArray[np.int64], rows_read: int
     ) -> None:
-        """Count a file's rows below `rows_read`, but for those counted before. All go by their numbers."""
+        self.feed_together(stream, [FileRows(file_id, batch, partition_of_row, rows_read)])
+
+    def feed_together(self, stream: str, pieces: Sequence[FileRows]) -> None:
+        """Count these rows of different files, but for those counted before."""
         now, self._is_saved = self._clock(), False
-        for definition in self._pipeline.users_of(stream):
-            file = self.file_list.read_by(definition.id, file_id)
-            if rows_read <= file.rows:
+        for definition in self.pipeline.users_of(stream):
+            files = [(self.file_list.read_by(definition.id, piece.file_id), piece) for piece in pieces]
+            if not (new := [piece.between(file.rows) for file, piece in files if piece.end > file.rows]):
                 continue
-            new = batch.since(file.rows)
-            partitions = partition_of_row[len(batch) - len(new) :]
-            left_out = [
-                int(np.count_nonzero(np.greater_equal(each, file.rows))) for each in (rejected, filtered)
-            ]
+            batch, partitions = merged(new)
+            left_out = sum(len(piece.rejected) for piece in new), sum(len(piece.filtered) for piece in new)
             for task in self._tasks[definition]:
-                rows = np.flatnonzero(partitions == task.source.partition)
-                share = new if len(rows) == len(new) else new.take(rows)
+                share = batch.only(partitions == task.source.partition)
                 task.receive(_arrival(task.offset, share, *(() if task.source.partition else left_out)), now)
-            file.rows = rows_read
+            for file, piece in files:
+                file.rows = max(file.rows, piece.end)
 
     def save_if_due(self) -> None:
         if self._pacer.is_due(
@@ -105,7 +99,7 @@ class LocalRun:
                 compact_if_wasteful(self._database)
 
     def _restore(self, state: Path, partitions: int) -> None:
-        pipeline, clock = self._pipeline, self._clock
+        pipeline, clock = self.pipeline, self._clock
         delete(self._disk, uncommitted_pages(self._disk))
         models = [d for d in pipeline.definitions if isinstance(d, ModelDefinition)]
         self._journal = journal = LocalJournal(self._disk, state, {d.updates_topic for d in models}, clock)
@@ -132,7 +126,7 @@ class LocalRun:
 
     def _upgrade(self) -> None:
         journal, partitions = self._journal, self.file_list.use_partitions(1)
-        for definition in self._pipeline.definitions:
+        for definition in self.pipeline.definitions:
             if asyncio.run(upgrade_in_folder(definition, partitions, journal, self._clock())):
                 journal.commit(self.file_list.take_changes())
             delete(self._disk, old_keys(definition, partitions, journal))
