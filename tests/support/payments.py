@@ -59,7 +59,7 @@ def payments(count, days=30, seed=0):
         "amount": random.lognormal(np.where(fraud, 4.8, 3.3), 0.7).round(2),
         "distance": random.lognormal(np.where(fraud, 3, 1.5), 1).round(1),
         "hour": (times % DAY / HOUR).round(2),
-        "terminal": np.char.add("t", terminal.astype(str)),
+        "terminal": pa.array([f"t{n}" for n in range(_TERMINALS)]).take(terminal),
         "fraud": fraud,
     }
     return Payments(pa.record_batch(columns), times)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 
 from sketchwood.schemas.dead_letters import dead_letter_topic
-from sketchwood.schemas.errors import LostDataError
+from sketchwood.schemas.definitions import ModelDefinition
+from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
 from sketchwood.workers.agents.ingest import ForwardTask, IngestTask, JoinTask, Source, restore_task
@@ -62,7 +63,8 @@ class IngestJob(Job[IngestTask]):
 
     def prepare(self) -> Topic | None:
         self._find_inputs()
-        slots = max((topic.partitions for topic in self._inputs.values() if topic), default=0)
+        inputs = (self._inputs[stream.topic] for stream in self._streams)
+        slots = max((topic.partitions for topic in inputs if topic), default=0)
         if not slots:
             return None
         self._merge = self.merge_topic()
@@ -75,8 +77,7 @@ class IngestJob(Job[IngestTask]):
             if definition.model.output is not None:
                 self.topics.ensure(definition.model.output, slots)
             if definition.sides:
-                learners = definition.model.learners or self._changelog.partitions
-                self.topics.ensure(definition.join_topic, learners, JOIN_SETTINGS)
+                self._ensure_join_topic(definition)
         return self._changelog
 
     def look_at_topics(self, tasks: Sequence[IngestTask]) -> bool:
@@ -188,6 +189,15 @@ class IngestJob(Job[IngestTask]):
                 join.work()
             joins = [join for join in joins if join.is_busy]
         return bool(joins)
+
+    def _ensure_join_topic(self, definition: ModelDefinition) -> None:
+        learners = definition.model.learners or self._changelog.partitions
+        topic = self.topics.ensure(definition.join_topic, learners, JOIN_SETTINGS)
+        if topic.partitions < learners or (definition.model.learners and topic.partitions > learners):
+            raise SketchwoodError(
+                f'{definition}: topic "{topic.name}" has {topic.partitions} partitions, and needs '
+                f"{learners}, one for each learner. Delete it if it is empty, or else rename the model."
+            )
 
     def _readers_of(self, topic: str) -> list[StreamInput]:
         return [reader for reader in self._readers if reader.stream.topic == topic]

@@ -1,6 +1,7 @@
 import json
 from collections import defaultdict, deque
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from sketchwood.workers.agents.local.run import LocalRun
 from sketchwood.workers.client import Client
 from sketchwood.workers.models.classifier import ClassifierLearner
 from sketchwood.workers.models.kind import Predicted
+from tests.support.commands import invoke
 from tests.support.engine import batch_of, ingest
 from tests.support.payments import DAY, START
 
@@ -156,6 +158,28 @@ def test_history_loses_no_label_if_only_one_stream_has_a_time_field(tmp_path, un
     pipeline = parse_pipeline(PIPELINE.replace(untimed, ""))
     client = ingest(pipeline, tmp_path, dict([*batches.items()][::order]), 2, 700)
     assert client.describe("fraud")["seen"] == 5000
+
+
+def test_labels_that_are_sorted_by_class_meet_their_rows(tmp_path):
+    times = START + np.arange(5000) * SECOND
+    batches = payments_and_verdicts(times, times + 3 * SECOND)
+    verdicts = batches["verdicts"].take(np.argsort(np.arange(5000) % 3 == 0, kind="stable"))
+    batches["verdicts"] = batch_of(verdicts.columns, verdicts.times)
+    assert ingest(parse_pipeline(PIPELINE), tmp_path, batches).describe("fraud")["seen"] == 5000
+
+
+@pytest.mark.parametrize("more", ["", "learners = 1", 'labels = { stream = "payments" }'])
+def test_the_rows_of_one_record_are_told_apart_in_the_output(tmp_path, monkeypatch, more):
+    monkeypatch.chdir(tmp_path)
+    text = PIPELINE.partition("labels =")[0].replace(
+        '"number" }', '"number", fraud = "boolean" }\nexplode = "all"'
+    )
+    Path("bank.toml").write_text(text + more)
+    rows = [{"ts": "2024-01-01T00:00:00Z", "id": n, "amount": 1, "fraud": True} for n in range(6)]
+    Path("rows.jsonl").write_text("".join(json.dumps({"all": rows[n : n + 3]}) + "\n" for n in (0, 3)))
+    invoke("run", "bank.toml", "payments=rows.jsonl", "--state", "state")
+    scores = map(json.loads, Path("state/scores.jsonl").read_text().splitlines())
+    assert [(s["id"], s["element"]) for s in scores] == [(n, n % 3) for n in range(6)]
 
 
 def test_an_output_names_its_row_and_how_many_rows_had_been_learned(tmp_path):

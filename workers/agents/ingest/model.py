@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sketchwood.algorithms.core.columns import Ints
-from sketchwood.schemas.batch import Batch
+from sketchwood.schemas.batch import ELEMENT, Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.snapshots import Snapshot
 from sketchwood.workers.agents.ingest.task import Arrival, IngestTask, Source
@@ -124,6 +124,8 @@ class ModelTask(IngestTask):
             "offset": offsets,
             "model_version": versions,
         }
+        if self.definition.stream.explode:  # the rows of a record share its offset
+            columns["element"] = rows[ELEMENT]
         records = pa.record_batch(columns).to_pylist()
         self.journal.publish(self._model.output, (_output(record["id"], record) for record in records))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sketchwood.schemas.batch import Batch, Copy
+from sketchwood.schemas.batch import ELEMENT, Batch, Copy
 from sketchwood.schemas.definitions import JoinSide
 from sketchwood.schemas.joins import JOIN_FORMAT, NO_TIME, Forwarded
 from sketchwood.schemas.snapshots import RECORD_SIZE
@@ -47,7 +47,7 @@ class ForwardTask(IngestTask):
 
     def _add(self, batch: Batch, now: int) -> None:
         side, last_records = self.side, dict[int, Forwarded]()
-        fields = side.fields if side.id_field is None else [*dict.fromkeys([side.id_field, *side.fields])]
+        fields = [*filter(None, [side.id_field, *side.fields, side.stream.explode and ELEMENT])]
         for learner, share in split_by_partition(batch, self.learners, side.id_field or side.of.model.key):
             if len(share):
                 for rows in in_pieces(with_places(share, fields), RECORD_SIZE, share.offsets):

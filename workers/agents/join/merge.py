@@ -17,12 +17,12 @@ from sketchwood.schemas.joins import NO_TIME, Forwarded
 from sketchwood.schemas.snapshots import JoinTally
 from sketchwood.workers.agents.join.columns import OFFSET, ORDER, TIME, ints_in
 from sketchwood.workers.agents.join.page_queue import PageQueue
+from sketchwood.workers.agents.join.strays import LOOKAHEAD, time_order, without_strays
 from sketchwood.workers.state.writer import StoreWriter
 
 HELD = 3  # the label of a page of held rows, which its input follows
 
 _ROWS_AT_ONCE, _ROWS_AN_INPUT = 32_768, 1024
-_LOOKAHEAD = 7  # a run of up to this many stray times holds nothing up
 _FAR_FUTURE = 366 * 86_400 * SECOND  # a time this far past the clock and its partition counts as none
 # A release has a cost for each input, so a small one waits until it leaves nothing behind, or this long.
 _WORTH_RELEASING = 8192
@@ -169,7 +169,7 @@ class TimeMerge:
             state, held = source.state, source.held
             state.first += taken
             held.drop_before(state.first)
-            offset = rows[OFFSET][taken].as_py() if held else state.received
+            offset = int(ints_in(rows.slice(taken), OFFSET).min()) if held else state.received
             self._sides[state.is_labels].offsets[state.partition] = offset
             state.latest = state.latest if held else NO_TIME
         self.state.is_releasing = not merged.is_last or count < len(merged.origins)
@@ -195,8 +195,11 @@ class TimeMerge:
             self._sides[state.is_labels].offsets[state.partition] = rows[OFFSET][0].as_py()
         times = rows[TIME].to_numpy()
         times = np.where(times > max(now, state.watermark) + _FAR_FUTURE, NO_TIME, times)
+        if state.is_labels and (np.diff(times) < 0).any():  # as in a file that has the frauds last
+            order = time_order(times)
+            rows, times = rows.take(order), times[order]
         source.held.append(rows.append_column(ORDER, pa.array(times)))
-        keys, bursts = _without_strays(times), self.state.bursts
+        keys, bursts = without_strays(times), self.state.bursts
         if keys.max() - keys[0] > self._burst and not (bursts and now - bursts[-1][0] < _RELEASE_WITHIN):
             bursts.append((now, max(each.latest for each in self.state.inputs)))
         state.latest = max(state.latest, NO_TIME + 1, int(keys.max()))
@@ -246,17 +249,8 @@ def _reached(state: InputState) -> int:
 
 
 def _window(source: _Input, size: int) -> _Window:
-    rows = source.held.head(size + _LOOKAHEAD)
-    return _Window(source, rows, np.maximum.accumulate(_without_strays(ints_in(rows, ORDER))[:size]))
-
-
-def _without_strays(times: Ints) -> Ints:
-    """The earliest of each time and the next few, which is the time itself if they are in order."""
-    times, step = times.copy(), 1
-    while step <= _LOOKAHEAD:
-        times[:-step] = np.minimum(times[:-step], times[step:])
-        step *= 2
-    return times
+    rows = source.held.head(size + LOOKAHEAD)
+    return _Window(source, rows, np.maximum.accumulate(without_strays(ints_in(rows, ORDER))[:size]))
 
 
 def _taken(parts: list[pa.Table], order: Ints) -> pa.RecordBatch | None:
