@@ -28,6 +28,7 @@ LAYERS = [
     "algorithms/trees",
     "algorithms/online",
     "algorithms/forest",
+    "algorithms/regression",
     "schemas",
     "workers/input",
     "workers/state",

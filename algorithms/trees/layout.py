@@ -120,7 +120,9 @@ def prediction_part(tree: Tree, binning: Binning, settings: TreeSettings) -> tup
     binning = binning._replace(edges=np.where(present[:, None] < FEWEST_ROWS, np.inf, binning.edges))
     kept = subtree(tree, ROOT)
     nodes = tree.nodes[kept]
-    leaves = np.flatnonzero((nodes["feature"] == NONE) & (nodes["slot"] != NONE))
+    leaves = np.flatnonzero(
+        (nodes["feature"] == NONE) & (nodes["slot"] != NONE) & (settings.leaves == "mixed")
+    )
     slots = nodes["slot"][leaves]
     part = allocate(settings, binning, tree.totals.shape[1], Capacity(0, len(kept), len(leaves)))
     renumbered = np.full(len(tree.nodes) + 1, NONE, np.int16)  # the last entry leaves NONE as it is

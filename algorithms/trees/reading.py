@@ -108,7 +108,15 @@ def rules_of(node: dict[str, Any], conditions: tuple[str, ...] = ()) -> Iterator
         yield from rules_of(child, (*conditions, child["when"]))
     if "children" not in node and node["rows"]:
         premise = f"if {' and '.join(_tightest(conditions))} then" if conditions else "always"
-        yield f"{premise} {node['majority']} ({node['share']:.0%} of {node['rows']:,} rows)"
+        if "majority" in node:
+            yield f"{premise} {node['majority']} ({node['share']:.0%} of {node['rows']:,} rows)"
+        else:
+            yield f"{premise} {mean_text(node)} ({node['rows']:,} rows)"
+
+
+def mean_text(node: dict[str, Any]) -> str:
+    """Of a regressor's node."""
+    return "no mean yet" if node["mean"] is None else f"about {node['mean']:.5g}"
 
 
 def _tightest(conditions: Sequence[str]) -> list[str]:

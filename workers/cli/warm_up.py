@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sketchwood.algorithms.calibration import Handover
-from sketchwood.schemas.model_kinds import KINDS
+from sketchwood.schemas.model_kinds import KINDS, REGRESSORS
 from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
 from sketchwood.schemas.text import as_toml
 from sketchwood.workers.cli.main import build_app
@@ -59,7 +59,7 @@ def warm_up() -> None:
             client.query(f"SELECT {call}{_fields_for(kinds[0].setting)[0]}) FROM rows")
         for name, model in client.pipeline.models.items():
             client.describe(name)
-            if (kind := kind_class(model.kind)).predict is not Kind.predict:
+            if (kind := kind_class(model.kind, bool(model.target))).predict is not Kind.predict:
                 client.model(name).predict_many(rows[:10], reason=kind.gives_reasons)
 
 
@@ -80,12 +80,12 @@ def _rollup_tables() -> list[str]:
 
 def _model_tables() -> list[str]:
     """Each kind's examples, and the first again with late labels if it learns from any."""
-    tables = []
-    for name in KINDS:
-        kind = kind_class(name)
+    tables: list[str] = []
+    kinds = [(name, kind_class(name)) for name in KINDS]
+    for name, kind in kinds + [(name, kind_class(name, True)) for name in KINDS if name in REGRESSORS]:
         late = [f"{kind.examples[0]}\n{_LATE}"] * issubclass(kind, SupervisedKind)
-        for number, example in enumerate([*kind.examples, *late]):
-            tables.append(f'[models.{name}-{number}]\nstream = "rows"\nkind = "{name}"\n{example}\n')
+        for example in [*kind.examples, *late]:
+            tables.append(f'[models.{name}-{len(tables)}]\nstream = "rows"\nkind = "{name}"\n{example}\n')
     return tables
 
 

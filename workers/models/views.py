@@ -8,11 +8,17 @@ from typing import Any
 from rich.console import Console
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.schemas.model_kinds import KINDS
+from sketchwood.schemas.model_kinds import kind_entry
 from sketchwood.workers.models.view_parts import print_table, score
 
 _PICTURES = (".png", ".svg", ".pdf")
-_SCORE_NAMES = {"roc_auc": "ROC AUC", "pr_auc": "PR AUC", "constant_log_loss": "log loss of a constant"}
+_SCORE_NAMES = {
+    "mae": "MAE",
+    "mse": "mean squared error",
+    "roc_auc": "ROC AUC",
+    "pr_auc": "PR AUC",
+    "constant_log_loss": "log loss of a constant",
+}
 
 
 def show_model(description: dict[str, Any], console: Console) -> None:
@@ -46,4 +52,5 @@ def plot_model(description: dict[str, Any], path: Path) -> None:
 
 
 def _view(description: dict[str, Any]) -> ModuleType:
-    return import_module(f"{__package__}.{KINDS[description['kind']].folder}.view")
+    folder = kind_entry(description["kind"], "target" in description).folder
+    return import_module(f"{__package__}.{folder}.view")

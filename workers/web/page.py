@@ -6,7 +6,7 @@ from textwrap import indent
 
 from aiohttp import web
 
-from sketchwood.schemas.model_kinds import KINDS
+from sketchwood.schemas.model_kinds import KINDS, REGRESSORS
 from sketchwood.workers.web.routing import backend, reply
 
 _STATIC = Path(__file__).with_name("static")
@@ -14,7 +14,7 @@ _MODELS = Path(__file__).parents[1] / "models"
 _FILES = {path.name: path for path in _STATIC.iterdir()}
 _FILES |= {  # also by its folder's name, so that one card can build on another
     f"{name}.card.js": _MODELS / entry.folder / "card.js"
-    for kind, entry in KINDS.items()
+    for kind, entry in [*REGRESSORS.items(), *KINDS.items()]
     for name in (kind, entry.folder)
 }
 
@@ -52,7 +52,10 @@ async def outline(request: web.Request) -> web.Response:
             "name": pipeline.name,
             "streams": [{"name": name, "fields": stream.fields} for name, stream in pipeline.streams.items()],
             "models": [
-                {key: getattr(model, key) for key in ("name", "kind", "stream", "features", "label")}
+                {
+                    key: getattr(model, key)
+                    for key in ("name", "kind", "stream", "features", "label", "target")
+                }
                 for model in pipeline.models.values()
             ],
             "examples": await asyncio.to_thread(examples, direct),

@@ -107,14 +107,19 @@ export function drawLines(container, series) {
   draw(container, series, { across, ticks, marks: line });
 }
 
+/** Each `x` is a number of rows. */
+export function drawByRows(container, series, chart) {
+  const across = scale([0, ...labelsOf(series)], 0);
+  const ticks = across.ticks.map((tick) => [across(tick), `${compact(tick)} rows`]);
+  draw(container, series, { across, ticks, marks: line, ...chart });
+}
+
 /** `events` are {seen, text}, and are marked on the line. */
 export function drawAccuracy(container, history, events) {
-  const across = scale([0, history.at(-1).seen], 0);
   const accuracyAt = (seen) => (history.find((point) => point.seen >= seen) ?? history.at(-1)).accuracy;
   const points = history.map(({ seen, accuracy }) => ({ x: seen, y: accuracy, tip: `${percent(accuracy)} at row ${text(seen)}` }));
   points.push(...events.map((event) => ({ x: event.seen, y: accuracyAt(event.seen), tip: event.text })));
   const dot = ({ at, top }) => svg("circle", { class: "event", cx: at, cy: top, r: 4 });
   const marks = (placed) => [line(placed.slice(0, history.length)), placed.slice(history.length).map(dot)];
-  const ticks = across.ticks.map((tick) => [across(tick), `${compact(tick)} rows`]);
-  draw(container, [{ name: "accuracy", points }], { across, ticks, marks, format: (share) => `${compact(share * 100)}%` });
+  drawByRows(container, [{ name: "accuracy", points }], { marks, format: (share) => `${compact(share * 100)}%` });
 }

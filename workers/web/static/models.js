@@ -6,13 +6,13 @@ import { div, element, message, number, quiet, show, table, tile } from "./dom.j
 
 const MOST_ROWS = 20;
 
-export async function watchModel({ name, kind, features, label }) {
+export async function watchModel({ name, kind, features, label, target }) {
   const [messages, tiles, figures, rows] = ["", "tiles", "", "rows"].map((part) => div(part));
-  const about = `${kind} · ${label ? `predicts ${label} from` : "of"} ${features.slice(0, 8).join(", ")}${features.length > 8 ? ", …" : ""}`;
+  const about = `${kind} · ${label || target ? `predicts ${label ?? target} from` : "of"} ${features.slice(0, 8).join(", ")}${features.length > 8 ? ", …" : ""}`;
   const title = div("title", element("h2", {}, name), quiet(about));
   figures.hidden = true;
   document.querySelector("#models").append(div("card model", title, messages, tiles, figures, rows));
-  const card = await import(`./${kind}.card.js`);
+  const card = await import(`./${target ? "regressor" : kind}.card.js`);
   const draw = card.figures?.(figures);
 
   repeat(async () => {
