@@ -41,7 +41,7 @@ def needed_topics(pipeline: Pipeline, slots: int) -> list[NeededTopic]:
         topics.append(NeededTopic(model.drift_topic, 1, own.KEPT_FOR_EVER))
         topics.append(NeededTopic(model.updates_topic, 1, own.UPDATES_SETTINGS))
         if model.sides:
-            topics.append(NeededTopic(model.join_topic, slots, own.JOIN_SETTINGS))
+            topics.append(NeededTopic(model.join_topic, model.model.learners or slots, own.JOIN_SETTINGS))
         if model.model.output is not None:
             topics.append(NeededTopic(model.model.output, slots, {}))
     return list({topic.name: topic for topic in topics}.values())
