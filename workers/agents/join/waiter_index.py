@@ -1,4 +1,4 @@
-"""What is kept in memory of each waiting row or label: about 35 bytes."""
+"""What is kept in memory of each waiting row or label: about 25 bytes."""
 
 from typing import Any
 
@@ -11,17 +11,18 @@ from sketchwood.workers.agents.join.page_queue import PageQueue
 from sketchwood.workers.agents.join.waiting_kernels import BASE, END, FIRST, NO_ENTRY, Waiters, link_all
 from sketchwood.workers.state.writer import StoreWriter
 
-_STORED = {"ids": np.uint64, "since": np.int64, "labels": np.int64, "states": np.uint8}
+_STORED = {"ids": np.uint64, "since": np.int64, "states": np.uint8}
 _CHANGES_AT_ONCE = 2**17
 
 
 class WaiterIndex:
     """Stored as a log of the entries that have changed, which is dropped as they leave."""
 
-    def __init__(self, store: StoreWriter, label: int, first: int, end: int) -> None:
+    def __init__(self, store: StoreWriter, label: int, first: int, end: int, *, of_labels: bool) -> None:
+        self._stored = _STORED | ({"labels": np.int64} if of_labels else {})
         self._log = PageQueue(store, (label,))
         columns: dict[str, NDArray[Any]] = {
-            name: np.empty(_capacity(end - first), kind) for name, kind in _STORED.items()
+            name: np.empty(_capacity(end - first), kind) for name, kind in self._stored.items()
         }
         for changes in self._log:
             positions = changes["number"].to_numpy() - first
@@ -45,7 +46,7 @@ class WaiterIndex:
         if self.waiters.span[END] + count <= len(self.waiters.ids):
             return
         first, live, size = self.first, self._live, self.end - self.first
-        columns = {name: getattr(self.waiters, name) for name in (*_STORED, "is_changed")}
+        columns = {name: getattr(self.waiters, name) for name in (*self._stored, "is_changed")}
         del self.waiters  # so that each old column is freed before the next is copied
         for name in columns:
             moved = np.empty(_capacity(size + count), columns[name].dtype)
@@ -62,7 +63,7 @@ class WaiterIndex:
         waiters.is_changed[live] = False
         for start in range(0, len(changed), _CHANGES_AT_ONCE):
             at = changed[start : start + _CHANGES_AT_ONCE]
-            columns = {name: getattr(waiters, name)[at] for name in _STORED}
+            columns = {name: getattr(waiters, name)[at] for name in self._stored}
             self._log.append(pa.record_batch(columns | {"number": at + waiters.span[BASE]}))
             await self._log.store()
 
@@ -76,7 +77,7 @@ class WaiterIndex:
             span=np.array([first, 0, size]),
             links=np.empty(capacity, np.int32),
             buckets=np.full(1 << (capacity // 2).bit_length(), NO_ENTRY, np.int32),
-            **columns,
+            **{"labels": columns["ids"].view(np.int64)} | columns,
         )
         link_all(self.waiters)
 

@@ -49,8 +49,8 @@ class WaitingRoom:
         assert model.labels is not None
         self._state, self._tally, self._label = state, tally, self._label_side.fields[0]
         self._rows = PageQueue(store, (_ROWS,), state.rows[0])
-        self._row_index = WaiterIndex(store, _ROW_INDEX, *state.rows)
-        self._label_index = WaiterIndex(store, _LABEL_INDEX, *state.labels)
+        self._row_index = WaiterIndex(store, _ROW_INDEX, *state.rows, of_labels=False)
+        self._label_index = WaiterIndex(store, _LABEL_INDEX, *state.labels, of_labels=True)
         label_type, default = ARROW_TYPES[definition.stream.fields[self._label]], model.labels.default
         self._codes = LabelCodes(label_type, state.texts)
         self._rules = kernels.JoinRules(

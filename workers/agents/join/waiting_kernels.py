@@ -23,7 +23,7 @@ class Waiters(NamedTuple):
     span: Ints  # the number of the entry at position 0, and the positions of the oldest and past the newest
     ids: Hashes
     since: Ints
-    labels: Ints
+    labels: Ints  # for rows, the same memory as `ids`: a row that has its label needs its id no more
     states: NDArray[np.uint8]
     is_changed: Mask
     links: NDArray[np.int32]
@@ -114,7 +114,7 @@ def _median_time(counters: Ints) -> int:
 def _take_row(
     rows: Waiters, labels: Waiters, counters: Ints, rules: JoinRules, steps: Steps, key: np.uint64, time: int
 ) -> None:
-    at = _append(rows, key, max(time, counters[CLOCK]), 0)
+    at = _append(rows, key, max(time, counters[CLOCK]))
     _emit(steps, rows.span[BASE] + at, False, 0)
     if key == NO_ID:
         rows.states[at] = GONE
@@ -156,7 +156,9 @@ def _take_label(
         _link(labels, earlier)
         counters[UNMATCHED] += 1
     else:
-        _link(labels, _append(labels, key, max(time, counters[CLOCK]), label))
+        at = _append(labels, key, max(time, counters[CLOCK]))
+        labels.labels[at] = label
+        _link(labels, at)
         counters[LABELS] += 1
 
 
@@ -227,9 +229,9 @@ def _emit(steps: Steps, number: int, is_learned: bool, label: int) -> None:
 
 
 @inlined
-def _append(waiters: Waiters, key: np.uint64, since: int, label: int) -> int:
+def _append(waiters: Waiters, key: np.uint64, since: int) -> int:
     at: int = waiters.span[END]
-    waiters.ids[at], waiters.since[at], waiters.labels[at] = key, since, label
+    waiters.ids[at], waiters.since[at] = key, since
     _mark(waiters, at, OPEN)
     waiters.span[END] += 1
     return at
