@@ -95,6 +95,11 @@ class Stream(Settings, frozen=True, kw_only=True):
         names = [*self.declared, self.time] if self.time else self.declared
         return {name: self.paths.get(name, name) for name in names}
 
+    @property
+    def deciding(self) -> list[str]:
+        """The column of `where`, and the fields that it reads."""
+        return self.behind([condition_column(self.where)]) if self.where else []
+
     def behind(self, columns: Iterable[str]) -> list[str]:
         """These fields or conditions, and all that they are derived from."""
         found = list(dict.fromkeys(columns))

@@ -17,9 +17,10 @@ from sketchwood.workers.input.records.formats.base import WHOLE
 from sketchwood.workers.input.records.keys import binary_advice, read_keys
 from sketchwood.workers.input.records.raw import Mixed, Raw
 from sketchwood.workers.input.records.registry import Registry
-from sketchwood.workers.input.records.rows import Problems, RowReader
+from sketchwood.workers.input.records.rows import Incidental, Problems, RowReader
 from sketchwood.workers.input.shaping.explode import SIBLING_HEADER, Exploder
 from sketchwood.workers.input.shaping.lists import list_reader
+from sketchwood.workers.input.shaping.second_look import forgiving_parser
 
 _VALUE_SCHEMA, _KEY_SCHEMA = "__value_schema_id", "__key_schema_id"
 
@@ -40,7 +41,11 @@ class Decoder:
         paths = self._inputs.values()
         record_format = format_named(stream.format, registry)
         in_value = [path for path in paths if not is_outside_value(path)]
-        self._parse_values = record_format.parser(in_value) if in_value or not exploder else None
+        deciding = [stream.inputs[field] for field in stream.deciding if field in stream.inputs]
+        may_filter = stream.where and not exploder
+        parse_values = forgiving_parser(record_format, in_value, deciding if may_filter else None)
+        self._parse_values = parse_values if in_value or not exploder else None
+        self._keys_decide = any(path.partition(".")[0] == KEY for path in deciding)
         key_paths = [path.removeprefix(f"{KEY}.") for path in paths if path.startswith(f"{KEY}.")]
         self._parse_keys = of_keys.parser(key_paths) if key_paths else None
         is_framed = stream.format == "avro" and not stream.key_format
@@ -77,7 +82,8 @@ class Decoder:
         payloads = headers.framed(payloads, _VALUE_SCHEMA)
         in_values: Problems = {}
         by_path = {**(self._parse_values(payloads, in_values) if self._parse_values else {}), **outside}
-        problems |= in_values
+        for row, reason in in_values.items():
+            problems[row] = problems.get(row, reason) if isinstance(reason, Incidental) else reason
         raw = {field: by_path[path] for field, path in self._inputs.items()}
         filtered: list[int] = []
         elements: dict[int, list[int]] = {}
@@ -124,9 +130,8 @@ class Decoder:
             columns[KEY] = read_keys(keys, self._stream.key_format)
         for row, reason in key_problems.items():
             if keys[row]:
-                problems.setdefault(
-                    row, f"the key is {reason}{'' if self._parse_keys else binary_advice(keys[row])}"
-                )
+                reason = f"the key is {reason}{'' if self._parse_keys else binary_advice(keys[row])}"
+                problems[row] = reason if self._keys_decide else Incidental(reason)
         return columns
 
 
@@ -172,5 +177,5 @@ def _timestamps(records: Sequence[Record], problems: Problems) -> NDArray[np.int
     stamps = map(type(records[0]).timestamp, records) if records else ()
     milliseconds = np.fromiter(map(itemgetter(1), stamps), np.int64, len(records))
     for row in np.flatnonzero((milliseconds < 0) | (milliseconds > LATEST // 1000)).tolist():
-        problems.setdefault(row, "the record has no usable timestamp. Name a time field with `time`")
+        problems[row] = "the record has no usable timestamp. Name a time field with `time`"
     return milliseconds * 1000

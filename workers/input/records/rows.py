@@ -33,6 +33,10 @@ class Unreadable(NamedTuple):
     reason: str
 
 
+class Incidental(str):
+    """A problem with a part of a record that `where` does not read. It matters only if the row is wanted."""
+
+
 class RowReader:
     """With `is_sending`, every row that can be read is kept: expressions are left to those who count it."""
 
@@ -44,7 +48,7 @@ class RowReader:
         for field, rule in self._rules.items():
             self._fields_by_rule.setdefault(rule, []).append(field)
         self._condition = stream.where and condition_column(stream.where)
-        self._deciding = stream.behind(filter(None, [self._condition]))
+        self._deciding = stream.deciding
         expressions = stream.expressions.items()
         self._first = in_stages({name: each for name, each in expressions if name in self._deciding})
         self._later = in_stages({name: each for name, each in expressions if name not in self._deciding})
@@ -73,17 +77,22 @@ class RowReader:
             columns[name] = pa.array(places[name] if places else np.zeros(len(offsets), np.int64))
         rows = ShapedRows(columns, time.values, np.arange(len(offsets)))
         is_wanted = np.ones(len(offsets), np.bool_)
+        incidental: Problems = {}
         if self._condition:
+            incidental = {row: why for row, why in problems.items() if isinstance(why, Incidental)}
+            for row in incidental:
+                del problems[row]
             deciding = {field: column for field, column in typed.items() if field in self._deciding}
             self._reject(deciding, time if self._time_decides else None, is_wanted, problems)
             failures = rows.derive(self._first)
             is_wanted = rows.columns[self._condition].fill_null(True).to_numpy(zero_copy_only=False).copy()
             is_wanted[[*problems, *failures]] = True
             problems |= {} if self._is_sending else failures | problems
+            problems |= {row: why for row, why in incidental.items() if is_wanted[row]}
         self._reject(typed, time, is_wanted, problems)
         if self._is_sending:
             is_unfit = time.values.is_null().to_numpy(zero_copy_only=False).copy()
-            is_unfit[[row for column in typed.values() for row in column.unfit]] = True
+            is_unfit[[*incidental, *(row for column in typed.values() for row in column.unfit)]] = True
             is_wanted |= ~is_unfit
         if filtered is not None:
             filtered += offsets[~is_wanted].tolist()

@@ -41,8 +41,9 @@ class ShapedRows(NamedTuple):
         if is_kept.all():
             return self
         rows = np.flatnonzero(is_kept)
-        kept = pa.record_batch({**self.columns, "$time": self.times}).take(rows)
-        return ShapedRows({name: kept[name] for name in self.columns}, kept["$time"], self.positions[rows])
+        arrays = [self.times, *self.columns.values()]
+        times, *columns = pa.record_batch(arrays, ["", *self.columns]).take(rows).columns
+        return ShapedRows(dict(zip(self.columns, columns, strict=True)), times, self.positions[rows])
 
     def derive(self, stages: Iterable[Stage]) -> dict[int, str]:
         """Adds their columns. Returns a reason for each position at which one failed."""

@@ -71,6 +71,8 @@ class Exploder:
                 if path != WHOLE_RECORD:
                     self.in_record[field] = its_path
         self._id_fields = stream.behind([stream.unique.field]) if stream.unique else []
+        deciding = [self.in_element[field] for field in stream.deciding if field in self.in_element]
+        self.deciding = deciding if stream.where else None  # paths in the element
         self.has_values = has_values  # the list is of single values
 
     def rows(
@@ -91,15 +93,16 @@ class Exploder:
             own = elements.columns[self.in_element[field]] if field in self.in_element else pa.nulls(total)
             shared = of_records.get(field, pa.nulls(len(counts)))
             if field in self._id_fields:
-                siblings[np.append(_present(own), False)[sources]] = 0
-            if not is_whole.any() and not _present(shared).any():
+                siblings[np.append(present(own), False)[sources]] = 0
+            if not is_whole.any() and not present(shared).any():
                 columns[field] = own
                 continue
-            has_own = np.append(_present(own), False)[sources]
+            has_own = np.append(present(own), False)[sources]
             columns[field] = Mixed([own, shared], np.where(has_own, sources, total + records))
         is_bad = np.isin(sources, list(elements.problems))
         by_row = {row: elements.problems[sources[row]] for row in np.flatnonzero(is_bad).tolist()}
-        by_row |= {int(firsts[record]): reason for record, reason in problems.items()}
+        # Such a row lacks the elements that `where` would judge, so its problem is never incidental.
+        by_row |= {int(firsts[record]): str(reason) for record, reason in problems.items()}
         return Exploded(columns, by_row, records, places, siblings, np.flatnonzero(sizes == 0))
 
     def written_path(self, field: str) -> str:
@@ -119,7 +122,7 @@ def _oversized(counts: Ints, of_records: Mapping[str, Raw]) -> dict[int, str]:
     return reasons | dict.fromkeys(too_long, f"the list has more than {_MOST_ROWS:,} elements")
 
 
-def _present(raw: Raw) -> Mask:
+def present(raw: Raw) -> Mask:
     return _lengths(raw) > 0
 
 

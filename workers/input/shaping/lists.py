@@ -18,6 +18,7 @@ from sketchwood.workers.input.records.formats.base import Parse
 from sketchwood.workers.input.records.map_all import map_all
 from sketchwood.workers.input.records.registry import Registry
 from sketchwood.workers.input.shaping.explode import ITSELF, Elements, Exploder
+from sketchwood.workers.input.shaping.second_look import forgiving_parser
 
 ReadLists = Callable[[Sequence[bytes], dict[int, str]], Elements]  # adds unreadable records to the problems
 
@@ -34,7 +35,7 @@ def list_reader(record_format: str, registry: Registry | None, exploder: Explode
 
         return schema_list_reader(record_format, registry, path, paths, exploder.has_values)
     lists = (_JsonLists if record_format == "json" else _Lists)(path)
-    return partial(_read, lists, named.parser(paths), exploder.has_values)
+    return partial(_read, lists, forgiving_parser(named, paths, exploder.deciding), exploder.has_values)
 
 
 class _Lists:
