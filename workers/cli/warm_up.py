@@ -27,6 +27,7 @@ name = "warm-up"
 
 [streams.rows]
 time = "ts"
+unique = { field = "n", within = "1m" }
 fields = { a="number", b="number", c="number", n="integer", word="text", who="text", up="boolean" }
 """
 _LATE = 'id = "n"\nlabels = { stream = "rows" }'

@@ -121,6 +121,8 @@ def test_a_model_learns_derived_features_and_every_way_of_serving_derives_them()
     asked[1]["price"] = "two"
     append("new.jsonl", asked)
     printed = invoke("predict", "p.toml", "m", "new.jsonl", "--state", "state", "--json").stdout
+    invoke("model", "p.toml", "m", "--state", "state", "--save", "m.model")
+    assert invoke("predict", "--model", "m.model", "new.jsonl", "--json").stdout == printed
     model = client.model("m")
     with served(FolderWorker(client)) as url:
         over_http = call(url, "/models/m/predict", asked).json["predictions"]
@@ -146,3 +148,24 @@ def test_monthly_revenue_of_a_real_shop_is_duckdbs_to_the_cent():
     assert [revenue for _, revenue in found] == pytest.approx(
         [float(r) for _, r in expected], abs=1e-4, rel=0
     )
+
+
+@pytest.mark.parametrize(
+    "late", ["", 'id = "id"\nlabels = { stream = "verdicts", wait = "1s", default = false }']
+)
+def test_a_models_outputs_name_the_element_of_their_record(late):
+    streams = """name = "p"
+    [streams.verdicts]
+    fields = { id = "integer", up = "boolean" }
+    [streams.s]
+    time = "ts"
+    explode = "items"
+    fields = { id = "integer", x = "number", up = "boolean" }"""
+    model = 'stream = "s"\nkind = "linear"\nfeatures = ["x"]\nlabel = "up"\noutput = "out"\nwhere = "x > 0"'
+    Path("p.toml").write_text(f"{streams}\n[models.m]\n{model}\n{late}")
+    items = [[{"id": 3 * n + x, "x": x, "up": True} for x in range(3)] for n in range(30)]
+    append("a.jsonl", [{"ts": 1_700_000_000 + 60 * n, "items": each} for n, each in enumerate(items)])
+    invoke("run", "p.toml", "s=a.jsonl", "--state", "state")
+    outputs = map(json.loads, Path("state/out.jsonl").read_text().splitlines())
+    assert [output["element"] for output in outputs] == [1, 2] * 30
+    assert Client("p.toml", state="state").describe("m")["seen"] > 40

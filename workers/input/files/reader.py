@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.settings import NUMERIC
-from sketchwood.schemas.stream import DAY_NUMBERS, Stream
+from sketchwood.schemas.stream import DAY_NUMBERS, Stream, is_outside_value
 from sketchwood.workers.input.file_options import FileOptions
 from sketchwood.workers.input.files.input_file import InputFile
 from sketchwood.workers.input.files.raw_rows import RawRows
@@ -27,9 +27,12 @@ from sketchwood.workers.input.files.spellings import (
     without_stray_spaces,
 )
 from sketchwood.workers.input.files.tables import raw_blocks
+from sketchwood.workers.input.records.formats.json import Json
+from sketchwood.workers.input.records.raw import Raw
 from sketchwood.workers.input.records.rows import RowReader
 from sketchwood.workers.input.shaping.explode import Exploded
 from sketchwood.workers.input.shaping.file_lists import exploded_blocks
+from sketchwood.workers.input.shaping.second_look import look_again
 
 # Sending leaves `where` to the workers, and scoring takes a record with no list for one row.
 Purpose = Literal["count", "send", "score"]
@@ -91,6 +94,7 @@ def read_file(
             batch, numbers = exploded.read(reader, numbers, now, filtered), numbers[exploded.records]
         else:
             raw = {field: rows.columns.get(field, pa.nulls(rows.size)) for field in stream.inputs}
+            raw |= _for_where(stream, rows)
             batch = reader.read(raw, numbers, rows.problems, now, filtered=filtered)
         batch, rejected = batch.since(start_row), []
         for row in sorted(row for row in rows.problems if numbers[row] >= start_row):
@@ -128,6 +132,25 @@ def _blocks(
     if stream.explode:
         return exploded_blocks(file, stream, options, numeric, keep_empty=purpose == "score")
     return ((block, None) for block in raw_blocks(file, stream.inputs, options, numeric))
+
+
+def _for_where(stream: Stream, rows: RawRows) -> dict[str, Raw]:
+    """The fields that `where` reads, also from lines of JSON that have some other part of the wrong shape."""
+    misshapen = sorted(
+        row for row, reason in rows.problems.items() if reason.startswith("not the expected JSON")
+    )
+    if not (stream.where and misshapen):
+        return {}
+    inputs = {field: path for field, path in stream.inputs.items() if field in stream.deciding}
+    paths = {field: field if is_outside_value(path) else path for field, path in inputs.items()}
+    filled = look_again(
+        Json().parser(list(paths.values())),
+        lambda row: rows.source_of(row)[1].encode(errors="surrogateescape"),
+        {path: rows.columns[field] for field, path in paths.items()},
+        rows.problems,
+        misshapen,
+    )
+    return {field: filled[path] for field, path in paths.items()}
 
 
 def _rows_of(block: RawRows, exploded: Exploded | None) -> RawRows:

@@ -1,3 +1,4 @@
+import json
 import random
 import re
 
@@ -5,6 +6,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 
+from sketchwood.workers.input.files import read_file
 from sketchwood.workers.input.records.rows import cause_of
 from sketchwood.workers.input.shaping import evaluation
 from tests.support.records import decode
@@ -113,3 +115,23 @@ def test_a_rejection_shows_the_derived_field_that_keeps_the_row():
 def test_no_records_and_no_rows_left_are_no_trouble():
     for records in ([], [{"n": 0}]):
         assert len(shaped('where = "n > 0"\nderive.x = "n + 1"', records).batch) == 0
+
+
+@pytest.mark.parametrize("explode", ["", 'explode = "."'])
+def test_an_event_of_another_shape_is_left_out_and_not_rejected(explode, tmp_path):
+    settings = """fields = { "meta.kind" = "text", "order.price" = "number" }\nwhere = "meta.kind = 'buy'" """
+    stream = shaping(f"{explode}\n{settings}").stream("s")
+    orders = [("view", "none"), ("buy", "none"), ("buy", {"price": 2}), ("view", [1])]
+    records = [*({"meta": {"kind": kind}, "order": order} for kind, order in orders), {"meta": 1, "order": 1}]
+    decoded = decode(stream, records)
+    assert (decoded.filtered, [position for position, _ in decoded.rejected]) == ([0, 3], [1, 4])
+    assert rows_of(decoded.batch, "order.price") == [(2,)]
+    (tmp_path / "a.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in records))
+    for purpose in ("count", "send"):
+        (chunk,) = read_file(tmp_path / "a.jsonl", stream, purpose=purpose)
+        assert (chunk.filtered, [each.row for each in chunk.rejected], len(chunk.batch)) == (
+            [0, 3],
+            [1, 4],
+            1,
+        )
+    assert len(decode(stream, [None]).batch) == len(decode(stream, []).batch) == 0
