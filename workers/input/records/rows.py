@@ -53,6 +53,8 @@ class RowReader:
         self._first = in_stages({name: each for name, each in expressions if name in self._deciding})
         self._later = in_stages({name: each for name, each in expressions if name not in self._deciding})
         self._time_decides = any("time" in e.inputs.values() for s in self._first for e in s.values())
+        if self._first and self._later and not is_sending:  # one query less
+            self._first[-1] = {**self._first[-1], **self._later.pop(0)}
         self.never_seen = set(stream.inputs)  # fields with no value in any row so far
 
     def read(
@@ -84,7 +86,7 @@ class RowReader:
                 del problems[row]
             deciding = {field: column for field, column in typed.items() if field in self._deciding}
             self._reject(deciding, time if self._time_decides else None, is_wanted, problems)
-            failures = rows.derive(self._first)
+            failures = rows.derive(self._first, self._condition)
             is_wanted = rows.columns[self._condition].fill_null(True).to_numpy(zero_copy_only=False).copy()
             is_wanted[[*problems, *failures]] = True
             problems |= {} if self._is_sending else failures | problems

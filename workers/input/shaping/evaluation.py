@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from sketchwood.algorithms.core.columns import Ints, Mask
 from sketchwood.schemas.duck import locked_connection
-from sketchwood.schemas.expressions import RowExpression, first_sentence, quoted
+from sketchwood.schemas.expressions import RowExpression, first_sentence
 from sketchwood.workers.input.records.shown import show
-from sketchwood.workers.input.records.values import ARROW_TYPES, RULES
+from sketchwood.workers.input.records.values import RULES
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -45,15 +45,21 @@ class ShapedRows(NamedTuple):
         times, *columns = pa.record_batch(arrays, ["", *self.columns]).take(rows).columns
         return ShapedRows(dict(zip(self.columns, columns, strict=True)), times, self.positions[rows])
 
-    def derive(self, stages: Iterable[Stage]) -> dict[int, str]:
-        """Adds their columns. Returns a reason for each position at which one failed."""
+    def derive(self, stages: Iterable[Stage], where: str | None = None) -> dict[int, str]:
+        """Adds their columns. Returns a reason for each position at which one failed.
+
+        If a stage starts with the column `where`, the rest of it is only for the rows that meet that.
+        """
         failures: dict[int, str] = {}
         for stage in stages:
-            inputs = self._inputs(stage.values())
-            results = _attempt(list(stage.values()), inputs)
+            inputs, is_guarded = self._inputs(stage.values()), next(iter(stage)) == where
+            results = _attempt(tuple(each.sql for each in stage.values()), inputs, is_guarded)
             for (name, expression), result in zip(stage.items(), results, strict=True):
-                self.columns[name], failed = _as_field(result, expression)
-                if len(failed):
+                self.columns[name], is_failed = _as_field(result, expression)
+                if is_guarded and name != where:
+                    is_failed = pc.and_(is_failed, self.columns[str(where)])
+                if is_failed.true_count:
+                    failed = pc.indices_nonzero(is_failed).to_numpy()
                     reasons = _reasons(name, expression, inputs.take(failed))
                     failures = dict(zip(self.positions[failed].tolist(), reasons, strict=True)) | failures
         return failures
@@ -102,32 +108,54 @@ def _error_on(expression: RowExpression, row: pa.Table) -> str:
     return "the result is text of more than 64 KiB"
 
 
-def _attempt(expressions: list[RowExpression], table: pa.Table) -> list[pa.Array]:
+def _attempt(expressions: tuple[str, ...], table: pa.Table, is_guarded: bool = False) -> list[pa.Array]:
     """A struct for each value, which is null where the expression failed."""
     import duckdb
 
-    attempts = (f"TRY({{v: {each.sql}}}) AS {quoted(f'${at}')}" for at, each in enumerate(expressions))
+    queries: dict[object, _Query] = vars(_local).setdefault("queries", {})
+    if (key := (expressions, table.schema, is_guarded)) not in queries:
+        queries[key] = _Query(expressions, table, is_guarded)
     try:
-        results = _cursor().from_arrow(table).project(", ".join(attempts)).to_arrow_table()
-        return [column.combine_chunks() for column in results.columns]
+        return [column.combine_chunks() for column in queries[key].run(table).columns]
     except (duckdb.NotImplementedException, duckdb.ProgrammingError, duckdb.DataError):  # past TRY
         if len(expressions) > 1:
-            return [_attempt([each], table)[0] for each in expressions]
+            return [_attempt((each,), table)[0] for each in expressions]
     if len(table) == 1:
-        return [pa.nulls(1, pa.struct({"v": ARROW_TYPES[expressions[0].type]}))]
+        return [pa.nulls(1, queries[key].run(table[:0]).schema.types[0])]
     halves = table[: len(table) // 2], table[len(table) // 2 :]
     return [pa.concat_arrays([_attempt(expressions, half)[0] for half in halves])]
 
 
-def _as_field(result: pa.Array, expression: RowExpression) -> tuple[pa.Array, Ints]:
-    """Also gives the rows that failed. As in a declared field, empty text and NaN are missing."""
+class _Query:
+    """It is its own table, so that it is parsed once, and run on any rows."""
+
+    def __init__(self, expressions: tuple[str, ...], table: pa.Table, is_guarded: bool) -> None:
+        self._rows = self._no_rows = table.schema.empty_table()
+        relation, attempts = _cursor().from_arrow(self), [f"TRY({{v: {sql}}})" for sql in expressions]
+        if is_guarded and len(attempts) > 1:
+            relation = relation.project(f'*, {attempts[0]} AS "$ met"')
+            attempts = ['"$ met"', *(f'CASE WHEN "$ met".v THEN {each} END' for each in attempts[1:])]
+        self._relation = relation.project(", ".join(f'{each} AS "$ {n}"' for n, each in enumerate(attempts)))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._rows.__arrow_c_stream__(requested_schema)
+
+    def run(self, rows: pa.Table) -> pa.Table:
+        self._rows = rows
+        try:
+            return self._relation.to_arrow_table()
+        finally:
+            self._rows = self._no_rows
+
+
+def _as_field(result: pa.Array, expression: RowExpression) -> tuple[pa.Array, pa.Array]:
+    """Also gives whether each row failed. As in a declared field, empty text and NaN are missing."""
     (given,) = result.flatten()
-    values = RULES[expression.type].convert(given)
-    failed = result.is_null()
+    values, is_failed = RULES[expression.type].convert(given), result.is_null()
     if expression.type == "text" and values.null_count > given.null_count:
         too_long = pc.and_kleene(values.is_null(), pc.not_equal(given, ""))
-        failed = pc.or_kleene(result.is_null(), too_long).fill_null(False)
-    return values, np.flatnonzero(failed.to_numpy(zero_copy_only=False))
+        is_failed = pc.or_kleene(is_failed, too_long).fill_null(False)
+    return values, is_failed
 
 
 def _cursor() -> "DuckDBPyConnection":

@@ -75,8 +75,8 @@ def test_one_part_of_a_condition_guards_the_next():
     [("amount::INT", "1", "one"), ("hour(ts AT TIME ZONE amount)", "Europe/Paris", "Paris")],
 )
 def test_failing_rows_are_rejected_alone_in_a_few_queries(expression, good, bad, monkeypatch):
-    queries, cursor = [], evaluation._cursor
-    monkeypatch.setattr(evaluation, "_cursor", lambda: queries.append(1) or cursor())
+    queries, run = [], evaluation._Query.run
+    monkeypatch.setattr(evaluation._Query, "run", lambda *arguments: queries.append(1) or run(*arguments))
     records = [{"amount": f"{bad}{n}" if n % 2 else good} for n in range(400)]
     decoded = shaped(f'derive = {{ x = "{expression}", y = "x + 1" }}', records)
     assert rows_of(decoded.batch, "x", "y") == [(1, 2)] * 200
@@ -89,8 +89,9 @@ def test_failing_rows_are_rejected_alone_in_a_few_queries(expression, good, bad,
 
 def test_an_error_that_try_lets_through_still_costs_only_its_row():
     expression = "make_timestamptz(2024, 1, 1, 0, 0, 0, amount)"
-    decoded = shaped(f'derive.x = "{expression}"', [{"amount": zone} for zone in ("UTC", "Mars", "UTC")])
-    assert (decoded.batch.offsets.tolist(), len(decoded.rejected)) == ([0, 2], 1)
+    records = [{"amount": zone, "n": n} for n, zone in enumerate(("Mars", "UTC", "Mars", "UTC"))]
+    decoded = shaped(f'where = "n > 0"\nderive.x = "{expression}"', records)
+    assert (decoded.batch.offsets.tolist(), len(decoded.rejected), decoded.filtered) == ([1, 3], 1, [0])
 
 
 def test_derived_values_are_missing_and_limited_as_declared_ones_are():
