@@ -10,6 +10,7 @@ from sketchwood.algorithms.core.direct import direct
 from sketchwood.algorithms.core.features import Examples
 from sketchwood.algorithms.core.storage import pack
 from sketchwood.algorithms.core.tables import Name
+from sketchwood.algorithms.forest.pending import Pending
 from sketchwood.algorithms.online.linear_arrays import WEIGHT, LinearModel
 from sketchwood.algorithms.online.rows import Floats, Integers
 from sketchwood.algorithms.privacy import FEWEST_ROWS
@@ -20,6 +21,7 @@ from sketchwood.algorithms.regression.arrays import (
     FUNCTIONS,
     LIVE,
     NODE_MASK,
+    NOTE_SIZE,
     OPINIONS,
     ROWS,
     SLOW_CORRECTION,
@@ -28,12 +30,15 @@ from sketchwood.algorithms.regression.arrays import (
 )
 from sketchwood.algorithms.regression.paths import FeatureSubset, find_paths
 from sketchwood.algorithms.regression.reading import RegressionTreeReader
-from sketchwood.algorithms.regression.regressor import Regressor
+from sketchwood.algorithms.regression.regressor import Forecast, Regressor
 from sketchwood.algorithms.regression.targets import Fates
 from sketchwood.algorithms.trees.arrays import ROOT
 from sketchwood.algorithms.trees.layout import subtree
+from sketchwood.algorithms.trees.memory import lazy_zeros
+from sketchwood.algorithms.trees.step import text_keys
 from sketchwood.algorithms.trees.tree import ArrayTree
 
+_PENDING_BYTES = 1_500_000  # for some 60,000 rows, whose notes take five times as much
 _screen_targets, _fit_rows = direct(targets.screen_targets), direct(fitting.step)
 
 
@@ -48,6 +53,9 @@ class AdditiveRegressor(Regressor):
         self._linear = LinearModel.blank()
         self._fit = Fit.blank(coverage, len(trees), max((len(tree._tree.nodes) for tree in trees), default=0))
         self._subsets: list[FeatureSubset] = []
+        # The rows that await a target, and their notes, which are followed by room for one step's.
+        self._pending = Pending.within(_PENDING_BYTES, 0)
+        self._book = lazy_zeros((len(self._pending.slots) + self._rows_a_step, NOTE_SIZE), np.dtype(float))
 
     @property
     def seen(self) -> int:
@@ -108,6 +116,15 @@ class AdditiveRegressor(Regressor):
         steps = fitting.RowSteps(targets, fates, self._learn_paths(rows, targets, fates), origins)
         _fit_rows(self._fit, self._linear, rows, steps, notes, first)
         return fates
+
+    def _step_apart(self, rows: Examples, targets: Floats) -> Forecast:
+        pending, book, labels = self._pending, self._book, np.subtract(targets == targets, 1, dtype=np.int32)
+        _, places, origins = pending.notes(rows, text_keys(rows), labels, self.seen)
+        first = len(pending.slots)
+        fates, notes = self._step(rows, targets, origins, book, first), book[first : first + len(targets)]
+        if places[0] >= 0:
+            book[places] = notes
+        return Forecast(notes, fates)
 
     def _learn_paths(self, rows: Examples, targets: Floats, fates: Fates) -> Integers:
         """`_paths`, for a subclass whose trees also learn the rows."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sketchwood.algorithms.core.features import Examples
 from sketchwood.algorithms.core.kernels import helper, inlined, kernel, wide
+from sketchwood.algorithms.forest.mixer import LOST
 from sketchwood.algorithms.online.linear_arrays import GRADIENTS, WEIGHT, LinearModel
 from sketchwood.algorithms.online.linear_kernels import count_row, end_row, read_row, score_of, slot_of
 from sketchwood.algorithms.online.rows import Floats, Integers
@@ -68,7 +69,7 @@ _HASTE = 0.02  # the base's share of evidence forgotten at each row, for each un
 # Once errors have fallen this many times, what nodes learned while they were high is largely noise.
 _FALL, _FADE_A_FALL = 3.0, 1.5
 _HUBER = 2.0  # an error counts as at most this many times the expected one
-_USUAL_MEMORY = 10_000  # rows
+_USUAL_MEMORY, _SETTLED = 10_000, 1000  # rows
 _MOST_LOG_SPREAD = 2.0
 
 
@@ -185,7 +186,7 @@ def follow_errors(fit: Fit, base_error: float, target: float, notes: Floats, sai
     now.error = follow_error(now.error, usual, base_error, min(rows, ERROR_MEMORY))
     now.usual_error = follow_error(usual, now.error, base_error, min(rows, _USUAL_MEMORY))
     expected = fit.blends[STEADY].error
-    if expected:
+    if expected and said >= 0:
         saved = abs(target - notes[said, FIRST_OPINION]) - abs(target - notes[said, FIRST_OPINION + 1])
         now.lag += (clip(saved / expected, _HUBER) - now.lag) / ERROR_MEMORY
     now.typical_target += clip(target - now.typical_target, expected) * 2 / min(now.rows, _USUAL_MEMORY)
@@ -225,10 +226,11 @@ def step(fit: Fit, linear: LinearModel, rows: Examples, steps: RowSteps, notes: 
                 start_again(fit, linear, target)
             else:
                 said = steps.origins[row]
+                is_lost = said == LOST and now.rows > _SETTLED  # today's note would flatter it
                 said = said if said >= 0 and notes[said, ERA] == now.era else own
-                for blend in range(2):
+                for blend in range(0 if is_lost else 2):
                     learn_blend(fit, blend, target, weight, notes, said)
-                pace = follow_errors(fit, abs(target - base), target, notes, said)
+                pace = follow_errors(fit, abs(target - base), target, notes, -1 if is_lost else said)
                 expected = now.error * spread
                 limit = _HUBER * expected
                 shared = move(

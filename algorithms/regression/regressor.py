@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.features import Examples
 from sketchwood.algorithms.core.supervised import Supervised
-from sketchwood.algorithms.core.tables import read_numbers
+from sketchwood.algorithms.core.tables import Dataset, read_numbers
 from sketchwood.algorithms.core.weights import checked_weight, read_weights
 from sketchwood.algorithms.online.rows import Floats, Integers
 from sketchwood.algorithms.regression.arrays import HIGH, LEARNED, LOW, NOTE_SIZE, PREDICTION
 from sketchwood.algorithms.regression.targets import Fates
 
-_NO_TARGET, _NO_ORIGIN = np.array([nan]), np.array([-1])
+_NO_TARGET = np.array([nan])
 
 
 class Forecast(NamedTuple):
@@ -59,6 +59,11 @@ class Regressor(Supervised):
     def _step(self, rows: Examples, targets: Floats, origins: Integers, notes: Floats, first: int) -> Fates:
         """Write each row's note from `notes[first]` on, then learn the row unless its target is NaN."""
 
+    def _step_apart(self, rows: Examples, targets: Floats) -> Forecast:
+        """For rows that are only predicted, or only learned. The result is good until the next call."""
+        notes = np.empty((len(targets), NOTE_SIZE))
+        return Forecast(notes, self._step(rows, targets, np.full(len(targets), -1), notes, 0))
+
     def learn_one(self, x: Mapping[Any, Any], y: float | None, w: float | None = 1.0) -> None:
         rows, new_features = self.features.read_dict(x)
         target = _checked_target(y)
@@ -69,7 +74,7 @@ class Regressor(Supervised):
             rows = self.features.read_dict(x)[0]
         if w != 1:
             rows = rows._replace(weights=np.array([w]))
-        self._step(rows, np.array([target]), _NO_ORIGIN, np.empty((1, NOTE_SIZE)), 0)
+        self._step_apart(rows, np.array([target]))
 
     def predict_one(self, x: Mapping[Any, Any]) -> float | None:
         """None until a row has been learned."""
@@ -81,8 +86,17 @@ class Regressor(Supervised):
         return note[LOW], note[HIGH]
 
     def learn_many(self, X: Any, y: Any, w: Any = None, *, notes: Floats | None = None) -> None:
-        """`notes` are those that `run` made of these rows when they came, if their targets are late."""
-        self.run(X, y, w, notes=notes)
+        """If the targets are late, `notes` are those that `run` made of the rows when they came.
+
+        Without, a model finds the notes of its newest predictions itself, as `learn_one` does.
+        """
+        if notes is not None:
+            self.run(X, y, w, notes=notes)
+            return
+        table, weights, targets = self._read_all(X, y, w, strict=True)
+        for place, rows, _, learns in self._pieces(table, weights, targets == targets, {}):
+            if learns:
+                self._step_apart(rows, targets[place])
 
     def predict_many(self, X: Any) -> Floats:
         return self.test_then_train(X, None)
@@ -110,30 +124,34 @@ class Regressor(Supervised):
         Row i was first predicted with `notes[i]`. With `origins`, that is note `origins[i]` among `notes`
         and then this call's own, or none if it is -1.
         """
-        table = self._read(X, strict)
-        weights = read_weights(w, len(table), strict)
-        targets = np.where(weights > 0, _read_targets(y, len(table), strict), nan)
+        table, weights, targets = self._read_all(X, y, w, strict)
+        is_apart = y is None and origins is None
         known, origins = _notes_and_origins(notes, origins, len(table))
         first, fates = len(known) - len(table), np.empty(len(table), np.uint8)
         for place, rows, predicts, learns in self._pieces(table, weights, targets == targets, {}):
-            at = first + place.start
+            at, own = first + place.start, targets[place] if learns else _NO_TARGET
             said = known[at].copy()
             with self._lock:
-                fates[place] = self._step(
-                    rows, targets[place] if learns else _NO_TARGET, origins[place], known, at
-                )
+                if is_apart:
+                    known[first:][place], fates[place] = self._step_apart(rows, own)
+                else:
+                    fates[place] = self._step(rows, own, origins[place], known, at)
             if not predicts:
                 known[at] = said
         return Forecast(known[first:], fates)
+
+    def _read_all(self, X: Any, y: Any, w: Any, strict: bool) -> tuple[Dataset, Floats, Floats]:
+        """The rows, their weights and their targets."""
+        table = self._read(X, strict)
+        weights = read_weights(w, len(table), strict)
+        return table, weights, np.where(weights > 0, _read_targets(y, len(table), strict), nan)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.seen > 0
 
     def _note_one(self, x: Mapping[Any, Any]) -> list[float | None]:
-        notes = np.empty((1, NOTE_SIZE))
         with self._lock:
-            self._step(self.features.read_dict(x)[0], _NO_TARGET, _NO_ORIGIN, notes, 0)
-        note: list[Any] = notes.tolist()[0]
+            note: list[Any] = self._step_apart(self.features.read_dict(x)[0], _NO_TARGET).notes.tolist()[0]
         return note if note[PREDICTION] == note[PREDICTION] else [None] * NOTE_SIZE
 
 
@@ -166,7 +184,7 @@ def _notes_and_origins(notes: Floats | None, origins: Integers | None, rows: int
     if origins is None:
         origins = np.full(rows, -1) if notes is None else np.arange(rows)
     origins = np.array(origins, np.int64)
-    if origins.shape != (rows,) or (origins > len(earlier) + np.arange(rows)).any():
+    if origins.shape != (rows,) or ((origins < -1) | (origins > len(earlier) + np.arange(rows))).any():
         raise ValueError("each row needs an origin: -1, or the place of a note that was made before it")
     known = np.empty((len(earlier) + rows, NOTE_SIZE))
     known[: len(earlier)] = earlier

@@ -38,12 +38,12 @@ class TreesRegressor(ReadableTrees):
 
     _trees: Sequence[CVFDT]
 
-    def __init__(self, coverage: float, members: int, **settings: Any) -> None:
-        self._recipes = [Recipe(index % 2, (8, 2, 4, 3, 6)[index % 5], index < 2) for index in range(members)]
+    def __init__(self, coverage: float, classes: Sequence[int], **settings: Any) -> None:
+        self._recipes = [Recipe(index % 2, count, index < 2) for index, count in enumerate(classes)]
         trees = [CVFDT(leaves="majority", **settings) for _ in self._recipes]
         super().__init__(coverage, 18, trees)
         self.settings = trees[0].settings
-        self._rings = np.zeros((min(members, 2), _RANKED))
+        self._rings = np.zeros((min(len(classes), 2), _RANKED))
         self._plain = OnlineLinearRegressor(bits=16)  # whose residuals are ranked
         self._grow()
 
@@ -123,12 +123,12 @@ class CVFDTRegressor(TreesRegressor):
         coverage: float = 0.9,
         window: int | None = None,
         delta: float = 0.1,
-        n_min: int = 50,
+        n_min: int = 200,
         max_depth: int = 30,
         max_bytes: int = DEFAULT_MAX_BYTES,
     ) -> None:
         super().__init__(
-            coverage, 1, window=window, delta=delta, n_min=n_min, max_depth=max_depth, max_bytes=max_bytes
+            coverage, [4], window=window, delta=delta, n_min=n_min, max_depth=max_depth, max_bytes=max_bytes
         )
 
 
@@ -152,7 +152,7 @@ class ForestRegressor(TreesRegressor):
         self.members = check_whole("members", members, 1, 100)
         super().__init__(
             coverage,
-            members,
+            [(8, 2, 4, 3, 6)[index % 5] for index in range(members)],
             window=window,
             delta=delta,
             n_min=n_min,

@@ -1,7 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import vowpalwabbit
-from river import linear_model
+from river import linear_model, preprocessing
 
 from benchmarks import streams
 from benchmarks.online.common import print_table, rate
@@ -33,9 +35,27 @@ def wabbit(lines, loss):
     return np.array(predictions)
 
 
-def one_by_one(model, rows, labels):
+def one_by_one(make, rows, labels):
+    model = make()
     for row, label in zip(rows, labels, strict=True):
         model.learn_one(row, label)
+
+
+def predict_and_learn(make, rows, labels):
+    model = make()
+    for row, label in zip(rows, labels, strict=True):
+        model.predict_proba_one(row)
+        model.learn_one(row, label)
+
+
+def batches_of(X, y, size):
+    return [(X[start : start + size], y[start : start + size]) for start in range(0, len(y), size)]
+
+
+def many_by_many(make, batches):
+    model = make()
+    for batch in batches:
+        model.learn_many(*batch)
 
 
 def against_peers(name, X, y):
@@ -49,12 +69,48 @@ def against_peers(name, X, y):
     accuracies += [np.mean(wabbit(lines, loss) == truths) for loss in ("logistic", "squared")]
     rates = [
         rate(len(y), lambda: OnlineLinearClassifier().test_then_train(X, y)),
-        rate(len(y), lambda: one_by_one(OnlineLinearClassifier(), records, truths), 2),
         rate(len(y), lambda: wabbit(lines, "logistic"), 2),
-        rate(len(y), lambda: one_by_one(linear_model.LogisticRegression(), dicts, truths), 2),
     ]
-    ratio = rates[0] / max(rates[2:])
-    return name, *(f"{a:.2%}" for a in accuracies), *(f"{r:,.0f}" for r in rates), f"{ratio:.1f}×"
+    return (
+        name,
+        *(f"{a:.2%}" for a in accuracies),
+        *(f"{r:,.0f}" for r in rates),
+        f"{rates[0] / rates[1]:.1f}×",
+    )
+
+
+def against_river(name, X, y):
+    """River gets numbers only, with text one-hot encoded beforehand."""
+    truths, records = y == y[0], X.to_dict("records")
+    labels, dicts, encoded = (
+        truths.tolist(),
+        list(map(one_hot, records)),
+        pd.get_dummies(X, dtype=float).fillna(0),
+    )
+    ours, theirs = OnlineLinearClassifier, linear_model.LogisticRegression
+
+    def scaled():
+        return preprocessing.StandardScaler() | theirs()
+
+    def in_batches(size):
+        mine, other = (batches_of(frame, truths, size) for frame in (X, encoded))
+        return partial(many_by_many, ours, mine), partial(many_by_many, theirs, other)
+
+    pairs = [
+        (partial(one_by_one, ours, records, labels), partial(one_by_one, theirs, dicts, labels)),
+        (
+            partial(predict_and_learn, ours, records, labels),
+            partial(predict_and_learn, theirs, dicts, labels),
+        ),
+        (
+            partial(predict_and_learn, ours, records, labels),
+            partial(predict_and_learn, scaled, dicts, labels),
+        ),
+        in_batches(1000),
+        in_batches(10_000),
+    ]
+    rates = [np.max([[rate(len(y), job, 1) for job in pair] for _ in range(3)], axis=0) for pair in pairs]
+    return name, *(f"{mine:,.0f} ({mine / other:.1f}×)" for mine, other in rates)
 
 
 def against_one_learner(name, X, y):
@@ -73,8 +129,14 @@ def against_one_learner(name, X, y):
 def main():
     data = list(two_class_streams())
     accuracies = ["Accuracy", "VW logistic", "VW squared"]
-    rates = ["Rows/s", "`learn_one` rows/s", "VW rows/s", "River rows/s", "Over the faster peer"]
+    rates = ["Rows/s", "VW rows/s", "Over VW"]
     print_table("Linear: test-then-train", ["Stream", *accuracies, *rates], (against_peers(*d) for d in data))
+    singles = ["`learn_one`", "Predict and learn", "The same, River scaling"]
+    print_table(
+        "Linear: rows a second, and the ratio to River's",
+        ["Stream", *singles, "`learn_many`, 1,000 rows", "10,000 rows"],
+        (against_river(*d) for d in data),
+    )
     print_table(
         "Linear: accuracy on a held-out fifth, rows shuffled",
         ["Stream", "One learner", "Average of 8 partitions"],

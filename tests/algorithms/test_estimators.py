@@ -18,6 +18,7 @@ from sketchwood import algorithms
 
 CHANGES = {
     "CVFDT": {"n_min": 50},
+    "Forest": {"trees": 2},
     "VFDT": {"n_min": 50},
     "OnlineLinearClassifier": {"bits": 10},
     "CVFDTRegressor": {"n_min": 100},

@@ -51,13 +51,14 @@ def covered(forecast, y):
     return (forecast.low <= y) & (y <= forecast.high)
 
 
-def late(model, X, y, delay, size=100):
+def late(model, X, y, delay, with_notes=True, size=100):
     """Each row's forecast, when a batch is learned `delay` rows after it was predicted."""
     forecasts = []
     for start in range(0, len(y), size):
         forecasts.append(model.run(X[start : start + size]))
         if (due := start - delay) >= 0:
-            model.learn_many(X[due : due + size], y[due : due + size], notes=forecasts[due // size].notes)
+            notes = forecasts[due // size].notes if with_notes else None
+            model.learn_many(X[due : due + size], y[due : due + size], notes=notes)
     return type(forecasts[0])(*map(np.concatenate, zip(*forecasts, strict=True)))
 
 
@@ -133,10 +134,11 @@ def test_intervals_are_wider_for_rows_that_are_harder_and_never_negative_for_cou
     assert np.nanmin(forecast.low) == 0
 
 
-def test_with_notes_intervals_allow_for_late_targets(make):
+@pytest.mark.parametrize("with_notes", [True, False])
+def test_intervals_allow_for_late_targets(make, with_notes):
     X, y = slope(20_000)
     y += 6 * np.sin(np.arange(len(y)) / 130)  # easy to follow while targets are prompt
-    forecast, blind = late(make(), X, y, delay=300), make()
+    forecast, blind = late(make(), X, y, 300, with_notes), make()
     assert covered(forecast, y)[2000:].mean() == pytest.approx(0.9, abs=0.03)
     blind.learn_many(X[:-400], y[:-400])
     assert covered(blind.run(X[-100:]), y[-100:]).mean() < 0.5
@@ -201,11 +203,11 @@ def test_heavier_rows_pull_the_prediction_their_way(make):
 
 def test_memory_is_bounded_when_every_value_is_new():
     model, random, sizes = CVFDTRegressor(window=5000, max_bytes=1_000_000), np.random.default_rng(2), []
-    for start in range(0, 800_000, 200_000):
-        ids = pa.array(np.arange(start, start + 200_000))
-        model.learn_many(pa.table({"id": ids.cast(pa.string()), "n": ids}), random.random(200_000))
+    for start in range(0, 450_000, 150_000):
+        ids = pa.array(np.arange(start, start + 150_000))
+        model.learn_many(pa.table({"id": ids.cast(pa.string()), "n": ids}), random.random(150_000))
         sizes.append(len(model.to_bytes()))
-    assert sizes[-1] < 1.1 * sizes[0]
+    assert sizes[-1] < 1.05 * sizes[1]
 
 
 def test_a_snapshot_predicts_as_the_steady_blend_of_its_model(make):
