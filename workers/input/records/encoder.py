@@ -85,8 +85,8 @@ class _Part:
 
     def write(self, columns: Mapping[str, pa.Array], count: int) -> Iterator[bytes]:
         records: Iterator[Any] = _objects(self._layout, self._prefix, columns, count, self._listed)
-        records = zip(records) if self._listed == WHOLE_RECORD else records
-        return map(self._write, records)
+        lists: Iterator[Any] = zip(records)
+        return map(self._write, lists if self._listed == WHOLE_RECORD else records)
 
 
 def _nested(types: Mapping[str, FieldType]) -> Layout:
