@@ -16,6 +16,7 @@ Node = Mapping[str, Any]  # of a parse tree or a plan, as DuckDB writes them in 
 _MOST_BYTES = 32 << 20  # of one value, if every text in the row is as long as can be
 _FIXED_BYTES = 8
 _SIZED_TYPES = ("VARCHAR", "BLOB", "BIT", "BIGNUM", "LIST", "ARRAY", "MAP", "STRUCT", "UNION", "VARIANT")
+_PARSED_TYPES = ("BIGINT", "INTEGER", "DOUBLE", "BOOLEAN", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
 # DuckDB calls these consistent, but they tell of DuckDB itself or run SQL.
 _MISLABELLED = re.compile(r"version|json_serialize_\w+|__internal\w+")
 # A function of times is "consistent within a query" for following the time zone, which is locked.
@@ -75,13 +76,19 @@ def check_size(bound: Node) -> None:
     _most_bytes(bound, ())
 
 
-def patterns_in(bound: Node) -> Iterator[str]:
-    """The constant regular expressions."""
+def trials_of(bound: Node) -> Iterator[tuple[str, str]]:
+    """A query and its parameter for each constant that would fail on every row: a pattern, or a cast text."""
     for node in nodes_in(bound):
-        if re.fullmatch(r"regexp_.*|.*_regex", _function_of(node) or "") and len(node["children"]) > 1:
-            pattern, *options = map(_constant, node["children"][1:])
-            if isinstance(pattern, str) and not any("l" in str(option) for option in options[-1:]):
-                yield pattern
+        name = _function_of(node) or ""
+        constants = list(map(_constant, node["children"])) if name else []
+        if re.fullmatch(r"regexp_.*|.*_regex", name) and len(constants) > 1:
+            is_literal = len(constants) > 2 and "l" in str(constants[-1])
+            if isinstance(constants[1], str) and not is_literal:
+                yield "SELECT regexp_matches('', ?)", constants[1]
+        elif name == "__cast":
+            kind, is_lenient = node["return_type"]["id"], node["function_data"]["try_cast"]
+            if isinstance(constants[0], str) and kind in _PARSED_TYPES and not is_lenient:
+                yield f"SELECT CAST(? AS {kind}) IS NULL", constants[0]
 
 
 def _function_of(node: Node) -> str | None:

@@ -15,7 +15,7 @@ from sketchwood.schemas.expression_limits import (
     check_fixed,
     check_size,
     nodes_in,
-    patterns_in,
+    trials_of,
     unfixed_names,
 )
 from sketchwood.schemas.settings import FieldType
@@ -76,8 +76,8 @@ def compile_expression(text: str, fields: Mapping[str, InputType], *, is_conditi
     if steps != ["LOGICAL_PROJECTION", "LOGICAL_PROJECTION", "LOGICAL_DUMMY_SCAN"]:
         raise ValueError(_OF_OTHER_ROWS)
     check_size(plan["expressions"][0])
-    for pattern in patterns_in(plan):
-        _run("SELECT regexp_matches('', ?)", pattern)
+    for query, constant in trials_of(plan):
+        _run(query, constant)
     kind = _type_of(f"SELECT ({sql}\n) {rows}")
     if is_condition and kind != "boolean":
         raise ValueError(f"a condition is true or false, and this is {kind}. Compare it with something.")
@@ -124,7 +124,8 @@ def _resolved(text: str, fields: Collection[str]) -> tuple[str, list[str]]:
             if field is None:
                 check_fixed(node, unfixed_names(_database()))
                 if parts[0].lower() not in parameters:
-                    raise ValueError(unknown("field", ".".join(parts), fields))
+                    advice = " A text goes in single quotes." * (quoted(parts[0]) in text)
+                    raise ValueError(unknown("field", ".".join(parts), fields) + advice)
             elif len(parts) > 1:
                 dotted[node["query_location"], node["query_location_length"]] = field
     for (start, length), field in sorted(dotted.items(), reverse=True):

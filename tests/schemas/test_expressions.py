@@ -43,6 +43,7 @@ def derived(expression):
         ("list_sum(range(1, least(n, 10)))", "integer"),
         ("damerau_levenshtein(left(url, 100), left(user.id, 100))", "integer"),
         ("levenshtein(url, user.id)", "integer"),
+        ("ts > '2024-01-31' AND n = '5' AND TRY_CAST('x' AS INT) IS NULL", "boolean"),
     ],
 )
 def test_a_derived_field_has_the_type_of_its_expression(expression, kind):
@@ -73,6 +74,8 @@ def test_a_derived_field_has_the_type_of_its_expression(expression, kind):
         ('Did you mean "lower"', ["lowr(url)"]),
         (r"syntax error .*\(character 5\)", ["n + FROM"]),
         (r"No function matches .*casts\.$", ["url + 1"]),
+        ("Conversion Error", ["n = 'many'", "ts > '2024-13-45'", "paid = 'maybe'", "price IN (1, 'x')"]),
+        ("single quotes", ['url = "home"']),
         ("Unknown TimeZone", ["hour(ts AT TIME ZONE 'New York')"]),
         ("missing \\)", ["regexp_matches(url, '(')"]),
         (r"gives VARCHAR\[\]", ["split(url, '/')"]),

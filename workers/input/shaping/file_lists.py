@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import WHOLE_RECORD, Stream
 from sketchwood.workers.input.file_options import FileOptions
 from sketchwood.workers.input.files.folders import folder_values
@@ -28,11 +29,17 @@ def exploded_blocks(
     inputs = {field: exploder.in_record.get(field, field) for field in stream.inputs}
     inputs |= exploder.in_element if exploder.list_path == WHOLE_RECORD else {}
     in_folders = folder_values(file.folders, inputs, options.absent)
+    needed = [field for field in inputs if field not in options.absent]
     options = replace(options, absent=(*(field for field in inputs if field not in in_folders), LIST))
     reader_at = cache(lambda path: list_reader("json", None, exploder, path))
     for block in raw_blocks(file, {**inputs, LIST: exploder.list_path}, options, numeric):
         lists = block.columns.pop(LIST, None)
         if lists is None:
+            if lacked := next((field for field in needed if field not in block.columns), None):
+                raise SketchwoodError(
+                    f'{file.name}: there is no column "{lacked}", and none with the list to explode. '
+                    f"If this file really lacks it, pass --absent {lacked}."
+                )
             yield block, None
             continue
         unlisted: dict[int, str] = {}

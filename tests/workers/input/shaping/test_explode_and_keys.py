@@ -12,6 +12,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
+from sketchwood.schemas.batch import SIBLING
+from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.input.files import read_file
 from sketchwood.workers.input.records import Decoder, Encoder
 from sketchwood.workers.input.records.registry import Registry
@@ -109,6 +111,15 @@ def test_files_are_exploded_as_records_are(tmp_path):
         assert (rows_of(rest.batch, *COLUMNS), rest.filtered) == (ROWS[2:], [2])
 
 
+def test_a_table_with_no_list_is_read_as_it_is_and_must_have_every_field(tmp_path):
+    (tmp_path / "a.csv").write_text("kind,price\nx,2\n")
+    fields = 'explode = "items"\nfields = { kind = "text", price = "number" }'
+    (chunk,) = read_file(tmp_path / "a.csv", stream_with(fields))
+    assert rows_of(chunk.batch, "kind", "price") == [("x", 2)]
+    with pytest.raises(SketchwoodError, match='no column "cost"'):
+        list(read_file(tmp_path / "a.csv", stream_with(fields.replace("price", "cost"))))
+
+
 def test_a_list_of_single_values_is_a_field():
     stream = stream_with('explode = "tags"\nfields = { tag = "text", id = "integer" }\npaths.tag = "tags"')
     batch = decode(stream, [{"id": 1, "tags": ["a", 2]}, {"id": 2, "tags": "c"}]).batch
@@ -172,3 +183,24 @@ def test_text_keys_of_a_numbers_length_stay_text_and_uuids_are_read_in_both_form
     id = uuid.UUID(int=2**100 + 5)
     _, decoded = keyed("text", [id.bytes, str(id).upper().encode(), None, b"no"], "uuid")
     assert (decoded.batch.columns["shop"].to_pylist(), len(decoded.rejected)) == ([str(id), str(id), None], 1)
+
+
+def test_sent_rows_are_read_as_their_file_is(tmp_path):
+    stream = stream_with("""time = "ts"
+    explode = "items"
+    fields = { id = "text", price = "text" }
+    derive = { price = "TRY_CAST(price AS DOUBLE) * 2" }
+    where = "price IS DISTINCT FROM 0"
+    unique = { field = "id", within = "1h" }""")
+    line = {"ts": "2024-01-01", "id": "a", "items": [{"price": 1}, {"price": "free"}, {"price": 0}]}
+    (tmp_path / "a.jsonl").write_text(f"{json.dumps(line)}\n")
+    (counted,), (sent,) = (read_file(tmp_path / "a.jsonl", stream, purpose=why) for why in ("count", "send"))
+    records = enumerate(Encoder(stream).encode(sent.batch))
+    decoded = Decoder(stream).decode(
+        [record(value, at, headers=headers) for at, (_, value, headers) in records]
+    )
+    columns = ("id", "price", SIBLING)
+    assert (
+        rows_of(decoded.batch, *columns) == rows_of(counted.batch, *columns) == [("a", 2, 0), ("a", None, 1)]
+    )
+    assert (decoded.filtered, decoded.batch.times.tolist()) == ([2], counted.batch.times.tolist())
