@@ -73,11 +73,12 @@ class WaiterIndex:
 
     def _link(self, first: int, size: int, columns: dict[str, NDArray[Any]]) -> None:
         capacity = len(columns["ids"])
+        columns.setdefault("labels", columns["ids"].view(np.int64))
         self.waiters = Waiters(
             span=np.array([first, 0, size]),
             links=np.empty(capacity, np.int32),
             buckets=np.full(1 << (capacity // 2).bit_length(), NO_ENTRY, np.int32),
-            **{"labels": columns["ids"].view(np.int64)} | columns,
+            **columns,
         )
         link_all(self.waiters)
 
