@@ -19,6 +19,7 @@ class Forwarded(msgspec.Struct, omit_defaults=True):
     rows: bytes = b""  # an Arrow stream
     watermark: int = NO_TIME  # the event time that the partition has reached
     is_idle: bool = False  # the partition had nothing more to read
+    age: int = 0  # of that knowledge. A worker may stall before it tells
     inputs: list[int] = []  # how many partitions the rows' topic has, and the labels'
     tally: Tally | None = None  # comes at checkpoints
     # Version 1 had these in the place of `rows`.

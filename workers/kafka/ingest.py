@@ -10,6 +10,7 @@ from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.snapshots import Tally
+from sketchwood.workers.agents.clock import wall_clock
 from sketchwood.workers.agents.ingest import ForwardTask, IngestTask, JoinTask, Source, restore_task
 from sketchwood.workers.kafka.compaction import Compaction
 from sketchwood.workers.kafka.format_1 import upgrade_partition
@@ -55,6 +56,7 @@ class IngestJob(Job[IngestTask]):
         self._inputs: dict[str, Topic | None] = {}
         self._compaction = Compaction(settings, self.topics)
         self._has_read_input, self._heartbeats_due_at = False, 0.0
+        self._followed_up_at = wall_clock()  # what the next fetch tells of a partition is no older
 
     def tallies(self, tasks: Sequence[IngestTask]) -> dict[str, Tally]:
         readers = [task for task in tasks if not isinstance(task, JoinTask)]
@@ -175,19 +177,20 @@ class IngestJob(Job[IngestTask]):
         forwarders, joins, started = [], [], time.monotonic()
         for tp, task in ((tp, task) for tp, own in tasks.items() for task in own):
             if isinstance(task, ForwardTask):
-                task.is_idle = is_read_to(tp, task.offset)
+                task.is_idle, task.looked_at = is_read_to(tp, task.offset), self._followed_up_at
                 forwarders.append(task)
             elif isinstance(task, JoinTask) and task.is_busy:
                 joins.append(task)
         if self._has_read_input and started >= self._heartbeats_due_at:
             for task in forwarders:
-                task.send_heartbeats()
+                task.send_heartbeats(wall_clock())
             pause_s = sum(task.learners for task in forwarders) / _HEARTBEATS_A_SECOND
             self._has_read_input, self._heartbeats_due_at = False, started + pause_s
         while joins and time.monotonic() - started < _JOIN_WORK_S:
             for join in joins:
                 join.work()
             joins = [join for join in joins if join.is_busy]
+        self._followed_up_at = wall_clock()
         return bool(joins)
 
     def _ensure_join_topic(self, definition: ModelDefinition) -> None:

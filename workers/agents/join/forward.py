@@ -20,20 +20,21 @@ class ForwardTask(IngestTask):
         super().__init__(side, source, journal, slot, writer)
         self.side = side
         self.learners = side.of.model.learners or source.join_partitions
-        # Whoever feeds it keeps these two up to date.
+        # Whoever feeds it keeps these up to date.
         self.inputs = [source.partitions] * len(side.of.sides)
         self.is_idle = False
+        self.looked_at: int | None = None  # when it was last known whether the partition is idle
         self._recent_times = np.full(BLOCK, NO_TIME)
         self._watermark = NO_TIME
 
     async def write_pages(self, now: int, final: bool) -> None:
-        self.send_heartbeats(with_tally=True)
+        self.send_heartbeats(now, with_tally=True)
 
-    def send_heartbeats(self, *, with_tally: bool = False) -> None:
+    def send_heartbeats(self, now: int = 0, *, with_tally: bool = False) -> None:
         """A learner waits for a silent partition, whose worker may be down with a backlog."""
         for learner in range(self.learners):
             record = self._record(self.offset)
-            record.is_idle = self.is_idle
+            record.is_idle, record.age = self.is_idle, max(0, now - (self.looked_at or now))
             if with_tally and learner == self.source.partition % self.learners:
                 record.tally = self.state.tally
             self._forward(learner, record)

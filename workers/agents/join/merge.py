@@ -29,6 +29,7 @@ _WORTH_RELEASING = 8192
 _RELEASE_WITHIN = SECOND // 4
 # A record that spans more event time is no live traffic: its producer may be about to write to idle inputs.
 _BURST, _BURST_PATIENCE = 60 * SECOND, 2 * SECOND
+_STALE = 30 * SECOND  # a heartbeat whose knowledge is older says nothing
 
 
 class InputState(msgspec.Struct, array_like=True):
@@ -96,7 +97,7 @@ class TimeMerge:
         self.state, self._store, self._sides = state, store, (tally.rows, tally.labels)
         self._is_on_one_clock, labels = definition.is_on_one_clock, definition.model.labels
         self._burst = min(_BURST, labels.wait // 2) if labels else _BURST
-        self._patience = _BURST_PATIENCE if is_live else 0
+        self._is_live = is_live
         # Labels that have only their records' timestamps, and are this far ahead of the rows, go first.
         self._apart = labels.wait if labels and definition.stream.time and not self._is_on_one_clock else None
         self._inputs = {(each.is_labels, each.partition): self._open(each) for each in state.inputs}
@@ -123,10 +124,7 @@ class TimeMerge:
         if not source.held:
             side.offsets[record.partition] = record.end
         latest = max(each.latest for each in self.state.inputs)
-        bursts = self.state.bursts = [
-            each for each in self.state.bursts if 0 <= now - each[0] < self._patience
-        ]
-        state.idle_until = min([latest, *(before for _, before in bursts)]) if record.is_idle else NO_TIME
+        state.idle_until = self._covered_by(record, latest, now)
         if record.inputs and latest > NO_TIME:
             self._release_if_due(latest, now)
         return count
@@ -200,11 +198,22 @@ class TimeMerge:
             rows, times = rows.take(order), times[order]
         source.held.append(rows.append_column(ORDER, pa.array(times)))
         keys, bursts = without_strays(times), self.state.bursts
-        if keys.max() - keys[0] > self._burst and not (bursts and now - bursts[-1][0] < _RELEASE_WITHIN):
+        is_burst = self._is_live and keys.max() - keys[0] > self._burst
+        if is_burst and not (bursts and now - bursts[-1][0] < _RELEASE_WITHIN):
             bursts.append((now, max(each.latest for each in self.state.inputs)))
         state.latest = max(state.latest, NO_TIME + 1, int(keys.max()))
         self.state.new_rows += len(rows)
         return len(rows)
+
+    def _covered_by(self, heartbeat: Forwarded, latest: int, now: int) -> int:
+        """An idle input holds up no row, but those of a burst that had only just come when it looked."""
+        bursts = self.state.bursts = [
+            each for each in self.state.bursts if 0 <= now - each[0] < _STALE + _BURST_PATIENCE
+        ]
+        if not heartbeat.is_idle or heartbeat.age > _STALE:
+            return NO_TIME
+        too_new = now - heartbeat.age - _BURST_PATIENCE
+        return min([latest, *(before for came_at, before in bursts if came_at > too_new)])
 
     def _release_if_due(self, latest: int, now: int) -> None:
         state = self.state
