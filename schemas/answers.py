@@ -16,6 +16,7 @@ class Covers(msgspec.Struct, frozen=True, kw_only=True):
     offsets: dict[str, dict[int, int]] = {}  # by stream and partition: every record below is counted
     missing: list[str] = []  # partitions not heard from, as "stream:partition"
     age_s: float | None = None
+    behind: bool = False  # whether records are known to be waiting, so that values have bounds for them
 
 
 class Answer(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,14 +31,16 @@ class Answer(msgspec.Struct, frozen=True, kw_only=True):
     bounds: list[list[Any]]
     covers: Covers = Covers()
     warnings: list[str] = []
+    estimated: list[bool] = []  # for each column, whether it can be an estimate, even if it is exact here
+    aggregated: list[bool] = []  # for each column, whether it comes from an aggregate, and so names no group
 
     def flat(self) -> list[tuple[str, str, list[Any]]]:
-        """Each column's name, type and values. One with estimates is followed by NAME_low and NAME_high."""
+        """Each column's name, type and values. One that can be estimated has NAME_low and NAME_high too."""
         flat = []
         for index, (name, kind) in enumerate(zip(self.columns, self.types, strict=True)):
             pairs = [(row[index], bounds[index]) for row, bounds in zip(self.rows, self.bounds, strict=True)]
             flat.append((name, kind, [value for value, _ in pairs]))
-            if any(bounds for _, bounds in pairs):
+            if any(self.estimated[index : index + 1]) or any(bounds for _, bounds in pairs):
                 flat.append((f"{name}_low", kind, [_side(*pair, 0) for pair in pairs]))
                 flat.append((f"{name}_high", kind, [_side(*pair, 1) for pair in pairs]))
         return flat

@@ -41,9 +41,11 @@ class KeySample:
     def below(self, theta: int) -> "KeySample":
         if theta >= self.theta:
             return self
-        buckets = buckets_of(self.hashes, self._sums) if self._buckets is None else self._buckets
         kept = self.hashes < theta
-        return KeySample(theta, self.hashes[kept], self._sums[kept], buckets)
+        return KeySample(theta, self.hashes[kept], self._sums[kept], self.all_buckets())
+
+    def all_buckets(self) -> Floats:
+        return buckets_of(self.hashes, self._sums) if self._buckets is None else self._buckets
 
     def column(self, index: int) -> KeyColumn:
         return KeyColumn(self._sums[:, index], None if self._buckets is None else self._buckets[:, index])

@@ -118,7 +118,10 @@ class Ranks:
     def quantile(self, fraction: float) -> Estimate:
         if not self.count:
             return Estimate.exactly(None)
-        rank = rank_of(fraction, self.count)
+        return self.at(rank_of(fraction, self.count))
+
+    def at(self, rank: int) -> Estimate:
+        """The value at a position in order, from 1."""
         slack = self._slack[1] if 1 < rank < self.count else 0
         return Estimate(self._value_at(rank), self._value_at(rank - slack), self._value_at(rank + slack))
 

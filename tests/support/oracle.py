@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from contextlib import contextmanager
 from datetime import date, datetime
+from decimal import Decimal
 
 import duckdb
 import pyarrow as pa
@@ -17,7 +18,6 @@ from tests.support.layered import layered_view
 
 ARROW_TYPES = {"text": pa.string(), "number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
 _EXACT_SPELLINGS = {
-    r"median\((\w+)\)": r"quantile_disc(\1, 0.5)",
     r"approx_quantile\(": "quantile_disc(",
     r"approx_count_distinct\(": "count(DISTINCT ",
 }
@@ -31,7 +31,7 @@ def both(text, tables, state, partitions=1, backfill=None, layered=False, **opti
     for name, columns in tables.items():
         fields = pipeline.streams[name].fields
         rows = pa.record_batch({f: pa.array(columns[f], ARROW_TYPES[kind]) for f, kind in fields.items()})
-        times = pa.array(columns["ts"]).cast(pa.timestamp("us"))
+        times = pa.array(columns["ts"]).cast(pa.timestamp("us", "UTC"))
         truth.from_arrow(pa.table(rows).append_column("ts", times)).create(f"all_{name}")
         truth.execute(f"CREATE VIEW {name} AS FROM all_{name} WHERE ts >= coalesce(getvariable('since'), ts)")
         batches[name] = batch_of(rows, times.cast(pa.int64()).to_numpy())
@@ -51,8 +51,8 @@ class Oracle:
         self.tally = Counter()  # of values: exact, held and missed
         self.misses = []
 
-    def ask(self, sql):
-        return answer(self.pipeline, self.view, sql)
+    def ask(self, sql, **options):
+        return answer(self.pipeline, self.view, sql, **options)
 
     def truth(self, sql):
         for spelling, exact in _EXACT_SPELLINGS.items():
@@ -71,7 +71,7 @@ class Oracle:
     def check_covered(self, sql, keys=0):
         """As `check`, on the rows from the time that the answer says it covers."""
         ours = self.ask(sql)
-        self.database.execute("SET VARIABLE since = ?::TIMESTAMP", [ours.covers.start])
+        self.database.execute("SET VARIABLE since = ?::TIMESTAMPTZ", [ours.covers.start])
         try:
             return self.check(sql, keys, ours)
         finally:
@@ -125,6 +125,8 @@ class Oracle:
 
 
 def _plain(value):
+    if isinstance(value, Decimal):
+        return float(value)
     if isinstance(value, datetime):
         return value.replace(tzinfo=None).isoformat() + "Z"
     if isinstance(value, date):

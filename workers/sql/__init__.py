@@ -1,5 +1,5 @@
-"""Answers SQL from a view's cells."""
+"""Answers SQL from a view's cells. DuckDB runs the query, and the summaries supply its aggregates."""
 
-from sketchwood.workers.sql.statement import answer
+from sketchwood.workers.sql.statement import answer, needs_of
 
-__all__ = ["answer"]
+__all__ = ["answer", "needs_of"]

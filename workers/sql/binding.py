@@ -1,7 +1,8 @@
-"""Resolves the names, aliases and positions in a SELECT."""
+"""Resolves a query's names, aliases and positions, and writes its shorthands out."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations, product
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -9,181 +10,539 @@ from sqlglot import exp
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.sql import limits
-from sketchwood.workers.sql.calls import has_aggregate, is_aggregate
+from sketchwood.workers.sql.calls import aggregates_in, call_of, is_aggregate
 from sketchwood.workers.sql.context import Context
+from sketchwood.workers.sql.relations import Relation
 from sketchwood.workers.sql.syntax import (
     Node,
-    bare,
-    columns_in,
+    call,
+    case,
+    column,
     conjuncts,
-    only,
+    has_only,
+    mapped,
+    names_in,
+    substituted,
     text_of,
     unsupported,
-    whole_number,
+)
+from sketchwood.workers.sql.tree import (
+    EXISTS,
+    IN,
+    SCALAR,
+    BoundSelect,
+    FromItem,
+    UnionAll,
+    is_strict,
+    stream_named,
+    types_of,
 )
 
+_CLAUSES = ("expressions", "from_", "joins", "where", "group", "having", "qualify", "windows", "distinct")
+_ENDINGS = ("order", "limit", "offset")
+Tables = Mapping[str, Callable[[], BoundSelect]]  # those of WITH, by name
 
-class SortKey(NamedTuple):
+
+class _UnknownFormError(Exception):
+    """DuckDB may know the form, and can run it as it stands if all that it reads is exact."""
+
+
+class _Visible(NamedTuple):
+    table: str
+    name: str
     node: Node
-    descending: bool
-    nulls_first: bool
+    is_merged: bool = False  # by USING, so that only its table's name reaches it
 
 
 @dataclass
-class Select:
-    """Every column in it is a bare name, spelled as its table spells it."""
+class _Scope:
+    select: BoundSelect
+    tables: Tables
+    outer: "_Scope | None"
+    visible: list[_Visible] = field(default_factory=list)
+    aliases: dict[str, Node] = field(default_factory=dict)
+    windows: dict[str, Node] = field(default_factory=dict)
+    taken: dict[Node, str] = field(default_factory=dict)  # from the outer query
 
-    names: list[str]
-    outputs: list[Node]
-    where: list[Node]
-    keys: list[Node]
-    having: list[Node]
-    order: list[SortKey]
-    limit: int | None
-    offset: int
-    distinct: bool
-
-    @property
-    def aggregates(self) -> bool:
-        nodes = (*self.outputs, *(key.node for key in self.order))
-        return bool(self.keys or self.having) or any(map(has_aggregate, nodes))
-
-
-def source_of(node: Node) -> Node | None:
-    """What a SELECT reads: a table, a subquery or nothing."""
-    if not isinstance(node, exp.Select):
-        raise unsupported(node, "Write SELECT, SHOW TABLES or DESCRIBE.")
-    only(node, "expressions", "from_", "where", "group", "having", "order", "limit", "offset", "distinct")
-    source = only(node.args["from_"], "this").this if node.args.get("from_") else None
-    if source is not None and (alias := source.args.get("alias")):
-        only(alias, "this")
-    return source
-
-
-def stream_of(context: Context, table: Node) -> Stream:
-    if table is None:
-        raise SketchwoodError("FROM is missing.")
-    if not (isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier)):
-        raise unsupported(table, "Here, FROM must name a stream.")
-    name = ".".join(part.name for part in only(table, "this", "db", "catalog", "alias").parts)
-    return context.pipeline.streams[_match_name("stream", name, context.pipeline.streams)]
-
-
-def types_of(stream: Stream) -> Mapping[str, str]:
-    return {stream.time_column: "time"} | {f: t for f, t in stream.fields.items() if f != stream.time_column}
-
-
-def bind(node: Node, columns: Iterable[str]) -> Select:
-    return _Binder(node, list(columns)).select()
-
-
-class _Binder:
-    def __init__(self, node: Node, columns: list[str]) -> None:
-        source = source_of(node)
-        self._node, self._columns = node, columns
-        self._table = source.alias_or_name.lower() if source else ""
-        self._aliases: dict[str, Node] = {}
-        self._outputs: list[Node] = []
-        self._keys: list[Node] = []
-        self._size = 0
-
-    def select(self) -> Select:
-        parts, names = self._node.args, []
-        for written in self._node.expressions:
-            self._outputs.append(output := self._bind(written.unalias()))
-            if isinstance(written, exp.Alias):
-                self._aliases[written.alias.lower()] = output
-            plain = isinstance(written, exp.Column) and isinstance(output, exp.Column)
-            names.append(written.alias or (output.name if plain else text_of(written)))
-        if not names:
-            raise SketchwoodError("SELECT needs at least one column.")
-        if group := parts.get("group"):
-            self._keys = [
-                self._position(key) or self._bind(key)
-                for key in only(group, "expressions", "all").expressions
+    def find(self, parts: list[str]) -> Node | None:
+        """A field's name may have dots."""
+        for table, name in (("", ".".join(parts)), (parts[0].lower(), ".".join(parts[1:]))):
+            found = [v for v in self.visible if (v.table == table if table else not v.is_merged)]
+            found = [v for v in found if v.name == name] or [
+                v for v in found if v.name.lower() == name.lower()
             ]
-            if group.args.get("all"):
-                self._keys = [
-                    output for output in self._outputs if columns_in(output) and not has_aggregate(output)
+            if len(found) > 1 and found[0].table != found[1].table:
+                raise SketchwoodError(f'"{name}" is ambiguous. Write {found[0].table}.{name} or the like.')
+            if found:
+                return found[0].node
+        return None
+
+
+class Binder:
+    def __init__(self, context: Context, run: Callable[[BoundSelect], Relation]) -> None:
+        self._context, self._run, self._name = context, run, context.database.name
+        self.subqueries: list[BoundSelect] = []
+        self._terms = 0
+
+    def query(self, node: Node, tables: Tables, outer: _Scope | None = None) -> BoundSelect:
+        if written := node.args.get("with_"):
+            for each in written.expressions:
+                tables = {**tables, each.alias.lower(): self._common_table(each, written, tables)}
+            node = type(node)(**{name: part for name, part in node.args.items() if name != "with_"})
+        try:
+            if isinstance(node, exp.Select):
+                return self._select(node, tables, outer)
+            if isinstance(node, exp.SetOperation) and has_only(
+                node, "this", "expression", "distinct", *_ENDINGS
+            ):
+                return self._ended(self._combined(node, tables), node, tables)
+            if isinstance(node, exp.Subquery) and has_only(node, "this", "alias"):
+                return self.query(node.this, tables, outer)
+            raise _UnknownFormError(node)
+        except _UnknownFormError as error:
+            if outer:
+                raise
+            return self._as_written(node, tables, error.args[0])
+
+    def _common_table(self, node: Node, written: Node, tables: Tables) -> Callable[[], BoundSelect]:
+        name, bound = node.alias.lower(), []
+
+        def bind() -> BoundSelect:
+            """One of raw rows is merged into each SELECT that reads it. Any other is run once."""
+            if written.args.get("recursive") and any(
+                t.name.lower() == name for t in node.this.find_all(exp.Table)
+            ):
+                whole = exp.select("*").from_(exp.Table(this=node.args["alias"].this))
+                whole.set("with_", exp.With(expressions=[node], recursive=True))
+                return self._as_written(whole, tables, "WITH RECURSIVE")
+            select = bound[0] if bound else self.query(node.this, tables)
+            select.names[: len(node.alias_column_names)] = node.alias_column_names
+            bound.extend([] if _raw_parts(select) else [select])
+            return select
+
+        return bind
+
+    def _as_written(self, node: Node, tables: Tables, form: Node | str) -> BoundSelect:
+        own = {each.alias.lower() for each in node.find_all(exp.CTE)}
+        what = form if isinstance(form, str) else form.key.upper()
+
+        def is_stream(part: Node) -> bool:
+            return (
+                isinstance(part, exp.Table)
+                and isinstance(part.this, exp.Identifier)
+                and part.name.lower() not in {*own, *tables}
+            )
+
+        def exact(select: BoundSelect) -> Node:
+            rows = self._run(select)
+            if rows.estimates or rows.in_doubt or rows.trusting or rows.sampling:
+                raise SketchwoodError(
+                    f"this form of {what} is supported only on exact values, and it reads estimates."
+                )
+            named = (
+                f"{old} AS {text_of(exp.to_identifier(new, True))}"
+                for old, new in zip(select.columns, select.names, strict=True)
+            )
+            return exp.Var(this=f"SELECT {', '.join(named)} FROM {rows.sql}")
+
+        def find(part: Node) -> Node | None:
+            sources = [
+                each.this for each in (part.args.get("from_"), *(part.args.get("joins") or ())) if each
+            ]
+            if part is not node and isinstance(part, exp.Select) and any(map(is_stream, sources)):
+                return exact(self.query(part, tables))
+            if is_stream(part):
+                stream_named(self._context.pipeline, part)
+                raise SketchwoodError(
+                    f"this form of {what} is not supported on a stream. Aggregate the stream in a subquery."
+                )
+            if isinstance(part, exp.Table) and part.name.lower() in set(tables) - own:
+                rest = {
+                    name: mapped(part, lambda n: substituted(n, find)).args.get(name)
+                    for name in ("pivots", "joins", "sample")
+                }
+                alias = part.args.get("alias") or exp.TableAlias(this=part.this)
+                return exp.Subquery(this=exact(tables[part.name.lower()]()), alias=alias, **rest)
+            return None
+
+        sql = text_of(substituted(node, find))
+        table = self._context.database.run(
+            sql if isinstance(node, exp.Query | exp.Pivot) else f"SELECT * FROM {sql}"
+        )
+        columns = list(map(self._name, table.column_names))
+        return self._reading(Relation.of(self._context, table.rename_columns(columns)), table.column_names)
+
+    def _reading(self, table: BoundSelect | UnionAll | Relation, names: list[str]) -> BoundSelect:
+        """SELECT * FROM it."""
+        item = FromItem(table, [self._name() for _ in table.columns], self._name())
+        outputs = {self._name(name): column(old) for name, old in zip(names, item.columns, strict=False)}
+        return BoundSelect([item], outputs=outputs, names=list(names))
+
+    def _combined(self, node: Node, tables: Tables) -> BoundSelect:
+        """INTERSECT and EXCEPT are a GROUP BY over both sides, with each row marked by its side."""
+        parts, is_union = (
+            [self.query(side, tables) for side in (node.this, node.expression)],
+            type(node) is exp.Union,
+        )
+        names, is_set = parts[0].names, node.args.get("distinct")
+        if len(names) != len(parts[1].names):
+            raise SketchwoodError(f"the sides of {node.key.upper()} differ in their number of columns.")
+        if not (is_union or is_set):
+            raise _UnknownFormError(f"{node.key.upper()} ALL")
+        for side, part in enumerate(parts if is_set else ()):
+            parts[side] = part = self._reading(_as_set(part), names)
+            part.outputs[self._name()] = exp.Literal.number(side)
+        holders = [] if is_union else [0] if type(node) is exp.Except else [0, 1]
+        select = self._reading(UnionAll(parts, [self._name() for _ in parts[0].outputs], holders), names)
+        if is_set:
+            select.group_by(list(select.outputs.values()))
+            is_right = exp.EQ(this=column(select.items[0].columns[-1]), expression=exp.Literal.number(1))
+            has_left, has_right = call("bool_or", exp.Not(this=is_right)), call("bool_or", is_right)
+            select.having = (
+                [] if is_union else [has_left, has_right if holders[-1] else exp.Not(this=has_right)]
+            )
+        return select
+
+    def _ended(self, select: BoundSelect, node: Node, tables: Tables) -> BoundSelect:
+        scope = _Scope(select, tables, None)
+        scope.aliases = dict(zip(map(str.lower, select.names), select.outputs.values(), strict=True))
+        self._end(node, scope)
+        return select
+
+    def _select(self, node: Node, tables: Tables, outer: _Scope | None) -> BoundSelect:
+        parts, scope = node.args, _Scope(select := BoundSelect([]), tables, outer)
+        if not has_only(node, *_CLAUSES, *_ENDINGS, "sample") or node.find(exp.Columns):
+            raise _UnknownFormError(node)
+        joins = parts.get("joins") or []
+        for each in [parts["from_"], *joins] if parts.get("from_") else ():
+            self._join(each, scope, any(join.side in ("RIGHT", "FULL") for join in joins))
+        scope.windows = {each.name.lower(): each for each in parts.get("windows") or ()}
+        for written in node.expressions:
+            for name, output in self._outputs(written, scope):
+                select.outputs[self._name(name)] = output
+                select.names.append(name)
+                scope.aliases.setdefault(name.lower(), output)
+        if not select.names:
+            raise SketchwoodError("SELECT needs at least one column.")
+        if parts.get("group"):
+            self._group(parts["group"], scope)
+        for clause in ("where", "having", "qualify"):
+            if parts.get(clause):
+                getattr(select, clause).extend(
+                    conjuncts(self._bind(parts[clause].this, scope, clause != "where"))
+                )
+        if misplaced := [found for each in (*select.where, *select.keys) for found in aggregates_in(each)]:
+            raise unsupported(
+                misplaced[0], "An aggregate belongs in SELECT or HAVING, not in WHERE or GROUP BY."
+            )
+        self._end(node, scope)
+        if not select.groupings and (select.having or any(map(aggregates_in, select.after_grouping))):
+            select.group_by([])
+        if sample := parts.get("sample"):
+            if not (
+                select.streams and select.is_plain and not select.where and has_only(sample, "size", "method")
+            ):
+                raise _UnknownFormError("USING SAMPLE")
+            select.limit = self._count(sample.args["size"], scope)
+        select = self._distinct(parts["distinct"], scope) if parts.get("distinct") else select
+        if select.groupings and all(
+            call_of(a).is_idempotent for n in select.after_grouping for a in aggregates_in(n)
+        ):
+            for item in select.items:
+                _as_set(item.table) if isinstance(item.table, BoundSelect) else None
+        return select
+
+    def _distinct(self, node: Node, scope: _Scope) -> BoundSelect:
+        select = scope.select
+        if node.args.get("on"):
+            by = [self._sort_key(each, scope) for each in node.args["on"].expressions]
+            order = exp.Order(expressions=select.order) if select.order else None
+            if select.qualify:
+                raise _UnknownFormError("DISTINCT ON")
+            first = exp.Window(this=call("row_number"), partition_by=by, order=order)
+            select.qualify.append(exp.EQ(this=first, expression=exp.Literal.number(1)))
+            return select
+        ending, (select.order, select.limit, select.offset) = (
+            (select.order, select.limit, select.offset),
+            ([], None, 0),
+        )
+        result = select if select.is_plain else self._reading(select, select.names)
+        outputs = dict(zip(select.outputs.values(), result.outputs.values(), strict=True))
+        result.group_by(list(outputs.values()))
+        result.order, result.limit, result.offset = (
+            [substituted(k, outputs.get) for k in ending[0]],
+            *ending[1:],
+        )
+        if result is not select and select.parameters:
+            raise _UnknownFormError(node)
+        return result
+
+    def _join(self, join: Node, scope: _Scope, has_right_join: bool) -> None:
+        node, select, method = join.this, scope.select, join.text("method").upper()
+        side = (
+            join.text("kind").lower()
+            if join.text("kind").upper() in ("SEMI", "ANTI")
+            else join.text("side").lower() or "inner"
+        )
+        if method not in ("", "NATURAL") or not has_only(
+            node, "this", "db", "catalog", "alias", "expressions"
+        ):
+            raise _UnknownFormError(
+                method or next((name.upper() for name in ("sample", "pivots") if node.args.get(name)), node)
+            )
+        table: BoundSelect | Stream
+        if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
+            is_common = node.name.lower() in scope.tables and not node.db
+            table = (
+                scope.tables[node.name.lower()]() if is_common else stream_named(self._context.pipeline, node)
+            )
+        elif isinstance(node, exp.Subquery) and not isinstance(node.this, exp.Table):
+            table = self.query(node.this, scope.tables)
+        elif isinstance(node, exp.Lateral | exp.Subquery) or any(
+            type(n) is exp.Column for n in node.dfs(prune=lambda n: isinstance(n, exp.Query))
+        ):
+            raise _UnknownFormError(node)
+        else:
+            table = self._as_written(node, scope.tables, "FROM")
+        names = list(types_of(table)) if isinstance(table, Stream) else list(table.names)
+        item, is_nullable = (
+            FromItem(table, list(map(self._name, names)), self._name(), side),
+            side in ("left", "full") or has_right_join,
+        )
+        nodes, conditions = list(map(column, item.columns)), item.on
+        names[: len(node.alias_column_names)] = node.alias_column_names
+        if not isinstance(table, BoundSelect) or not (table.streams and table.is_plain):
+            select.items.append(item)
+        elif len(table.items) == 1:  # raw rows, so the outer SELECT reads the stream itself
+            select.items.append(item := table.items[0])
+            item.side, item.filters, conditions = side, [*item.filters, *table.where], item.on
+            marked = [(column(item.marker), each) for each in table.outputs.values()]
+            nodes = [case([pair]) if is_nullable and not is_strict(pair[1]) else pair[1] for pair in marked]
+        elif (
+            side == "inner"
+            and not has_right_join
+            and not any(i.side in ("right", "full") for i in table.items)
+        ):
+            select.items += table.items
+            select.where += table.where
+            nodes, conditions = list(table.outputs.values()), select.where
+        else:
+            select.items.append(item)
+        alias, before = node.alias_or_name.lower() or self._name(), scope.visible
+        new = [_Visible(alias, name, each) for name, each in zip(names, nodes, strict=False)]
+        shared = [name for name in names if method and scope.find([name])]
+        for name in shared or [each.name for each in join.args.get("using") or ()]:
+            left, right = (_Scope(select, {}, None, each).find([name]) for each in (before, new))
+            if left is None or right is None:
+                raise SketchwoodError(f'USING: "{name}" is not a column of both sides.')
+            conditions.append(exp.EQ(this=left, expression=right))
+            merged = {"right": right, "full": call("coalesce", left, right)}.get(side, left)
+            at = next(at for at, each in enumerate(before) if each.node is left)
+            before, new = (
+                [v._replace(is_merged=True) if v.name.lower() == name.lower() else v for v in each]
+                for each in (before, new)
+            )
+            before.insert(at, _Visible("", before[at].name, merged))
+        scope.visible = before + new
+        if join.args.get("on"):
+            conditions += conjuncts(self._bind(join.args["on"], scope))
+        scope.visible = before if side in ("semi", "anti") else scope.visible
+
+    def _outputs(self, node: Node, scope: _Scope) -> list[tuple[str, Node]]:
+        star = node.this if isinstance(node, exp.Column) else node
+        if not isinstance(star, exp.Star):
+            output = self._bind(node.unalias(), scope)
+            spelled = (
+                v.name
+                for v in scope.visible
+                if v.node is output and v.name.lower().endswith(node.name.lower())
+            )
+            return [(node.alias or next(spelled, node.name), output)]
+        if not has_only(star, "except_", "replace"):
+            raise _UnknownFormError(star)
+        table, left_out = (
+            node.text("table").lower(),
+            {each.name.lower() for each in star.args.get("except_") or ()},
+        )
+        replaced = {
+            each.alias.lower(): self._bind(each.this, scope) for each in star.args.get("replace") or ()
+        }
+        shown = [v for v in scope.visible if (v.table == table if table else not v.is_merged)]
+        if not shown or {*left_out, *replaced} - {v.name.lower() for v in shown}:
+            raise unsupported(node, "It names a table or column that is not there.")
+        scope.select.has_star = True
+        return [
+            (v.name, replaced.get(v.name.lower(), v.node)) for v in shown if v.name.lower() not in left_out
+        ]
+
+    def _group(self, node: Node, scope: _Scope) -> None:
+        def sets(part: Node) -> list[list[Node]]:
+            if isinstance(part, exp.GroupingSets):
+                return [each for inner in part.expressions for each in sets(inner)]
+            if isinstance(part, exp.Rollup | exp.Cube):
+                units, sizes = (
+                    [sets(inner)[0] for inner in part.expressions],
+                    range(len(part.expressions), -1, -1),
+                )
+                _check_groupings(2 ** len(units) if isinstance(part, exp.Cube) else 0)
+                chosen = [
+                    c
+                    for n in sizes
+                    for c in (combinations(units, n) if type(part) is exp.Cube else [units[:n]])
                 ]
-        return Select(
-            names=names,
-            outputs=self._outputs,
-            where=[self._bind(condition) for condition in conjuncts(parts.get("where"))],
-            keys=self._keys,
-            having=[
-                self._bind(condition, after_grouping=True) for condition in conjuncts(parts.get("having"))
-            ],
-            order=self._order(only(parts["order"], "expressions").expressions) if parts.get("order") else [],
-            limit=self._count("limit"),
-            offset=self._count("offset") or 0,
-            distinct=bool(parts.get("distinct") and only(parts["distinct"])),
+                return [[key for unit in each for key in unit] for each in chosen]
+            keys = part.expressions if isinstance(part, exp.Tuple) else [part]
+            return [[self._position(key, scope) or self._bind(key, scope) for key in keys]]
+
+        select, choices = scope.select, list(map(sets, node.expressions))
+        if not has_only(node, "expressions", "all"):
+            raise unsupported(node)
+        if node.args.get("all"):
+            choices = [
+                [
+                    [
+                        n
+                        for n in select.outputs.values()
+                        if names_in(n) and not (aggregates_in(n) or n.find(exp.Window))
+                    ]
+                ]
+            ]
+        select.keys = list(dict.fromkeys(key for each in choices for keys in each for key in keys))
+        for chosen in product(*choices):
+            select.groupings.append(
+                tuple(sorted({select.keys.index(key) for keys in chosen for key in keys}))
+            )
+            _check_groupings(len(select.groupings))
+
+    def _end(self, node: Node, scope: _Scope) -> None:
+        select = scope.select
+        for key in node.args["order"].expressions if node.args.get("order") else ():
+            is_all = isinstance(key.this, exp.Var) and key.this.name.upper() == "ALL"
+            for each in select.outputs.values() if is_all else [self._sort_key(key.this, scope)]:
+                select.order.append(exp.Ordered(**{**key.args, "this": each}))
+        if limit := node.args.get("limit"):
+            options = limit.args.get("limit_options")
+            if options and (options.args.get("percent") or options.args.get("with_ties")):
+                raise unsupported(limit, "LIMIT takes a whole number.")
+            select.limit = self._count(
+                limit.args.get("count") or limit.expression or exp.Literal.number(1), scope
+            )
+        select.offset = (
+            self._count(node.args["offset"].expression, scope) or 0 if node.args.get("offset") else 0
         )
 
-    def _order(self, terms: list[Node]) -> list[SortKey]:
-        order = []
-        for term in terms:
-            key = bare(only(term, "this", "desc", "nulls_first").this)
-            if isinstance(key, exp.Var) and key.name.upper() == "ALL":
-                nodes = self._outputs
-            elif isinstance(key, exp.Column) and not key.table and key.name.lower() in self._aliases:
-                nodes = [self._aliases[key.name.lower()]]
-            else:
-                nodes = [self._position(key) or self._bind(key, after_grouping=True)]
-            order += [
-                SortKey(n, bool(term.args.get("desc")), bool(term.args.get("nulls_first"))) for n in nodes
-            ]
-        return order
+    def _count(self, node: Node, scope: _Scope) -> int:
+        count = (
+            int(node.name)
+            if node.is_int and isinstance(node, exp.Literal)
+            else self._context.database.value(text_of(self._bind(node, scope)))
+        )
+        if count is None:
+            return 2**61
+        if type(count) is not int or not 0 <= count < 2**61:
+            raise SketchwoodError(f"LIMIT and OFFSET take a whole number, not {text_of(node)}.")
+        return count
 
-    def _count(self, clause: str) -> int | None:
-        node = self._node.args.get(clause)
-        return whole_number(only(node, "expression").expression, clause.upper()) if node else None
+    def _sort_key(self, node: Node, scope: _Scope) -> Node:
+        is_alias = isinstance(node, exp.Column) and not node.table and node.name.lower() in scope.aliases
+        return (
+            scope.aliases[node.name.lower()]
+            if is_alias
+            else self._position(node, scope) or self._bind(node, scope, True)
+        )
 
-    def _position(self, node: Node) -> Node | None:
-        if not (node := bare(node)).is_number:
-            return None
-        if not 1 <= (position := whole_number(node, "a position")) <= len(self._outputs):
-            raise SketchwoodError(f"there is no column {position}: SELECT has {len(self._outputs)}.")
-        return self._outputs[position - 1]
+    @staticmethod
+    def _position(node: Node, scope: _Scope) -> Node | None:
+        outputs = list(scope.select.outputs.values())
+        if node.is_int and not 1 <= node.to_py() <= len(outputs):
+            raise SketchwoodError(f"there is no column {node.to_py()}: SELECT has {len(outputs)}.")
+        return outputs[node.to_py() - 1] if node.is_int else None
 
-    def _bind(self, node: Node, after_grouping: bool = False) -> Node:
-        holder = exp.Paren(this=node.copy())
-        found = holder.walk(prune=lambda below: isinstance(below, exp.Query | exp.Column))
-        for column in [below for below in found if isinstance(below, exp.Column)]:
-            column.replace(meaning := self._meaning(column, after_grouping).copy())
-            self._size += sum(1 for _ in meaning.walk())
-            if self._size > limits.MAX_TERMS:
+    def _bind(self, node: Node, scope: _Scope, after_grouping: bool = False) -> Node:
+        if isinstance(node, exp.Column):
+            found = self._column([part.name for part in node.parts], scope, after_grouping)
+            self._terms += sum(1 for _ in found.dfs())
+            if self._terms > limits.MAX_TERMS:
                 raise SketchwoodError(
                     f"with its aliases written out, the query has over {limits.MAX_TERMS:,} terms."
                 )
-        while isinstance(holder, exp.Paren):
-            holder = holder.this
-        return holder.pop()
+            return found
+        if isinstance(node, exp.In) and node.args.get("query"):
+            number, *taken = self._subquery(node.args["query"], scope, is_set=True)
+            if taken or isinstance(node.this, exp.Tuple):
+                raise _UnknownFormError("IN")
+            return call(IN, number, self._bind(node.this, scope, after_grouping))
+        if isinstance(node, exp.Exists):
+            return call(EXISTS, *self._subquery(node.this, scope, is_set=True, has_value=False))
+        if isinstance(node, exp.Subquery):
+            return call(SCALAR, *self._subquery(node, scope))
+        if isinstance(node, exp.Query | exp.Any | exp.All):
+            raise _UnknownFormError(node)
+        if isinstance(node, exp.Window):
+            parts = dict(node.args)
+            for _ in scope.windows:  # one may build on another
+                base = scope.windows.get(parts.pop("alias").name.lower()) if parts.get("alias") else None
+                parts = {**base.args, **{k: v for k, v in parts.items() if v}} if base else parts
+            node = exp.Window(**{k: parts.get(k) for k in ("this", "partition_by", "order", "spec")})
+        return mapped(node, lambda child: self._bind(child, scope, after_grouping and not is_aggregate(node)))
 
-    def _meaning(self, column: Node, after_grouping: bool) -> Node:
-        if not isinstance(column.this, exp.Identifier):
-            raise unsupported(column)
-        parts = [part.name for part in column.parts]
-        qualified = len(parts) > 1 and parts[0].lower() == self._table
-        name = ".".join(parts[qualified:])
-        if not qualified and (alias := self._aliases.get(name.lower())):
-            is_column = name.lower() in map(str.lower, self._columns)
-            is_key = any(
-                isinstance(key, exp.Column) and key.name.lower() == name.lower() for key in self._keys
-            )
-            if not is_column or (after_grouping and not is_key and not _inside_aggregate(column)):
-                return exp.Paren(this=alias.copy())
-        return exp.column(_match_name("column", name, self._columns))
+    def _column(self, parts: list[str], scope: _Scope, after_grouping: bool = False) -> Node:
+        alias, found = scope.aliases.get(".".join(parts).lower()), scope.find(parts)
+        if alias and (not found or (after_grouping and scope.select.keys and found not in scope.select.keys)):
+            return alias
+        if (
+            alias
+            and after_grouping
+            and aggregates_in(alias)
+            and found not in scope.select.keys
+            and not scope.select.keys
+        ):
+            return alias
+        if found:
+            return found
+        if len(parts) > 1 and (struct := scope.find(parts[:-1])):
+            return call("struct_extract", struct, exp.Literal.string(parts[-1]))
+        if not scope.outer:
+            raise SketchwoodError(unknown("column", ".".join(parts), [each.name for each in scope.visible]))
+        if (taken := self._column(parts, scope.outer)) not in scope.taken:
+            scope.taken[taken] = self._name(parts[-1])
+            scope.select.parameters[scope.taken[taken]] = taken
+        return column(scope.taken[taken])
+
+    def _subquery(
+        self, node: Node, scope: _Scope, is_set: bool = False, has_value: bool = True
+    ) -> list[Node]:
+        """Its number, and what it takes from the outer query."""
+        select = self.query(node, scope.tables, scope)
+        if has_value and len(select.outputs) != 1:
+            raise unsupported(node, "Here, a subquery selects one column.")
+        if not has_value and select.is_plain:
+            select.outputs = {self._name(): exp.true()}
+        is_total = select.groupings == [()] and len(select.items) == 1 and not (select.having or is_set)
+        if select.parameters and (select.limit is not None or not (select.is_plain if is_set else is_total)):
+            raise _UnknownFormError("correlated subquery")
+        self.subqueries.append(_as_set(select) if is_set and not select.parameters else select)
+        return [exp.Literal.number(len(self.subqueries) - 1), *select.parameters.values()]
 
 
-def _inside_aggregate(node: Node) -> bool:
-    return node.parent is not None and (is_aggregate(node.parent) or _inside_aggregate(node.parent))
+def _raw_parts(select: BoundSelect) -> list[BoundSelect]:
+    """The SELECTs of raw rows that it is made of, through any UNION ALL."""
+    if not select.is_plain or select.streams:
+        return [select] * select.is_plain
+    tables = (item.table for item in select.items)
+    inner: Iterable[object] = (
+        part for table in tables for part in (table.parts if isinstance(table, UnionAll) else [table])
+    )
+    return [raw for each in inner if isinstance(each, BoundSelect) for raw in _raw_parts(each)]
 
 
-def _match_name(what: str, name: str, known: Iterable[str]) -> str:
-    """SQL names ignore case."""
-    known = list(known)
-    matches = [name] if name in known else [other for other in known if other.lower() == name.lower()]
-    if len(matches) != 1:
-        raise SketchwoodError(unknown(what, name, known))
-    return matches[0]
+def _as_set(select: BoundSelect) -> BoundSelect:
+    """Where it does not matter how often a row comes, raw rows can be grouped."""
+    for part in _raw_parts(select):
+        part.group_by(list(part.outputs.values()))
+    return select
+
+
+def _check_groupings(count: int) -> None:
+    if count > limits.MAX_GROUPINGS:
+        raise SketchwoodError(f"GROUP BY has more than {limits.MAX_GROUPINGS} grouping sets, the limit.")

@@ -1,31 +1,36 @@
 """SHOW TABLES and DESCRIBE: what can be asked."""
 
+from typing import Any
+
+from sketchwood.schemas.answers import Answer
+from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.rollups.summaries import BY_SETTING
-from sketchwood.workers.sql.binding import types_of
-from sketchwood.workers.sql.bounded import Value
-from sketchwood.workers.sql.context import Context
-from sketchwood.workers.sql.results import ResultTable
+from sketchwood.workers.sql.tree import types_of
 
 _ANSWERS = {"by": "WHERE, GROUP BY"} | {setting: kinds[0].described for setting, kinds in BY_SETTING.items()}
 
 
-def show_tables(context: Context) -> ResultTable:
-    rows = [[name, stream.topic, len(stream.rollups)] for name, stream in context.pipeline.streams.items()]
-    return ResultTable(["name", "topic", "rollups"], ["text", "text", "integer"], rows)
+def show_tables(pipeline: Pipeline) -> Answer:
+    rows = [[name, stream.topic, len(stream.rollups)] for name, stream in pipeline.streams.items()]
+    return _table(["name", "topic", "rollups"], ["text", "text", "integer"], rows)
 
 
-def describe_stream(stream: Stream) -> ResultTable:
-    """A row for each column and rollup that keeps it, since one SELECT reads one rollup."""
-    rows: list[list[Value]] = []
+def describe_stream(stream: Stream) -> Answer:
+    """A row for each column and rollup that keeps it."""
+    rows: list[list[Any]] = []
     for column, kind in types_of(stream).items():
         uses = [(index, _answers(rollup, column, kind)) for index, rollup in enumerate(stream.rollups)]
         kept = [[column, kind, index, answers] for index, answers in uses if answers]
         rows += kept or [[column, kind, None, None]]
-    return ResultTable(
+    return _table(
         ["column_name", "column_type", "rollup", "answers"], ["text", "text", "integer", "text"], rows
     )
+
+
+def _table(names: list[str], types: list[str], rows: list[list[Any]]) -> Answer:
+    return Answer(columns=names, types=types, rows=rows, bounds=[[None] * len(names) for _ in rows])
 
 
 def _answers(rollup: Rollup, column: str, kind: str) -> str:

@@ -1,54 +1,33 @@
 """What one query has read so far, and what it must warn of."""
 
-import time
-from abc import ABC, abstractmethod
 from functools import cache
 
 from sketchwood.schemas.answers import Covers
 from sketchwood.schemas.definitions import RollupDefinition
-from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.agents.view import Coverage, View
-from sketchwood.workers.sql import limits
-from sketchwood.workers.sql.expressions import Expression
+from sketchwood.workers.sql.database import Database
 from sketchwood.workers.sql.extent import QueryExtent
-from sketchwood.workers.sql.key_sets import KeySet
-from sketchwood.workers.sql.syntax import Node
+from sketchwood.workers.sql.needs import Need
 from sketchwood.workers.sql.times import FIRST_TIME, LAST_TIME, format_time
 
 
-class Context(ABC):
-    def __init__(self, pipeline: Pipeline, view: View, extent: QueryExtent, deadline: float) -> None:
-        self.pipeline, self.view, self.now, self.extent = pipeline, view, view.now(), extent
-        self.warnings: dict[str, None] = {}  # in order, each once
-        self._deadline = deadline
+class Context:
+    def __init__(self, pipeline: Pipeline, view: View, database: Database, extent: QueryExtent) -> None:
+        self.pipeline, self.view, self.database, self.extent = pipeline, view, database, extent
         self.coverage, self.expired_rows = cache(view.coverage), cache(view.expired_rows)
+        self.warnings: dict[str, None] = {}  # in order, each once
+        self.needs: list[Need] = []
+        self.lists_needs = False  # also those that are met
+        self.hashed: set[str] = set()  # the columns that hold hashes of keys
+        self.estimated: set[str] = set()  # the columns that can be estimates, whatever the data
+        self.by_chance = False  # whether some bounds hold only most of the time
+        self.hidden_groups = ""  # why there may be groups that nothing can show
         self._read: list[tuple[str, Coverage]] = []
         self._spans: list[tuple[int, int]] = []
 
-    @abstractmethod
-    def key_set(self, query: Node) -> KeySet:
-        """Run the subquery of an IN."""
-
-    @abstractmethod
-    def scalar_subquery(self, query: Node) -> Expression:
-        """Run a subquery that gives one value."""
-
     def warn(self, warning: str) -> None:
         self.warnings[warning] = None
-
-    def check_time(self) -> None:
-        if time.monotonic() > self._deadline:
-            raise SketchwoodError(
-                f"the query ran past the limit of {limits.MAX_SECONDS} seconds. Narrow its WHERE."
-            )
-
-    def check_rows(self, rows: int) -> None:
-        self.check_time()
-        if rows > limits.MAX_ROWS:
-            raise SketchwoodError(
-                f"the query has more than {limits.MAX_ROWS:,} groups, the limit. Narrow its WHERE."
-            )
 
     def note_read(self, definition: RollupDefinition, start: int | None, end: int | None) -> None:
         coverage = self.coverage(definition)
@@ -76,4 +55,5 @@ class Context(ABC):
             offsets=offsets,
             missing=[f"{stream}:{partition}" for stream, partition in missing],
             age_s=max(ages, default=None),
+            behind=any(coverage.unread for _, coverage in self._read),
         )

@@ -1,229 +1,171 @@
-"""Aggregates over the rows whose key is, or is not, in a subquery."""
+"""Joins, unions and subqueries of relations that may be uncertain, or samples of keys."""
 
-import base64
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
 from sqlglot import exp
 
-from sketchwood.algorithms.core.columns import Hashes, Mask
-from sketchwood.algorithms.sketches.estimate import Estimate
-from sketchwood.algorithms.sketches.key_sample import FEW_KEYS, KeyColumn, KeySample
-from sketchwood.algorithms.sketches.theta import ALL, ThetaSketch
-from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.rollups.summaries.per_key import PerKey
-from sketchwood.workers.rollups.summaries.theta import Theta
-from sketchwood.workers.sql import limits
-from sketchwood.workers.sql.bounded import Value, bounds_of, settled, whole
-from sketchwood.workers.sql.calls import Call
-from sketchwood.workers.sql.conditions import Restriction
-from sketchwood.workers.sql.context import Context
-from sketchwood.workers.sql.expressions import NUMBERS, Compiler, Expression
-from sketchwood.workers.sql.gathered import LIKELY, POSSIBLY, SURELY, GroupRow
-from sketchwood.workers.sql.key_sets import KeySet, certain
-from sketchwood.workers.sql.source import RollupSource, Selection
-from sketchwood.workers.sql.syntax import Node, only, unsupported
+from sketchwood.algorithms.sketches.theta import ALL
+from sketchwood.workers.sql.intervals import term_of, truth_between
+from sketchwood.workers.sql.relations import LIKELY, SHOWN, UNLIKELY, Relation, Sampling, Term
+from sketchwood.workers.sql.syntax import Node, joined, names_in, text_of
 
 
-class Membership:
-    """A condition on which sets a key is in. The sets are read when it is first applied."""
-
-    def __init__(self, context: Context, restriction: Restriction | None) -> None:
-        self._context, self._kind = context, restriction.kind if restriction else ""
-        self._queries: list[Node] = []
-        self._chooses = Compiler(context.now, self._resolve).all_of(restriction.nodes if restriction else ())
-        if restriction and not restriction.by_identity:
-            raise unsupported(
-                restriction.nodes[0], "A key can only be tested with IN (SELECT ...) and IS NULL."
-            )
-        if len(self._queries) > limits.MAX_SUBQUERIES:
-            raise SketchwoodError(f"a condition has more than {limits.MAX_SUBQUERIES} subqueries, the limit.")
-
-    @property
-    def is_certain(self) -> bool:
-        return all(keys.is_certain for keys in self._sets)
-
-    @property
-    def theta(self) -> int:
-        return min((sketch.theta for keys in self._sets for sketch in keys[:3]), default=ALL)
-
-    def chosen(self, hashes: Hashes, membership: int) -> Mask:
-        """Runs the condition once for each combination of sets that a key is in. Bit 0 marks NULL."""
-        sketches = [sketch for keys in self._sets for sketch in keys[:3]]
-        inside = {sketch: sketch.contains(hashes) for sketch in dict.fromkeys(sketches)}
-        combination = (hashes == 0).astype(np.int64)
-        for bit in inside.values():  # numbered afresh each time, so that the numbers stay small
-            combination = 2 * combination + bit
-            combination = (np.cumsum(np.bincount(combination) > 0) - 1)[combination]
-        example = np.zeros(combination.max(initial=-1) + 1, np.int64)
-        example[combination] = np.arange(len(hashes))
-        bits = [hashes == 0, *(inside[sketch] for sketch in sketches)]
-        truths = (self._chooses.run([bit[key] for bit in bits]) for key in example)
-        passing = [at for at, truth in enumerate(truths) if bounds_of(truth)[membership] is True]
-        return np.isin(combination, passing)
-
-    def of_keys(self, keys: ThetaSketch, membership: int) -> ThetaSketch:
-        if not len(keys.hashes) and keys.theta == ALL:
-            return keys
-        chosen = keys.hashes[self.chosen(keys.hashes, membership)]
-        return keys.holding(chosen, min(keys.theta, self.theta), keys.size, keys.kind)
-
-    def of_cells(self, keys: Callable[[GroupRow], ThetaSketch], row: GroupRow) -> KeySet:
-        gathered = row.gathered[0]
-        if gathered.is_whole and self.is_certain:
-            return certain(self.of_keys(keys(row), LIKELY))
-        sure, possible = keys(row), keys(row.widest())
-        likely = self.of_keys(sure if gathered.likely_share < 0.5 else possible, LIKELY)
-        return KeySet(likely, self.of_keys(sure, SURELY), self.of_keys(possible, POSSIBLY), gathered.unseen)
-
-    @cached_property
-    def _sets(self) -> list[KeySet]:
-        sets = [self._context.key_set(query) for query in self._queries]
-        for keys in sets:
-            check_same_type(self._kind, keys.sure.kind)
-        return sets
-
-    def _resolve(self, node: Node) -> Expression | None:
-        if isinstance(node, exp.Column):
-            return Expression(self._kind, lambda bits: None if bits[0] else True)
-        if not (isinstance(node, exp.In) and node.args.get("query")):
-            return None
-        if not isinstance(only(node, "this", "query").this.unnest(), exp.Column):
-            raise unsupported(node, "Write key IN (SELECT key FROM ...).")
-        self._queries.append(node.args["query"])
-        index = len(self._queries) - 1
-
-        def is_member(bits: list[bool]) -> Value:
-            keys = self._sets[index]
-            if bits[0]:  # NULL is in no empty set, and may be in any other
-                if not (keys.possible.estimate().high or keys.unseen):
-                    return False
-                return None if keys.sure.estimate().high else Estimate(None, False, True)
-            likely, sure, possible = map(bool, bits[1 + 3 * index : 4 + 3 * index])
-            return settled(Estimate.within(likely, sure, possible or sure or keys.unseen > 0))
-
-        return Expression("boolean", is_member)
+def keep(rows: Relation, conditions: Sequence[Node]) -> None:
+    """The exact ones go first, so that fewer rows need bounds."""
+    rows.resolve(names := names_in(*conditions))
+    rows.may_doubt |= not rows.context.estimated.isdisjoint(names)
+    exact = [each for each in conditions if rows.estimates.isdisjoint(names_in(each))]
+    for some in filter(None, (exact, [each for each in conditions if each not in exact])):
+        rows.keep(term_of(rows, joined(exp.And, some)))
 
 
-class KeyColumns:
-    """Aggregates for each key, from a rollup's `per`."""
-
-    def __init__(self, source: RollupSource, selection: Selection, key: str, membership: Membership) -> None:
-        self._source, self._key, self._membership = source, key, membership
-        self._feed = source.feed(selection, PerKey, key)
-        self._fields = source.rollup.keyed("per").get(key, ())
-
-    def index(self, field: str | None) -> int:
-        """The column that counts the field's values. The next one sums them."""
-        if field is None:
-            return 0
-        self._source.need(PerKey, self._key, field, met=field in self._fields)
-        return 1 + 2 * self._fields.index(field) if field in self._fields else 0
-
-    def read(self, row: GroupRow) -> tuple[KeySample, Mask]:
-        sketch = self._feed(row)
-        sample = sketch.sample(len(self._fields)).below(self._membership.theta if sketch.serialized else ALL)
-        return sample, self._membership.chosen(sample.hashes, row.membership)
-
-
-def measure(
-    source: RollupSource, call: Call, selection: Selection, restriction: Restriction
-) -> Expression | None:
-    key, membership = restriction.field, Membership(source.context, restriction)
-    if call.field == key and call.function in ("distinct", "theta_sketch"):
-        keys = keys_feed(source, selection, key)
-        if call.function == "theta_sketch":
-            return exported(lambda row: membership.of_keys(keys(row), row.membership))
-        return Expression(
-            "integer",
-            lambda row: count_keys(source.context, membership.of_keys(keys(row), row.membership), keys(row)),
-        )
-    counts_keys = call.function == "count" and call.field == key
-    if not counts_keys and not is_additive(call, source):
-        return None
-    columns = KeyColumns(source, selection, key, membership)
-    index = columns.index(None if counts_keys else call.field)
-    kind = result_type(call, source)
-
-    def run(row: GroupRow) -> Value:
-        sample, chosen = columns.read(row)
-        chosen = chosen & (sample.hashes != 0) if counts_keys else chosen
-        warn_if_few(source.context, sample.theta, int(chosen.sum()))
-        counts = sample.column(index)
-        if call.function == "count":
-            return settled(sample.rows(counts, chosen))
-        if call.function == "avg":
-            return settled(sample.ratio(sample.column(index + 1), counts, chosen))
-        return total(sample, sample.column(index + 1), chosen & (counts.values > 0), kind)
-
-    return Expression(kind, run)
+def join(left: Relation, right: Relation, side: str, conditions: Sequence[Node]) -> Relation:
+    """`side` is "inner", "left", "right", "full", "semi" or "anti"."""
+    sampling, name = _sampling_of(left, right, side, conditions), left.context.database.name
+    keys = [each.sampling.key for each in (left, right) if each.sampling]
+    outer = [each for each, own in ((left, "left"), (right, "right")) if side in (own, "full")]
+    outer += [left] * (side in ("semi", "anti"))
+    # A row that has no key may lack a match only because that is outside the sample.
+    may_match = sampling is not None and sampling.theta < ALL and not all(each.sampling for each in outer)
+    estimates, is_filter = left.estimates | right.estimates, side in ("semi", "anti")
+    exact = [each for each in conditions if estimates.isdisjoint(names_in(each))]
+    is_plain = len(exact) == len(conditions) and not (left.in_doubt or right.in_doubt or may_match)
+    numbers = [] if is_plain else [each.put(Term.exact("row_number() OVER ()")).value for each in outer]
+    for each in (left, right):
+        each.reshape() if is_plain else each.reshape().table()
+    estimates = left.estimates | right.estimates
+    rows = replace(left, columns=left.columns + right.columns * (not (is_plain and is_filter)), layers=[])
+    rows.estimates, rows.sampling = estimates & set(rows.columns), None
+    rows.pending = left.pending | right.pending
+    rows.trusting, rows.may_doubt = left.trusting or right.trusting, left.may_doubt or right.may_doubt
+    rows.may_doubt |= not rows.context.estimated.isdisjoint(names_in(*conditions))
+    on = " AND ".join(f"({text_of(each)})" for each in exact) or "true"
+    if is_plain:
+        parts = [f"coalesce({p}, 0) AS {p}" if p.endswith("_doubt") else p for p in rows.parts(rows.columns)]
+        rows.base = f"(SELECT {', '.join(parts) or 1} FROM {left.sql} l {side} JOIN {right.sql} r ON {on})"
+    else:
+        _pair(rows, left, right, on, [each for each in conditions if each not in exact])
+        rows.reshape().table()
+        alone = [
+            _unmatched(each, rows, number, side, may_match)
+            for each, number in zip(outer, numbers, strict=True)
+        ]
+        rows = alone[0] if is_filter else rows
+        rows.append([] if is_filter else alone)
+    if sampling:
+        key = rows.put(Term.exact(f"coalesce({', '.join(keys[:1] if is_filter else keys)})"), name()).value
+        rows.sampling = sampling._replace(key=key, copies=sampling.copies | {key}, is_unique=False)
+    return rows
 
 
-def is_additive(call: Call, source: RollupSource) -> bool:
-    numeric = call.field is None or source.types[call.field] in NUMBERS
-    return numeric and call.function in ("count", "sum", "avg")
-
-
-def result_type(call: Call, source: RollupSource) -> str:
-    return {"count": "integer", "avg": "number"}.get(call.function) or source.types[str(call.field)]
-
-
-def total(sample: KeySample, column: KeyColumn, chosen: Mask, kind: str) -> Value:
-    if sample.exact and not chosen.any():
-        return None
-    return (whole if kind == "integer" else settled)(sample.total(column, chosen))
-
-
-def keys_feed(source: RollupSource, selection: Selection, key: str) -> Callable[[GroupRow], ThetaSketch]:
-    """A Tuple sketch holds a Theta sketch, and will do where the rollup has none."""
-    if source.keeps(Theta, key) or not source.keeps(PerKey, key):
-        return source.feed(selection, Theta, key)
-    tuples = source.feed(selection, PerKey, key)
-    return lambda row: tuples(row).keys()
-
-
-def count_keys(context: Context, keys: ThetaSketch, within: ThetaSketch | None = None) -> Value:
-    warn_if_few(context, keys.theta, len(keys.hashes))
-    value, low, high = keys.estimate()
-    if within is not None and within.theta == ALL:
-        high = min(high, len(within.hashes))
-    return settled(Estimate.within(value, min(low, len(keys.hashes)) if low >= high else low, high))
-
-
-def count_members(context: Context, keys: KeySet, within: ThetaSketch | None) -> Value:
-    if keys.is_certain:
-        return count_keys(context, keys.sure, within)
-    likely, sure, possible = (bounds_of(count_keys(context, sketch, within)) for sketch in keys[:3])
-    return settled(Estimate.within(likely.value, sure.low, max(sure.low, possible.high) + keys.unseen))
-
-
-def cannot_bound(function: str) -> SketchwoodError:
-    return SketchwoodError(
-        f"{function} has no bounds, and it is not certain which rows count. Begin and end the time range on "
-        "the edges of buckets that are kept, or wait until the rollup has caught up."
+def _pair(rows: Relation, left: Relation, right: Relation, on: str, loose: Sequence[Node]) -> None:
+    """The pairs that may match. An equality of columns is hashed, for the rows in which both are exact."""
+    ways = [("true", "true", on)]
+    for each in loose:
+        if isinstance(each, exp.EQ) and type(each.this) is type(each.expression) is exp.Column:
+            ours, theirs = sorted((each.this.name, each.expression.name), key=lambda n: n in right.columns)
+            if ours in left.columns and theirs in right.columns:
+                a, b = f"{left.term(ours).doubt} = 0", f"{right.term(theirs).doubt} = 0"
+                ways = [(a, b, f"{on} AND {ours} = {theirs}"), (f"NOT {a}", "true", on), (a, f"NOT {b}", on)]
+    chance, many = (
+        [f"{n}.{p}" if r.in_doubt else "1" for n, r in (("l", left), ("r", right))]
+        for p in ("_chance", "_many")
     )
+    parts = [
+        *rows.parts(rows.columns),
+        f"least({', '.join(chance)}) AS _chance",
+        f"{' * '.join(many)} AS _many",
+    ]
+    selects = (
+        f"SELECT {', '.join(parts)} FROM (FROM {left.sql} WHERE {a}) l "
+        f"JOIN (FROM {right.sql} WHERE {b}) r ON {test}"
+        for a, b, test in ways
+    )
+    rows.base, rows.in_doubt = f"({' UNION ALL '.join(selects)})", True
+    keep(rows, loose)
 
 
-def warn_if_few(context: Context, theta: int, kept: int) -> None:
-    if theta < ALL and kept < FEW_KEYS:
-        context.warn(
-            f"Fewer than {FEW_KEYS} sampled keys match, so go by the bounds and not the estimate. "
-            "A smaller distinct_error samples more."
+def _unmatched(own: Relation, pairs: Relation, number: str, side: str, may_match: bool) -> Relation:
+    """One side's rows that may have no match; or for a semi join, that may have one."""
+    best = f"(SELECT {number}, max({pairs.chance}) AS _best FROM {pairs.sql} GROUP BY 1)"
+    rows = replace(own, base=f"(FROM {own.sql} LEFT JOIN {best} USING ({number}))", sampling=None, layers=[])
+    rows.trusting, rows.may_doubt = pairs.trusting, pairs.may_doubt
+    if side == "semi":
+        return rows.reshape(rest="WHERE _best > 0", chance="_best")
+    chance = (
+        f"CASE WHEN _best > {UNLIKELY} THEN {UNLIKELY} WHEN _best > 0 OR {may_match} THEN {LIKELY} ELSE 1 END"
+    )
+    return rows.reshape(rest="WHERE coalesce(_best, 0) < 1", chance=f"least({own.chance}, {chance})")
+
+
+def _sampling_of(left: Relation, right: Relation, side: str, conditions: Sequence[Node]) -> Sampling | None:
+    """Two samples stay one only if they are joined on their keys."""
+    ours, theirs = left.sampling, right.sampling
+    pairs = [{c.this.name, c.expression.name} for c in conditions if isinstance(c, exp.EQ | exp.NullSafeEQ)]
+    if not (ours and theirs and any(pair & ours.copies and pair & theirs.copies for pair in pairs)):
+        if ours or side in ("semi", "anti"):
+            right.end_sampling()
+        only, is_nullable = (
+            (ours, side in ("right", "full")) if ours else (right.sampling, side in ("left", "full"))
         )
+        return only._replace(copies=frozenset()) if only and is_nullable else only
+    for each in (left, right):
+        each.narrow(theta := min(ours.theta, theirs.theta))
+    kept = {"inner": (ours, theirs), "right": (theirs,), "full": ()}.get(side, (ours,))
+    most_keys = min((each.most_keys for each in kept), default=ours.most_keys + theirs.most_keys)
+    copies = frozenset(name for each in kept for name in each.copies)
+    return Sampling("", copies, theta, most_keys, {**ours.totals, **theirs.totals})
 
 
-def check_same_type(first: str | None, second: str | None) -> None:
-    if first != second:
-        raise SketchwoodError(f"cannot match {first} keys with {second} keys. Give both fields one type.")
+def union(parts: Sequence[Relation], holders: Sequence[int]) -> Relation:
+    """The parts have the same columns. Only keys of the parts at `holders` will be kept, if it has any."""
+    first, samplings = parts[0], [part.sampling for part in parts if part.sampling]
+    copies = frozenset(first.columns).intersection(*(each.copies for each in samplings))
+    if len(samplings) < len(parts):
+        for part in parts:
+            part.end_sampling()
+    else:
+        theta, sizes = min(each.theta for each in samplings), [each.most_keys for each in samplings]
+        for part, own in zip(parts, samplings, strict=True):
+            part.narrow(theta)
+            if part is not first:
+                part.put(Term.exact(own.key), samplings[0].key)
+        most_keys = min((sizes[at] for at in holders), default=sum(sizes))
+        first.sampling = Sampling(samplings[0].key, copies | {samplings[0].key}, theta, most_keys, {})
+    first.append(parts[1:])
+    return first
 
 
-def exported(sketch: Callable[[Any], Any]) -> Expression:
-    def encode(row: Any) -> str:
-        try:
-            return base64.b64encode(sketch(row).to_datasketches()).decode()
-        except ValueError as error:
-            raise SketchwoodError(f"cannot export this sketch: {error}.") from error
+def is_among(rows: Relation, node: Node, choices: Relation, choice: str) -> str:
+    """A column of `node IN (SELECT choice FROM choices)`."""
+    ours, theirs = rows.sampling, choices.sampling
+    if ours and theirs and node.name in ours.copies and choice in theirs.copies:
+        rows.narrow(theirs.theta)
+    else:
+        choices.end_sampling()
+    x, y, name = term_of(rows, node), choices.term(choice), rows.context.database.name()
+    if choices.may_doubt or not rows.context.estimated.isdisjoint([choice, *names_in(node)]):
+        rows.context.estimated.add(name)
+    rows.trusting |= choices.trusting
 
-    return Expression("sketch", encode)
+    def among(condition: str) -> str:
+        return f"{x.value} IN (SELECT {choice} FROM {choices.sql} WHERE {condition})"
+
+    if x.is_exact and y.is_exact and not choices.in_doubt:
+        return rows.put(Term.exact(among("true")), name).value
+    is_open = f"{x.doubt} > 0 OR EXISTS (FROM {choices.sql} WHERE {y.doubt} > 0)"
+    least = f"{x.doubt} = 0 AND {among(f'{choices.chance} = 1 AND {y.doubt} = 0')}"
+    value = among(SHOWN if choices.in_doubt else "true")
+    return rows.put(truth_between(rows, value, least, f"{is_open} OR {among('true')}", "2"), name).value
+
+
+def only_value(rows: Relation, result: Relation, name: str) -> str:
+    """A column with what a scalar subquery gives."""
+    x = result.term(name)
+    shown = f"FROM {result.sql} WHERE {result.chance} > {UNLIKELY}"
+    term = Term(*(f"(SELECT {part} {shown})" for part in x))
+    term = Term(term.value) if result.in_doubt else term._replace(doubt=f"coalesce({term.doubt}, 0)")
+    return rows.put(
+        term._replace(doubt=f"greatest({term.doubt}, {int(result.trusting)})"), settles=False
+    ).value

@@ -1,92 +1,111 @@
 """A SELECT of raw rows, from the cells' uniform samples."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
+import numpy as np
+import pyarrow as pa
 from sqlglot import exp
 
+from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
+from sketchwood.workers.rollups.groups import ARROW_TYPES
 from sketchwood.workers.rollups.summaries.sample import RowSample
-from sketchwood.workers.sql.binding import Select, bind, types_of
-from sketchwood.workers.sql.choice import choose
+from sketchwood.workers.sql.choice import RollupPlan, best_of, note_need
 from sketchwood.workers.sql.context import Context
-from sketchwood.workers.sql.expressions import Compiler, Expression
-from sketchwood.workers.sql.gathered import GroupRow
-from sketchwood.workers.sql.results import Results, ResultTable
-from sketchwood.workers.sql.scan import scan
-from sketchwood.workers.sql.source import RollupSource
-from sketchwood.workers.sql.syntax import Node, columns_in, only, unsupported, whole_number
+from sketchwood.workers.sql.reading import StreamReading
+from sketchwood.workers.sql.relations import Relation
+from sketchwood.workers.sql.scan import INSTANT, scan
+from sketchwood.workers.sql.syntax import Node, names_in
+from sketchwood.workers.sql.terms import StreamTerms
+from sketchwood.workers.sql.tree import Aggregation, BoundSelect, FromItem, has_subquery
 
 
-def rewrite_sample_clause(node: Node) -> None:
-    """USING SAMPLE n is ORDER BY random() LIMIT n, as long as nothing else acts on the sample."""
-    sample = node.args.get("sample")
-    plain = all(isinstance(column, exp.Column | exp.Star) for column in node.expressions)
-    if (
-        sample
-        and plain
-        and {name for name, part in node.args.items() if part} == {"expressions", "from_", "sample"}
-    ):
-        if sample.text("method").lower() not in ("", "reservoir"):
-            raise unsupported(sample)
-        size = whole_number(only(sample, "method", "size").args.get("size") or sample, "a sample's size")
-        node.set("sample", None)
-        node.set("limit", exp.Limit(expression=exp.Literal.number(size)))
-
-
-def select_rows(context: Context, stream: Stream, node: Node) -> ResultTable:
-    source, (select, results, feed, passes) = choose(context, stream, lambda source: _plan(source, node))
-    (row,) = scan(source)
-    widest = row.widest()
-    sampled, total = feed(widest).rows(), widest.cells[0].rows
-    rows = [values for values in sampled if passes(values) is True]
-    if row.gathered[0].unseen and (select.order or select.limit is None):
-        raise SketchwoodError(
-            "some of these rows have expired, or have not been read yet. Ask for a few with LIMIT, and no "
-            "ORDER BY."
+def sampled_rows(
+    context: Context, select: BoundSelect, item: FromItem, stream: Stream
+) -> tuple[Relation, list[Node], int]:
+    """The rows, the conditions that they have yet to meet, and how many they were drawn from."""
+    terms = StreamTerms(context.database, item, stream)
+    if select.has_star and any(rollup.listed("sample") for rollup in stream.rollups):
+        widest = max(({*r.by, *r.listed("sample")} for r in stream.rollups if r.listed("sample")), key=len)
+        left_out = {name for name, field in list(terms.fields.items())[1:] if field not in widest}
+        shown = [
+            at
+            for at, output in enumerate(select.outputs.values())
+            if not (type(output) is exp.Column and output.name in left_out)
+        ]
+        select.names, select.outputs = (
+            [select.names[at] for at in shown],
+            dict(list(select.outputs.items())[at] for at in shown),
         )
-    if len(sampled) < total:
-        if select.order or select.limit is None or select.offset + select.limit > len(rows):
-            raise SketchwoodError(
-                f"the rollup keeps a random {len(sampled):,} of these {total:,} rows, and {len(rows):,} "
-                "of them match. Ask for no more with LIMIT, and no ORDER BY, or raise sample_size."
-            )
-        context.warn(f"These rows are from a uniform sample of {total:,}.")
-    return results.table(results.choose(rows))
+    used = [name for name in names_in(*select.nodes, *item.filters) if name in item.columns[1:]]
 
+    def plan(definition: RollupDefinition) -> RollupPlan:
+        reading, whole = StreamReading(context, item, terms, definition), Aggregation([item], [], {}, {})
+        summary, whole.where = (
+            reading.summary(RowSample),
+            reading.restricted(item.filters)
+            if definition.rollup.every or definition.rollup.where
+            else item.filters,
+        )
+        # Every condition is tested on the rows, since a cell may be cut by a time range or shared by groups.
+        reading.filters = [
+            form
+            for each in whole.where
+            if not has_subquery(each)
+            and item.columns[0] not in names_in(each)
+            and (form := reading.on_cells(each))
+        ]
+        for field in [terms.fields[name] for name in used] or list(stream.fields)[:1] * (not summary):
+            reading.want(RowSample.setting, [field], met=bool(summary) and field in summary.fields)
+        reading.finish()
+        return RollupPlan(reading, whole)
 
-def _plan(
-    source: RollupSource, node: Node
-) -> tuple[Select, Results, Callable[[GroupRow], Any], Callable[[Any], Any]]:
-    summary = source.page_type.find(RowSample)
-    kept = [source.time_column, *(summary.fields if summary else ())]
-    starred = [name for name in source.types if name in kept or not summary]
-    node = node.copy()
-    expand = (
-        map(exp.column, starred) if isinstance(e, exp.Star) and only(e) else [e] for e in node.expressions
+    tried = list(map(plan, context.pipeline.rollups_of(stream.name)))
+    if not (chosen := best_of(tried)) or context.lists_needs:
+        blank = plan(RollupDefinition(stream, Rollup()))
+        note_need(blank.reading, [each.reading for each in tried], met=bool(chosen))
+    reading, rows, total = (chosen or blank).reading, [], 0
+    cells, summary = (
+        scan(reading).table()[reading.cell].to_numpy().astype(np.int64),
+        reading.page_type.find(RowSample),
     )
-    node.set("expressions", [column for columns in expand for column in columns])
-    select = bind(node, types_of(source.definition.stream))
-    if len(select.order) == 1 and isinstance(select.order[0].node, exp.Rand):
-        only(select.order[0].node)
-        select.order = []
+    if (cells < 0).any() and not is_any_few(select):
+        raise SketchwoodError(
+            "some of these rows have expired, or have not been read yet. "
+            "Ask for a few with LIMIT, and no ORDER BY."
+        )
+    if summary and len(cells := cells[cells >= 0]):
+        rows = summary.read(reading.page.columns[reading.summaries[summary]], cells).rows()
+        total = int(reading.page.rows[cells].sum())
+    at = {field: at for at, field in enumerate([stream.time_column, *(summary.fields if summary else ())])}
+    columns = {
+        name: pa.array(
+            [row[at[field]] if field in at else None for row in rows],
+            ARROW_TYPES.get(terms.types[field], INSTANT),
+        )
+        for name, field in terms.fields.items()
+    }
+    return Relation.of(context, pa.table(columns)), item.filters, total if len(rows) < total else 0
 
-    def resolve(found: Node) -> Expression | None:
-        if not isinstance(found, exp.Column):
-            return None
-        if found.name != source.time_column:
-            source.need(RowSample, found.name, met=found.name in kept)
-        index = kept.index(found.name) if found.name in kept else 0
-        return Expression(source.types[found.name], lambda values: values[index])
 
-    of_cells = {source.time_column, *source.rollup.by}
-    on_rows = [c for c in select.where if not {column.name for column in columns_in(c)} <= of_cells]
-    selection, restriction = source.select([c for c in select.where if c not in on_rows])
-    if restriction:
-        source.cannot_apply(restriction)
-    # Every condition is tested on the rows, since a cell may be cut by a time range or shared by groups.
-    passes = Compiler(source.context.now, resolve).all_of(select.where if summary else on_rows).run
-    if not summary:
-        source.need(RowSample, next(iter(source.definition.stream.fields)), met=False)
-    return select, Results(source.context, select, resolve), source.feed(selection, RowSample), passes
+def is_any_few(select: BoundSelect) -> bool:
+    """Whether it asks for some rows, no matter which."""
+    is_random = all(isinstance(key.this, exp.Rand) for key in select.order)
+    return (
+        select.limit is not None
+        and is_random
+        and len(select.items) == 1
+        and replace(select, limit=None, offset=0).is_plain
+    )
+
+
+def check_enough(select: BoundSelect, rows: Relation, drawn: int, total: int) -> None:
+    matching = len(rows.table())
+    if not is_any_few(select) or select.offset + (select.limit or 0) > matching:
+        raise SketchwoodError(
+            f"the rollup keeps a random {drawn:,} of these {total:,} rows, and {matching:,} "
+            "of them match. Ask for no more with LIMIT, and no ORDER BY, or raise sample_size."
+        )
+    rows.context.warn(f"These rows are from a uniform sample of {total:,}.")

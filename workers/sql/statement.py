@@ -1,86 +1,112 @@
-"""Runs a statement, by handing it to the code for its form."""
+"""Runs a statement."""
 
-import time
+from threading import Event
 
 from sqlglot import exp
 
 from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.parameters import Parameters
 from sketchwood.schemas.pipeline import Pipeline
+from sketchwood.workers.agents.clock import wall_clock
+from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.agents.view import View
 from sketchwood.workers.sql import limits
-from sketchwood.workers.sql.binding import bind, source_of, stream_of, types_of
+from sketchwood.workers.sql.binding import Binder
 from sketchwood.workers.sql.catalog import describe_stream, show_tables
 from sketchwood.workers.sql.context import Context
-from sketchwood.workers.sql.expressions import Expression, constant
+from sketchwood.workers.sql.database import open_database
 from sketchwood.workers.sql.extent import QueryExtent
-from sketchwood.workers.sql.grouped import select_groups
-from sketchwood.workers.sql.key_sets import KeySet
+from sketchwood.workers.sql.growth import bound_growth
+from sketchwood.workers.sql.keys import KeyFinder
+from sketchwood.workers.sql.measures import NotForKeysError
+from sketchwood.workers.sql.needs import Need, UnmetNeedsError
 from sketchwood.workers.sql.output import answer_of
-from sketchwood.workers.sql.over_keys import select_over_keys
-from sketchwood.workers.sql.results import Results, ResultTable
-from sketchwood.workers.sql.samples import rewrite_sample_clause, select_rows
-from sketchwood.workers.sql.subqueries import keys_of
-from sketchwood.workers.sql.syntax import Node, bare, only, parse, too_deep, unsupported
+from sketchwood.workers.sql.relations import Relation
+from sketchwood.workers.sql.selects import SelectRunner
+from sketchwood.workers.sql.spelling import respelled
+from sketchwood.workers.sql.syntax import Node, has_only, parse, unsupported
+from sketchwood.workers.sql.times import format_time
+from sketchwood.workers.sql.tree import BoundSelect, stream_named
 
 
-def answer(pipeline: Pipeline, view: View, sql: str) -> Answer:
-    """Raises `SketchwoodError` for SQL that cannot be answered rightly."""
-    extent, deadline = QueryExtent(), time.monotonic() + limits.MAX_SECONDS
+def answer(
+    pipeline: Pipeline, view: View, sql: str, parameters: Parameters | None = None, stop: Event | None = None
+) -> Answer:
+    """Raises `SketchwoodError` for SQL that cannot be answered rightly, and soon after `stop` is set."""
+    result, needs = _run(pipeline, view, sql, parameters or {}, stop)
+    if needs:
+        raise UnmetNeedsError(needs)
+    return result
+
+
+def needs_of(pipeline: Pipeline, sql: str) -> list[Need]:
+    """One for each reading of a stream, met or not. Parameters need no values."""
+    return _run(pipeline, GlobalView({}, wall_clock()), sql, None, None)[1]
+
+
+def _run(
+    pipeline: Pipeline, view: View, sql: str, parameters: Parameters | None, stop: Event | None
+) -> tuple[Answer, list[Need]]:
     try:
-        statement = parse(sql)
-        while True:
-            query = _Execution(pipeline, view, extent, deadline)
-            table = query.run(statement)
-            if extent.has_settled():
-                break
+        statement, extent = parse(sql), QueryExtent()
+        if (
+            isinstance(statement, exp.Show)
+            and statement.name.upper() in ("TABLES", "ALL TABLES")
+            and has_only(statement, "this")
+        ):
+            return show_tables(pipeline), []
+        if (
+            isinstance(statement, exp.Describe)
+            and isinstance(statement.this, exp.Table)
+            and has_only(statement, "this")
+        ):
+            return describe_stream(stream_named(pipeline, statement.this)), []
+        if not isinstance(statement, exp.Query | exp.Pivot | exp.Values):
+            raise unsupported(statement, "Write SELECT, SHOW TABLES or DESCRIBE.")
+        statement = respelled(statement, format_time(view.now()), parameters)
+        bound_growth(statement)
+        with open_database(stop) as database:
+            while True:
+                context = Context(pipeline, view, database, extent)
+                context.lists_needs = parameters is None
+                with database.scratch():
+                    result = _answer(context, statement)
+                if extent.has_settled():
+                    return result, context.needs
     except RecursionError:
-        raise too_deep() from None
+        raise limits.too_deep() from None
     except OverflowError:
         raise SketchwoodError("a number in the query is too large to work with.") from None
-    return answer_of(table, query.covers(), list(query.warnings))
 
 
-class _Execution(Context):
-    def __init__(self, pipeline: Pipeline, view: View, extent: QueryExtent, deadline: float) -> None:
-        super().__init__(pipeline, view, extent, deadline)
-        self._sets: dict[Node, KeySet] = {}
-        self._scalars: dict[Node, Expression] = {}
+def _answer(context: Context, statement: Node) -> Answer:
+    def run(select: BoundSelect, is_shown: bool = False) -> Relation:
+        """Tries each choice of keys. If the rollups allow none, the first one's needs are noted."""
+        before, failures = context.needs, list[tuple[Relation, list[Need]] | SketchwoodError]()
+        for context.hashed in KeyFinder(select, binder.subqueries).choices():
+            context.needs, warnings = [], dict(context.warnings)
+            try:
+                rows = SelectRunner(context, binder.subqueries).run(select, is_shown)
+            except NotForKeysError as error:
+                failures.append(error)
+            else:
+                failures.append((rows, context.needs))
+                if all(need.met for need in context.needs):
+                    failures.reverse()
+                    break
+            context.warnings = warnings
+        found = next((each for each in failures if isinstance(each, tuple)), failures[0])
+        if isinstance(found, SketchwoodError):
+            raise found
+        context.needs = before + found[1]
+        if not is_shown:
+            found[0].table()
+        return found[0]
 
-    def run(self, node: Node) -> ResultTable:
-        if isinstance(node, exp.Show) and node.name.upper() in ("TABLES", "ALL TABLES"):
-            only(node, "this")
-            return show_tables(self)
-        if isinstance(node, exp.Describe):
-            return describe_stream(stream_of(self, only(node, "this").this))
-        return self._select(node)
-
-    def key_set(self, query: Node) -> KeySet:
-        if query not in self._sets:
-            self._sets[query] = keys_of(self, query).members
-        return self._sets[query]
-
-    def scalar_subquery(self, query: Node) -> Expression:
-        if query not in self._scalars:
-            _, types, rows = self._select(query)
-            if len(types) != 1 or len(rows) > 1:
-                raise unsupported(query, "Here, a subquery gives one value.")
-            self._scalars[query] = constant(types[0], rows[0][0] if rows else None)
-        return self._scalars[query]
-
-    def _select(self, node: Node) -> ResultTable:
-        if isinstance(node := bare(node), exp.SetOperation):
-            raise unsupported(node, "Keys are kept as hashes. Count them: SELECT count(*) FROM (...).")
-        rewrite_sample_clause(node)
-        if (source := source_of(node)) is None:
-            results = Results(self, bind(only(node, "expressions"), ()), lambda _: None)
-            return results.table([None])
-        if isinstance(source, exp.Subquery):
-            return select_over_keys(self, node, source)
-        stream = stream_of(self, source)
-        select = bind(node, types_of(stream))
-        if select.distinct:
-            if select.aggregates:
-                raise SketchwoodError("SELECT DISTINCT is not supported together with aggregates.")
-            select.keys = select.outputs
-        return select_groups(self, stream, select) if select.aggregates else select_rows(self, stream, node)
+    binder = Binder(context, run)
+    select = binder.query(statement, {})
+    rows = run(select, is_shown=True)
+    if not all(need.met for need in context.needs):
+        context.hidden_groups, rows.base = "", f"(FROM {rows.sql} LIMIT 0)"
+    return answer_of(rows, select)

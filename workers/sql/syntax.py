@@ -1,29 +1,64 @@
-"""Parses SQL, and refuses by name whatever the planner does not read."""
+"""Parses SQL into a tree, and writes it back. Functions stay as they are spelled, for DuckDB to judge."""
 
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import Any
 
-import sqlglot
-from sqlglot import exp
+from sqlglot import ErrorLevel, ParseError, TokenType, UnsupportedError, exp
+from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.generators.duckdb import DuckDBGenerator
+from sqlglot.parsers.duckdb import DuckDBParser
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.sql import limits
 
-Node = Any  # a node of sqlglot's tree, whose children are untyped
-
-_CLAUSES = {
-    "joins": "JOIN is not supported. Write WHERE key IN (SELECT key FROM other ...).",
-    "with_": "WITH is not supported. Write the subquery in its place.",
-    "group": "GROUP BY is not supported here.",
-    "order": "ORDER BY is not supported here.",
-    "laterals": "LATERAL is not supported.",
-    "windows": "WINDOW is not supported.",
-    "sample": "This form of SAMPLE is not supported. Write ORDER BY random() LIMIT n.",
-}
+Node = Any  # of sqlglot's tree. Once bound, a node is never changed, so trees may share it
+COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
+_OPERATORS = (exp.Binary, exp.Unary, exp.Between, exp.In, exp.AtTimeZone)
+_WITH_KEYWORDS = ("CAST", "TRY_CAST", "POSITION", "SUBSTRING", "TRIM")
+_DIALECT = DuckDB()
 
 # sqlglot logs a warning for each statement that it cannot read. Those are refused here, with a message.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+
+class _Parser(DuckDBParser):
+    FUNCTIONS = {"COLUMNS": DuckDBParser.FUNCTIONS["COLUMNS"]}  # noqa: RUF012
+    FUNCTION_PARSERS = {name: DuckDBParser.FUNCTION_PARSERS[name] for name in _WITH_KEYWORDS}  # noqa: RUF012
+    FUNCTION_PARSERS["EXTRACT"] = lambda self: self.date_part()
+
+    def date_part(self) -> Node:
+        part: Node = self._parse_var_or_string()
+        self._match(TokenType.FROM)
+        return call("date_part", exp.Literal.string(part.name), self._parse_bitwise())
+
+
+class _Writer(DuckDBGenerator):
+    """Brackets each operator inside another, since a bound tree has no brackets."""
+
+    __slots__ = ("in_operator",)
+
+    def sql(self, expression: Any, key: str | None = None, comment: bool = True) -> str:
+        if key or not isinstance(expression, exp.Expr):
+            return super().sql(expression, key, False)
+        outer, is_operator = self.in_operator, isinstance(expression, _OPERATORS)
+        self.in_operator: bool = is_operator or isinstance(expression, exp.Bracket | exp.Interval)
+        if isinstance(expression, exp.Paren | exp.PropertyEQ | exp.Kwarg | exp.Escape):
+            self.in_operator = False
+        text, self.in_operator = super().sql(expression, None, False), outer
+        return f"({text})" if outer and is_operator else text
+
+    def binary(self, expression: Node, op: str) -> str:
+        op = "IS NOT" if op == "IS" and expression.args.get("negate") else op
+        return f"{self.sql(expression, 'this')} {op} {self.sql(expression, 'expression')}"
+
+    def connector_sql(self, expression: Node, op: str, stack: Any = None) -> str:
+        return self.binary(expression, op)
+
+    def ignorenulls_sql(self, expression: Node) -> str:
+        return f"{self.sql(expression, 'this')[:-1]} IGNORE NULLS)"
 
 
 def parse(sql: str) -> Node:
@@ -32,87 +67,101 @@ def parse(sql: str) -> Node:
             f"the query has {len(sql):,} characters, and the limit is {limits.MAX_LENGTH:,}."
         )
     try:
-        statements = [s for s in sqlglot.parse(sql, read="duckdb") if s and not isinstance(s, exp.Semicolon)]
-    except RecursionError:
-        raise too_deep() from None
-    except sqlglot.ParseError as error:
-        if isinstance(error.__cause__, RecursionError):
-            raise too_deep() from None
-        where = error.errors[0] if error.errors else {}
-        near = f" near {where['highlight']!r} (line {where['line']}, column {where['col']})" if where else ""
-        raise SketchwoodError(f"this is not valid SQL{near}.") from error
-    except Exception as error:  # sqlglot builds functions as it parses, and wrong arguments raise anything
-        raise SketchwoodError("this is not valid SQL. Check its quotes, brackets and arguments.") from error
+        tokens = _DIALECT.tokenize(sql)
+        marks = [t.start for t in tokens if t.token_type in (TokenType.PLACEHOLDER, TokenType.QDCOLON)]
+        for number, at in reversed(list(enumerate(marks, 1))):  # the tree would not keep their order
+            sql = f"{sql[:at]} ${number} {sql[at + 1 :]}"
+        parsed = _Parser(dialect=_DIALECT).parse(_DIALECT.tokenize(sql) if marks else tokens, sql)
+    except Exception as error:  # sqlglot raises errors of any type
+        if isinstance(error, RecursionError) or isinstance(error.__cause__, RecursionError):
+            raise limits.too_deep() from None
+        if not (isinstance(error, ParseError) and error.errors):
+            raise SketchwoodError("this is not valid SQL. Check its quotes and brackets.") from error
+        near = "near {highlight!r} (line {line}, column {col})".format(**error.errors[0])
+        raise SketchwoodError(f"this is not valid SQL {near}.") from error
+    level = statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
     if len(statements) != 1:
         raise SketchwoodError(f"expected one SQL statement, and found {len(statements)}.")
-    level: list[Node] = statements
     for _ in range(limits.MAX_DEPTH):
         level = [child for node in level for child in node.iter_expressions()]
     if level:
-        raise too_deep()
+        raise limits.too_deep()
     return statements[0]
 
 
-def too_deep() -> SketchwoodError:
-    return SketchwoodError(f"the query is nested too deeply. The limit is {limits.MAX_DEPTH} levels.")
-
-
 def text_of(node: Node) -> str:
-    return str(node.sql(dialect="duckdb", normalize_functions="lower", comments=False))
+    writer = _Writer(dialect=_DIALECT, normalize_functions="lower", unsupported_level=ErrorLevel.IMMEDIATE)
+    writer.in_operator = False
+    try:
+        return writer.sql(node)
+    except UnsupportedError as error:
+        raise SketchwoodError(f"this form of SQL is not supported: {error}") from None
+
+
+def readable(text: str) -> str:
+    """Without the numbers that make columns' names unique."""
+    return re.sub(r"__\d+\b", "", text)
 
 
 def unsupported(node: Node, hint: str = "") -> SketchwoodError:
-    text = text_of(node)
+    text = readable(text_of(node))
     return SketchwoodError(
         f"{text if len(text) < 120 else text[:117] + '...'} is not supported. {hint}".strip()
     )
 
 
-def only(node: Node, *read: str) -> Node:
-    """Refuse a node with any part but those that the caller reads, so that no clause is ever dropped."""
-    for name, part in node.args.items():
-        if name not in read and part not in (None, False, []):
-            if isinstance(node, exp.Query):
-                clause = name.strip("_").upper()
-                raise SketchwoodError(_CLAUSES.get(name, f"{clause} is not supported here."))
-            raise unsupported(node)
-    return node
+def has_only(node: Node, *parts: str) -> bool:
+    return all(name in parts or part in (None, False, []) for name, part in node.args.items())
 
 
-def bare(node: Node) -> Node:
-    """The node inside any brackets."""
-    while isinstance(node, exp.Paren | exp.Subquery) and not node.args.get("alias"):
-        node = only(node, "this").this
-    return node
+def column(name: str) -> Node:
+    return exp.Column(this=name)
+
+
+def call(name: str, *arguments: Node) -> Node:
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def case(branches: Iterable[tuple[Node, Node]], default: Node = None) -> Node:
+    return exp.Case(ifs=[exp.If(this=test, true=value) for test, value in branches], default=default)
+
+
+def is_null(node: Node) -> Node:
+    return exp.Is(this=node, expression=exp.Null())
+
+
+def joined(connector: type[exp.Binary], nodes: Iterable[Node]) -> Node:
+    return reduce(lambda left, right: connector(this=left, expression=right), nodes)
 
 
 def function_name(node: Node) -> str:
     return str(node.name).lower() if isinstance(node, exp.Anonymous) else ""
 
 
-def walk(node: Node) -> Iterator[Node]:
-    """The node and those below it, without entering subqueries."""
-    return (n for n in node.walk(prune=lambda n: isinstance(n, exp.Query)))
+def mapped(node: Node, change: Callable[[Node], Node]) -> Node:
+    """A node like this, with each child changed."""
+
+    def changed(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(changed, part))
+        return change(part) if isinstance(part, exp.Expr) else part
+
+    is_leaf = isinstance(node, exp.Column | exp.Literal | exp.DataType)
+    return node if is_leaf else type(node)(**{name: changed(part) for name, part in node.args.items()})
 
 
-def columns_in(node: Node) -> list[Node]:
-    return [found for found in walk(node) if isinstance(found, exp.Column)]
+def substituted(node: Node, find: Callable[[Node], Node | None]) -> Node:
+    """With each largest part for which `find` gives a node replaced by that."""
+    return find(node) or mapped(node, lambda child: substituted(child, find))
 
 
-def has_subquery(node: Node) -> bool:
-    return any(isinstance(found, exp.Query) for found in walk(node))
+def names_in(*nodes: Node) -> list[str]:
+    """Of the columns, each once."""
+    return list(dict.fromkeys(n.name for node in nodes for n in node.dfs() if type(n) is exp.Column))
 
 
-def conjuncts(node: Node | None) -> list[Node]:
-    """The conditions of a WHERE or HAVING clause that must all hold."""
-    if isinstance(node, exp.Where | exp.Having | exp.Paren):
-        return conjuncts(only(node, "this").this)
+def conjuncts(node: Node | None) -> Iterator[Node]:
     if isinstance(node, exp.And):
-        return conjuncts(node.this) + conjuncts(node.expression)
-    return [] if node is None else [node]
-
-
-def whole_number(node: Node, what: str) -> int:
-    if not (isinstance(node, exp.Literal) and node.name.isdecimal() and len(node.name) < 19):
-        raise SketchwoodError(f"{what} must be a whole number, not {text_of(node)}.")
-    return int(node.name)
+        yield from (*conjuncts(node.this), *conjuncts(node.expression))
+    elif node is not None:
+        yield node

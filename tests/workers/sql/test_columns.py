@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.sql import gathered, grouped
+from sketchwood.workers.sql import sketches, windows
 
 BIG = 2**62
 TEXTS = ["a", "A", "a\\b", "a%b", "a\nb", "é", "É", None, "zz"]
@@ -66,7 +66,7 @@ def test_sums_past_64_bits_are_sorted_exactly(stream):
 
 
 def test_a_key_past_64_bits_is_refused_as_in_duckdb(stream):
-    with stream(BY_ALL, **VALUES) as t, pytest.raises(SketchwoodError, match="too large"):
+    with stream(BY_ALL, **VALUES) as t, pytest.raises(SketchwoodError, match="Overflow"):
         t.ask("SELECT i * 4, count(*) FROM t GROUP BY 1")
 
 
@@ -83,8 +83,8 @@ def crowd(stream):
 
 
 def test_a_top_ten_reads_the_sketches_of_few_groups(crowd, monkeypatch):
-    made, start = [], gathered.Gathered.__init__
-    monkeypatch.setattr(gathered.Gathered, "__init__", lambda *given: made.append(1) or start(*given))
+    made, start = [], sketches.GroupCells.__init__
+    monkeypatch.setattr(sketches.GroupCells, "__init__", lambda *given: made.append(1) or start(*given))
     top = "SELECT g, count(DISTINCT v), sum(v) FROM t {} GROUP BY g ORDER BY {} DESC, g LIMIT 10"
     crowd.agree(top.format("WHERE g <> 3", "sum(v)"))
     assert len(made) == 10
@@ -101,7 +101,7 @@ def test_leaving_out_groups_that_cannot_be_shown_changes_no_answer(crowd, monkey
         for rest in ("DESC LIMIT 1", "DESC LIMIT 5 OFFSET 3", "LIMIT 5")
     ]
     answers = [crowd.ask(sql) for sql in queries]
-    monkeypatch.setattr(grouped, "contenders", lambda *given: given[-1])
+    monkeypatch.setattr(windows, "_FEW_ROWS", 0)
     for sql, ours in zip(queries, answers, strict=True):
         of_all = crowd.ask(sql)
         assert (ours.rows, ours.bounds) == (of_all.rows, of_all.bounds), sql

@@ -11,7 +11,7 @@ import pyarrow.csv
 import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.sql import gatherer
+from sketchwood.workers.sql import scan
 from tests.support.data import RETAIL_DATA, data_file
 from tests.support.oracle import both
 from tests.support.queries import SHOP, Queries, shop
@@ -150,7 +150,7 @@ def test_states_with_several_shards_unfolded_deltas_and_coarse_levels(tmp_path, 
 
 
 def test_cells_that_a_query_folds_on_its_way_keep_their_doubts(tmp_path, monkeypatch):
-    monkeypatch.setattr(gatherer, "_CELLS_BETWEEN_FOLDS", 8)
+    monkeypatch.setattr(scan, "_CELLS_BETWEEN_FOLDS", 8)
     tables = shop(600, seed=800)
     with both(FEW_GROUPS, tables, tmp_path, 2) as oracle:
         queries = Queries(tables, seed=800, bucket=ANY_TIME).take(120)
