@@ -74,6 +74,7 @@ def test_new_rows_go_in_weeks_from_monday_and_no_old_row_is_lost(folder):
     folder.assert_exact("SELECT site, count(*), sum(n) FROM ever GROUP BY 1 ORDER BY 1")
     folder.assert_exact(TOTALS.format("ever WHERE ts >= '2024-03-04' AND ts < '2024-04-01'"))
     folder.assert_exact(BY_WEEK.format("daily_too"))
+    folder.assert_exact(BY_WEEK.format("ever WHERE ts >= '2024-03-04'"))
     folder.assert_exact(BY_WEEK.format("kept"), BY_WEEK.format("kept WHERE ts >= '2024-04-15'"))
     for day in range(1, 30):
         folder.assert_bounded(
