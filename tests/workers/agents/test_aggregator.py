@@ -65,7 +65,7 @@ def rows_after(*lots):
             task.receive(offset, topic[offset])
         asyncio.run(checkpoint([task], journal, 0))
     view = GlobalView({ROLLUP.id: [task.store]}, 0)
-    result = answer(PIPELINE, view, "SELECT count(*), sum(spent), median(spent) FROM visits")
+    result = answer(PIPELINE, view, "SELECT count(*), sum(spent), quantile_disc(spent, 0.5) FROM visits")
     rows = result.covers.offsets["visits"][0]
     assert list(result.rows[0]) == [rows, sum(range(rows)), (rows - 1) // 2]
     return rows
