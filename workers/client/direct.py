@@ -27,9 +27,9 @@ class Direct:
         self.open_view = open_view
 
     def query(self, sql: str, parameters: Parameters | None = None, stop: Event | None = None) -> Answer:
-        from sketchwood.workers.sql import answer  # sqlglot is slow to import
+        from sketchwood.workers.advice.asking import answer_or_advise  # sqlglot is slow to import
 
-        return self._ask(lambda view: answer(self.pipeline, view, sql))
+        return self._ask(lambda view: answer_or_advise(self.pipeline, view, sql, parameters, stop))
 
     def definition(self, model: str) -> ModelDefinition:
         return self.pipeline.model(model)

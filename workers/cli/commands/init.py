@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +38,9 @@ def init(
         RecordFormat | None,
         typer.Option(help="Of the records in Kafka. Default: the topic's, or json."),
     ] = None,
+    queries: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draft the rollups that answer this file of SQL.")
+    ] = None,
 ) -> None:
     """Print a pipeline file drafted from a sample of a file or topic."""
     from dataclasses import replace
@@ -47,14 +51,14 @@ def init(
     if file is not None and topic is None:
         first = input_files(file)[0]
         sample = replace(sample_of_file(first, reader.options), format=format or "json")
-        name = name or ("events" if file == "-" else Path(first.name).name.partition(".")[0])
+        source_name = "events" if file == "-" else Path(first.name).name.partition(".")[0]
     elif file is None and topic is not None and broker is not None:
         from sketchwood.workers.cli.compaction import compaction_note
         from sketchwood.workers.cli.sampling import newest_records
         from sketchwood.workers.kafka.connection import Connection
         from sketchwood.workers.kafka.registry import registry_of
 
-        connection = Connection.from_environment(broker)
+        connection, source_name = Connection.from_environment(broker), topic
         lots = newest_records(connection, topic)
         sample = sample_of_topic(
             topic, [r for lot in lots for r in lot.records], format, registry_of(connection)
@@ -62,4 +66,18 @@ def init(
         sample = replace(sample, caution=compaction_note(connection, topic))
     else:
         raise SketchwoodError("give either a FILE, or --topic and --broker.")
-    print(draft_pipeline(sample, Wishes(name or topic or "", label, time, time_unit, time_format)), end="")
+    wishes = Wishes(name or source_name, label, time, time_unit, time_format)
+    if queries is None:
+        print(draft_pipeline(sample, wishes), end="")
+        return
+    from sketchwood.workers.advice.drafting import draft_for_queries, table_of
+    from sketchwood.workers.advice.queries import read_queries
+
+    wanted = read_queries(queries)
+    text, refused = draft_for_queries(
+        sample, replace(wishes, name=name or table_of(wanted, source_name)), wanted
+    )
+    print(text, end="")
+    if refused:
+        count = f"{len(refused)} of the {len(wanted)} queries"
+        print(f"warning: nothing answers {count}. The file's last lines say why.", file=sys.stderr)

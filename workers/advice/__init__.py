@@ -1,0 +1,1 @@
+"""From what queries need to the cheapest rollups that answer them."""
