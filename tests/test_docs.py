@@ -104,6 +104,7 @@ def test_a_page_runs(page, shop, shell):
             Path(f"{pipeline.name}.toml").write_text(text)
             for stream in pipeline.streams.values():
                 write_rows(stream, f"{stream.name}.csv")
+    Path("dashboard.sql").write_text("".join(blocks(page, "sql")))
     if page.name == "sql.md":
         Path("state").symlink_to(shop.folder / "state")
 

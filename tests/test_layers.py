@@ -36,6 +36,7 @@ LAYERS = [
     "workers/models",
     "workers/agents",
     "workers/sql",
+    "workers/advice",
     "workers/kafka",
     "workers/client",
     "workers/web",
