@@ -30,7 +30,10 @@ _FIRST_ROUND, _SHORTEST_WAIT = 32, 64  # rows
 _YOUNG = 2000  # rows, before which the trees' weight in the vote says little
 _OF_NO_USE, _OF_FULL_USE = 0.3, 0.7  # weights in the vote
 _CHECK_EVERY = 1024  # rows
+_LOWEST_RATE, _FIRST_RATE, _HIGHEST_RATE = 0.08, 0.2, 0.28
+_SHYNESS = 0.15  # the share by which the outputs should fall short. The mixer makes up for it
 _DRIFT_RISE = 1.5  # times the usual loss
+_PACE = ("checked", "round_at", "age", "usual_loss", "weight", "rate")  # stored beside the window
 
 
 class Window(NamedTuple):
@@ -89,6 +92,7 @@ class Booster(BoostedTrees):
         # The window's size: now, at the last check, and at the next round.
         self._size, self._checked, self._round_at = 0, 0, _FIRST_ROUND
         self._age, self._usual_loss = 0, np.inf  # since the last drift
+        self._rate = _FIRST_RATE
         self._weight = 0.0  # the highest lately
         self._rows = self._blank_window(0, 0, 0)
 
@@ -123,6 +127,8 @@ class Booster(BoostedTrees):
     def review(self, seen: int, weight: float) -> None:
         """Check for drift, and boost if a round is due. `weight` is these trees' weight in the vote."""
         self._weight = max(weight, 0.8 * self._weight)  # after a drift it falls before a check can see why
+        if self.groves:
+            self._tune_rate()
         if self._has_drifted():
             self._age = (self._size - self._checked) // 2
             self._round_at = self._size = self._keep_newest(self._age)
@@ -133,14 +139,22 @@ class Booster(BoostedTrees):
             self._schedule()
         self._checked = self._size
 
+    def _tune_rate(self) -> None:
+        """Lower the learning rate if the trees were too sure of the newest rows, and raise it if not."""
+        _, _, labels, log_weights, scores = self._rows.part(self._checked, self._size)
+        shares, weights, added = np.exp(_log_shares(scores)), _relative(log_weights), scores - self.bias
+        added -= (shares * added).sum(axis=1, keepdims=True)
+        slope, curve = weights @ added[np.arange(len(labels)), labels], weights @ (shares * added**2).sum(1)
+        stretch = (slope - _SHYNESS * curve) / (curve + 20)  # a Newton step for a factor on the outputs
+        step = np.clip(stretch * min(1, 8 * len(labels) / self._size), -0.5, 0.5)
+        self._rate = float(np.clip(self._rate * np.exp(step), _LOWEST_RATE, _HIGHEST_RATE))
+
     def _has_drifted(self) -> bool:
         """Whether trees that were of use have done far worse on the newest rows than they used to."""
         if self._size - self._checked < _CHECK_EVERY // 8:
             return False
         _, _, labels, _, scores = self._rows.part(self._checked, self._size)
-        losses = np.log(
-            np.exp(np.minimum(scores - scores[np.arange(len(labels)), labels, None], 10)).sum(axis=1)
-        )
+        losses = np.minimum(-_log_shares(scores)[np.arange(len(labels)), labels], 10)
         loss, usual, error = float(losses.mean()), self._usual_loss, losses.std() / np.sqrt(len(losses))
         has_drifted = self._weight > _OF_NO_USE and loss - 4 * error > _DRIFT_RISE * usual + 0.01
         self._usual_loss = np.inf if has_drifted else loss if usual == np.inf else usual + (loss - usual) / 4
@@ -177,7 +191,7 @@ class Booster(BoostedTrees):
         grove = Grove.blank(binning, _TREES_A_GROVE, len(self.bias))
         add_scores(grove, window.values, window.keys, bins, reached, window.scores, 0.0)
         work = Work.of(bins, window.labels, weights, window.scores, binning.widths())
-        trees = fit(grove, work, min(_MOST_SAMPLED, len(bins) // 2), seen * _TREES_A_GROVE)
+        trees = fit(grove, work, min(_MOST_SAMPLED, len(bins) // 2), self._rate, seen * _TREES_A_GROVE)
         self.groves.append(grove.first(trees))
 
     def _room(self, numeric: int, text: int, classes: int) -> int:
@@ -195,15 +209,13 @@ class Booster(BoostedTrees):
     def stored(self) -> dict[str, Any]:
         values, keys, labels, log_weights, _ = self._rows.part(0, self._size)
         window = [single_if_exact(values), keys, labels, log_weights if log_weights.any() else 0]
-        return self.published() | {
-            "window": window,
-            "clock": [self._checked, self._round_at, self._age, self._usual_loss, self._weight],
-        }
+        return self.published() | {"window": window} | {name: getattr(self, f"_{name}") for name in _PACE}
 
     def restore(self, stored: dict[str, Any]) -> None:
         super().restore(stored)
         values, keys, labels, _ = stored["window"]
-        self._checked, self._round_at, self._age, self._usual_loss, self._weight = stored["clock"]
+        for name in _PACE:
+            setattr(self, f"_{name}", stored[name])
         self._size = len(labels)
         self._rows = self._blank_window(values.shape[1], keys.shape[1], len(self.bias))
         window = self._rows.part(0, self._size)
@@ -228,6 +240,11 @@ def _relative(log_weights: NDArray[np.float32]) -> NDArray[np.float32]:
     """Scaled to sum to the effective number of rows, so that uneven weights count as less evidence."""
     weights = np.exp(np.minimum(log_weights - np.median(log_weights), np.log(HEAVIEST)), dtype=np.float32)
     return np.asarray(weights * (weights.sum() / np.square(weights).sum()), np.float32)
+
+
+def _log_shares(scores: Scores) -> Scores:
+    lowered = scores - scores.max(axis=1, keepdims=True)
+    return np.asarray(lowered - np.log(np.exp(lowered).sum(axis=1, keepdims=True)))
 
 
 def _in_grains(scores: Any) -> NDArray[np.float32]:

@@ -13,7 +13,7 @@ from sketchwood.algorithms.forest.work import Work, draw_sample, find_slopes
 
 GRAIN = 2.0**-10  # scores are multiples of it, so they add up exactly, and a dropped grove leaves no trace
 
-_RATE, _LONGEST_STEP = 0.2, 0.6
+_LONGEST_STEP = 0.6
 _LEAF_RIDGE = 2.0  # added to a leaf's Hessian
 _SPLIT_COST = 5.0  # times the gain of a split by chance
 _FEWEST_TO_SPLIT = 16  # sampled rows
@@ -73,18 +73,18 @@ def prune(grove: Grove, work: Work, tree: int, cost: float) -> None:
 
 
 @helper
-def set_leaves(grove: Grove, work: Work, tree: int) -> None:
+def set_leaves(grove: Grove, work: Work, tree: int, rate: float) -> None:
     """A damped Newton step in each."""
     sums = work.node_sums
     for leaf in range(LEAVES):
         for output in range(sums.shape[1]):
             step = sums[LEAVES + leaf, output, 0] / (sums[LEAVES + leaf, output, 1] + _LEAF_RIDGE)
-            step = min(max(_RATE * step, -_LONGEST_STEP), _LONGEST_STEP)
+            step = min(max(rate * step, -_LONGEST_STEP), _LONGEST_STEP)
             grove.leaves[tree, leaf, output] = GRAIN * np.rint(step / GRAIN)
 
 
 @inlined
-def fit_trees(grove: Grove, work: Work, sampled: int, seed: int) -> int:
+def fit_trees(grove: Grove, work: Work, sampled: int, rate: float, seed: int) -> int:
     outputs, idle = work.drawn.shape[1] - 1, 0
     for tree in range(len(grove.leaves)):
         total, dispersion = find_slopes(work)
@@ -97,7 +97,7 @@ def fit_trees(grove: Grove, work: Work, sampled: int, seed: int) -> int:
                 part_rows(grove, work, tree, node)
         sum_nodes(grove, work, tree)
         prune(grove, work, tree, dispersion * (_SPLIT_COST + outputs - 1))
-        set_leaves(grove, work, tree)
+        set_leaves(grove, work, tree, rate)
         add_leaves(grove, tree, work.reached, work.scores, np.float32(1), wide(0), len(work.labels))
         idle += grove.depths[tree] == 0
         if idle == _PATIENCE:
@@ -106,8 +106,8 @@ def fit_trees(grove: Grove, work: Work, sampled: int, seed: int) -> int:
 
 
 @kernel
-def fit(grove: Grove, work: Work, sampled: int, seed: int) -> int:
+def fit(grove: Grove, work: Work, sampled: int, rate: float, seed: int) -> int:
     """Fill in a blank grove's trees, and add their outputs to `work.scores`. Returns how many."""
     if work.drawn.shape[1] == 2:  # the optimizer makes a copy with the loops over outputs unrolled
-        return fit_trees(grove, work, sampled, seed)
-    return fit_trees(grove, work, sampled, seed)
+        return fit_trees(grove, work, sampled, rate, seed)
+    return fit_trees(grove, work, sampled, rate, seed)
