@@ -105,15 +105,15 @@ class Booster(BoostedTrees):
     def nbytes(self) -> int:
         return sum(array.nbytes for part in (self._rows, *map(Grove.arrays, self.groves)) for array in part)
 
-    def keep(self, rows: Examples, keys: TextKeys, labels: Labels, scores: Scores) -> int:
-        """Add the labelled rows to the window, and return their number. That is at most `due_in`."""
-        learned = np.flatnonzero(labels >= 0)
+    def keep(self, rows: Examples, keys: TextKeys, labels: Labels, scores: Scores) -> None:
+        """Add the labelled rows, at most `due_in`, to the window."""
+        if not len(learned := (labels >= 0).nonzero()[0]):
+            return
         columns = rows.numbers, keys, labels, np.log(np.maximum(rows.weights, 1e-300)), scores
         start, self._size = self._size, self._size + len(learned)
         for kept, column in zip(self._rows, columns, strict=True):
             kept[start : self._size] = column if len(learned) == len(labels) else column[learned]
         self._age += len(learned)
-        return len(learned)
 
     def grow(self, numeric: int, text: int, classes: int) -> None:
         """A new class starts as rare as one row in the window."""
@@ -162,9 +162,7 @@ class Booster(BoostedTrees):
 
     def _schedule(self) -> None:
         """A round comes when the rows have grown by an eighth, or by a half if these trees are of no use."""
-        use = (
-            1.0 if self._age < _YOUNG else float(np.interp(self._weight, (_OF_NO_USE, _OF_FULL_USE), (0, 1)))
-        )
+        use = 1 if self._age < _YOUNG else np.interp(self._weight, (_OF_NO_USE, _OF_FULL_USE), (0, 1))
         room = self._room(self._rows.values.shape[1], self._rows.keys.shape[1], len(self.bias))
         rows = min(self._age / (2 + 6 * use), room / (2 + 2 * use))
         wait = max(min(self._age, _SHORTEST_WAIT), int(rows))

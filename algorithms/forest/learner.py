@@ -84,6 +84,7 @@ class Forest(VotingForest):
         return pack(FrozenForest.__name__, FrozenForest.format_version, state)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Like `learn_one`, it looks for the votes that were made when these rows were predicted."""
         for _ in super()._steps(self._read(X), y, w):
             pass
 
@@ -104,9 +105,8 @@ class Forest(VotingForest):
         table = self._read(X, strict)
         if len(origins) != len(table) or np.any(origins >= len(notes) + np.arange(len(table))):
             raise ValueError("each row needs an origin: -1, or the number of an earlier note")
-        labels, new_classes = self._code_labels(
-            y, (weights := read_weights(w, len(table), strict)) > 0, strict
-        )
+        weights = read_weights(w, len(table), strict)
+        labels, new_classes = self._code_labels(y, weights > 0, strict)
         classes = len(self.classes) + len(new_classes)
         width = max(notes.shape[1], classes * (len(self._mixer.prior) + POOLS), 1)
         book = np.full((len(notes) + len(table), width), np.nan, np.float32)
@@ -118,13 +118,7 @@ class Forest(VotingForest):
             known = labels[place] if learns else np.full_like(labels[place], UNLABELLED)
             if self.classes:
                 with self._lock:
-                    self._learn(
-                        rows,
-                        text_keys(rows),
-                        known,
-                        noted.part(place),
-                        probabilities,
-                    )
+                    self._learn(rows, text_keys(rows), known, noted.part(place), probabilities)
             if predicts:
                 outcome.probabilities[place, : len(self.classes)] = probabilities
         return outcome, book[len(notes) :]
@@ -139,11 +133,10 @@ class Forest(VotingForest):
 
     def _step(self, rows: Examples, labels: Labels, probabilities: NDArray[np.float64]) -> None:
         keys = text_keys(rows)
-        notes = (
-            self._no_notes(len(labels))
-            if self._is_prompt
-            else self._pending.notes(rows, keys, labels, self.seen)
-        )
+        if self._is_prompt:
+            notes = self._no_notes(len(labels))
+        else:
+            notes = self._pending.notes(rows, keys, labels, self.seen)
         self._learn(rows, keys, labels, notes, probabilities)
 
     def _learn(
@@ -164,9 +157,7 @@ class Forest(VotingForest):
     def _grow(self) -> None:
         self._fit_names()
         numeric, text = self.features.numeric, self.features.text
-        for member, columns in zip(
-            [*self.cvfdts, self._linear], [*self._columns, self._columns[0]], strict=True
-        ):
+        for member, columns in [*zip(self.cvfdts, self._columns, strict=True), (self._linear, self._columns[0])]:
             names = {"numeric": [numeric[at] for at in columns[0]], "text": [text[at] for at in columns[1]]}
             member._restore_names(names | {"classes": self.classes})
             member._grow()

@@ -29,6 +29,7 @@ _PRIOR = 10.0  # how firmly the weights are held to those that they began with
 _STEP_EVERY = 8  # rows
 _LEAST_WEIGHT = -0.5
 _FLOOR = 1e-5  # added to a member's probabilities, so that none has a veto
+_DOUBT = 1e-6  # spread over the classes, so that the first mistakes after a drift have a bounded loss
 _TRUST_STEP, _TRUST_FLOOR = 0.02, 1e-4
 _STATE = np.dtype([("seen", "i8"), ("mean_log_weight", "f8")])
 
@@ -171,12 +172,12 @@ def mix_votes(
             for member in range(members):
                 share = votes[member, row, label] if member < len(votes) else mixer.pooled[0, label]
                 own[0, np.uint64(label * stride + member)] = log(np.float32(share + _FLOOR))
-            probabilities[row, label] = 0
+            probabilities[row, label] = _DOUBT / classes
         for pool in range(POOLS):
             pool_votes(mixer, own, wide(0), wide(pool), classes)
             for label in range(classes):
                 own[0, np.uint64(label * stride + members + pool)] = mixer.pooled[pool, label]
-                probabilities[row, label] += mixer.trust[pool] * mixer.pooled[pool, label]
+                probabilities[row, label] += (1 - _DOUBT) * mixer.trust[pool] * mixer.pooled[pool, label]
         for index in range(own.shape[1] if notes.targets[row] >= 0 else 0):
             notes.book[notes.targets[row], index] = own[0, index]
         if labels[row] < 0:
