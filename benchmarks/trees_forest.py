@@ -7,6 +7,7 @@ import sys
 from time import process_time
 
 import numpy as np
+import pyarrow as pa
 from river import datasets
 from sklearn.datasets import load_digits, make_classification
 
@@ -34,10 +35,11 @@ def tuning_streams():
     yield "blobs", streams.blobs(20_000, seed=11)
     yield "Friedman", streams.friedman(20_000, seed=11)
     yield "frauds", streams.frauds(40_000, seed=11)
+    yield "clusters", make_classification(20_000, 20, n_informative=8, n_classes=3, random_state=12)
 
 
 def held_out_streams():
-    """These were first run after the defaults were fixed."""
+    """No default was chosen on these."""
     yield "flights, summer, once departed", streams.flights(40_000, 160_000, departed=True)
     if streams.FOLDER.exists():
         yield "retail", streams.large_orders(30_000)
@@ -46,7 +48,14 @@ def held_out_streams():
     yield "LED", streams.led(10_000, seed=12)
     yield "Agrawal, stationary", streams.agrawal(30_000, functions=(5,), seed=12)
     yield "moving blobs", streams.blobs(20_000, classes=2, speed=1e-4, seed=12)
-    yield "clusters", make_classification(20_000, 20, n_informative=8, n_classes=3, random_state=12)
+    yield "flights, autumn", streams.flights(30_000, 280_000)
+    yeast, functions = zip(*datasets.Yeast(), strict=True)
+    yield (
+        "Yeast, first class",
+        (pa.Table.from_pylist(yeast), np.array([each["Class1"] for each in functions])),
+    )
+    uneven = {"n_classes": 4, "n_clusters_per_class": 3, "weights": [0.6, 0.25, 0.1], "random_state": 21}
+    yield "uneven clusters", make_classification(15_000, 15, n_informative=9, **uneven)
 
 
 def prompt_and_late(make, X, y):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.bundle import Bundle, array
+from sketchwood.algorithms.core.direct import direct
 from sketchwood.algorithms.core.errors import FormatError
 from sketchwood.algorithms.core.kernels import inlined, kernel, wide
 from sketchwood.algorithms.trees.arrays import MAX_BINS, MISSING, TABLE_SIZE, Array
@@ -144,6 +145,7 @@ def add_leaves(
             scores[np.uint64(row), output] += sign * grove.leaves[at, leaf, output]
 
 
+@direct
 @kernel
 def add_scores(
     grove: Grove,

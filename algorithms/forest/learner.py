@@ -143,10 +143,10 @@ class Forest(VotingForest):
         self, rows: Examples, keys: TextKeys, labels: Labels, notes: Notes, probabilities: NDArray[np.float64]
     ) -> None:
         """The rows are cut wherever the boosted trees are due for a review."""
-        booster, start, ends = self._boosted, 0, np.flatnonzero(labels >= 0) + 1
+        booster, start, ends = self._boosted, 0, (labels >= 0).nonzero()[0] + 1
         while start < len(labels):
             due = booster.due_in
-            end = ends[due - 1] if due <= len(ends) else len(labels)
+            end = int(ends[due - 1]) if due <= len(ends) else len(labels)
             part, ends = slice(start, end), ends[due:]
             own = rows.part(start, end), keys[part], labels[part]
             booster.keep(*own, self._vote(*own, notes.part(part), probabilities[part]))
@@ -157,7 +157,8 @@ class Forest(VotingForest):
     def _grow(self) -> None:
         self._fit_names()
         numeric, text = self.features.numeric, self.features.text
-        for member, columns in [*zip(self.cvfdts, self._columns, strict=True), (self._linear, self._columns[0])]:
+        learners = [*self.cvfdts, self._linear]
+        for member, columns in zip(learners, [*self._columns, self._columns[0]], strict=True):
             names = {"numeric": [numeric[at] for at in columns[0]], "text": [text[at] for at in columns[1]]}
             member._restore_names(names | {"classes": self.classes})
             member._grow()

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.bundle import Bundle, array
+from sketchwood.algorithms.core.direct import direct
 from sketchwood.algorithms.core.features import Labels
 from sketchwood.algorithms.core.kernels import helper, inlined, kernel, wide
 from sketchwood.algorithms.core.logistic import softmax
@@ -151,6 +152,7 @@ def learn_note(mixer: Mixer, book: NDArray[np.float32], note: int, truth: int, w
     mixer.trust[FAST], mixer.trust[SLOW] = trust, 1 - trust
 
 
+@direct
 @kernel
 def mix_votes(
     mixer: Mixer,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sketchwood.algorithms.core.bundle import Bundle, array
+from sketchwood.algorithms.core.direct import direct
 from sketchwood.algorithms.core.features import Examples, Labels
 from sketchwood.algorithms.core.kernels import inlined, kernel
 from sketchwood.algorithms.core.splitmix import mix
@@ -52,6 +53,7 @@ def _key_of(numbers: NDArray[np.uint64], keys: TextKeys, row: int) -> np.uint64:
     return key
 
 
+@direct
 @kernel
 def _find_slots(
     pending: Pending, numbers: NDArray[np.uint64], keys: TextKeys, labels: Labels, seen: int, notes: Notes
