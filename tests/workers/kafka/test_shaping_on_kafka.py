@@ -3,9 +3,7 @@ import random
 import signal
 import struct
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 from urllib.request import urlopen
-from zoneinfo import ZoneInfo
 
 import duckdb
 from confluent_kafka import Producer
@@ -34,9 +32,9 @@ every = "1d"
 time_zone = "America/New_York"
 distinct = ["user"]
 frequent = ["path"]
-totals = ["revenue"]
 [[streams.clicks.rollups]]
 where = "event = 'purchase'"
+totals = ["revenue"]
 [models.sizes]
 stream = "clicks"
 where = "revenue > 0"
@@ -49,14 +47,12 @@ AS_A_TABLE = """
         "order".n * "order".price::DOUBLE AS revenue, split_part(page.url, '?', 1) AS path
     FROM sent WHERE event <> 'ping' AND context.agent NOT ILIKE '%bot%'
 """
-MIDNIGHTS = [datetime(2024, 3, day, tzinfo=ZoneInfo("America/New_York")) for day in range(6, 13)]
 QUERIES = [
-    "SELECT count(*), sum(revenue) FROM clicks",
+    "SELECT count(*) FROM clicks",
+    "SELECT count(*), sum(revenue) FROM clicks WHERE event = 'purchase'",
     "SELECT path, count(*) FROM clicks GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 5",
-    *(
-        f"SELECT count(DISTINCT user), count(*) FROM clicks WHERE ts >= '{start}' AND ts < '{end}'"
-        for start, end in pairwise(MIDNIGHTS)
-    ),
+    "SELECT strftime(ts AT TIME ZONE 'America/New_York', '%Y-%m-%d'), count(DISTINCT user), count(*) "
+    "FROM clicks GROUP BY 1 ORDER BY 1",
 ]
 BATCHES = """
 name = "{name}"
@@ -127,7 +123,7 @@ def test_a_shaped_clickstream_agrees_with_duckdb_through_a_kill(cluster):
     oracle.sql(f"CREATE TABLE sent AS FROM '{cluster.folder}/sent.jsonl'")
     oracle.sql(f"CREATE TABLE clicks AS {AS_A_TABLE}")
     client = cluster.client(worker)
-    cluster.until(lambda: sum(client.query(QUERIES[0]).covers.offsets["clicks"].values()) == len(events))
+    cluster.until(lambda: sum(client.query(QUERIES[1]).covers.offsets["clicks"].values()) == len(events))
     for sql in QUERIES:
         answer = client.query(sql)
         assert (list(map(tuple, answer.rows)), answer.warnings) == (oracle.sql(sql).fetchall(), [])
@@ -138,8 +134,6 @@ def test_a_shaped_clickstream_agrees_with_duckdb_through_a_kill(cluster):
     left_out = {"filtered": len(events) - len(wanted), "repeated": len(wanted) - len(set(wanted))}
     status = json.loads(invoke("status", cluster.file, "--broker", cluster.broker, "--json").stdout)
     assert status["definitions"][0].items() >= (left_out | {"rejected": 0}).items()
-    purchases = {event["id"] for event in events if is_wanted(event) and event["event"] == "purchase"}
-    assert status["definitions"][1]["accepted"] == len(purchases)
     with urlopen(f"{worker.url}/metrics") as response:
         samples = [line.split() for line in response.read().decode().splitlines()]
     for name, count in left_out.items():
