@@ -93,7 +93,9 @@ class Cluster:
     def produce(self, topic, rows, partitions=4):
         """Rows are dicts, bytes or None. They go to the partitions in turn."""
         partitions = self.topics.ensure(topic, partitions).partitions
-        producer = Producer({"bootstrap.servers": self.broker, "queue.buffering.max.messages": 0})
+        # With more in flight, a batch that a new topic refuses at first lands behind the next.
+        settings = {"queue.buffering.max.messages": 0, "max.in.flight": 1}
+        producer = Producer({"bootstrap.servers": self.broker} | settings)
         for number, row in enumerate(rows):
             value = json.dumps(row).encode() if isinstance(row, dict) else row
             producer.produce(topic, value, partition=number % partitions)
