@@ -26,6 +26,7 @@ from sketchwood.workers.sql.syntax import (
     text_of,
     unsupported,
 )
+from sketchwood.workers.sql.terms import typed_field
 from sketchwood.workers.sql.tree import (
     EXISTS,
     IN,
@@ -310,6 +311,8 @@ class Binder:
             side in ("left", "full") or has_right_join,
         )
         nodes, conditions = list(map(column, item.columns)), item.on
+        if isinstance(table, Stream):
+            nodes = [typed_field(table, *pair) for pair in zip(names, nodes, strict=True)]
         names[: len(node.alias_column_names)] = node.alias_column_names
         if not isinstance(table, BoundSelect) or not (table.streams and table.is_plain):
             select.items.append(item)

@@ -18,7 +18,7 @@ from sketchwood.workers.rollups.summary import SketchSummary, Summary
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.needs import Need
 from sketchwood.workers.sql.syntax import Node, column, mapped, names_in, substituted
-from sketchwood.workers.sql.terms import StreamTerms
+from sketchwood.workers.sql.terms import StreamTerms, is_time_cast
 from sketchwood.workers.sql.times import TimeUse
 from sketchwood.workers.sql.tree import Aggregation, FromItem, has_subquery, is_strict
 
@@ -132,11 +132,10 @@ class StreamReading:
     def is_of_row(self, node: Node) -> bool:
         """Whether a field could be derived for it."""
         has_result = any(isinstance(part, exp.Var) and part.name.startswith("(SELECT") for part in node.dfs())
-        return (
-            self.is_own(node)
-            and not has_result
-            and {self.item.columns[0], self.key}.isdisjoint(names_in(node))
-        )
+        time = self.item.columns[0]  # which buckets stand for, unless it meets another time of the row
+        has_two_times = any(is_time_cast(part) and {*names_in(part)} - {time} for part in node.dfs())
+        underivable = {self.key} if has_two_times else {self.key, time}
+        return self.is_own(node) and not has_result and underivable.isdisjoint(names_in(node))
 
     def on_cells(self, node: Node) -> Node | None:
         """The same from a cell's group and time, if they decide it."""

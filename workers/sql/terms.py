@@ -38,6 +38,21 @@ def _parsed(text: str) -> Node:
         return exp.Var(this=text)
 
 
+def is_time_cast(node: Node) -> bool:
+    return isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEMPORAL_TYPES)
+
+
+def typed_field(stream: Stream, field: str, stored: Node) -> Node:
+    """A field that `derive` casts to a time, under its own name, is kept as text and queried as that time."""
+    if (
+        field in stream.derive
+        and field in stream.declared
+        and is_time_cast(cast := _parsed(stream.derive[field]))
+    ):
+        return exp.Cast(this=stored, to=cast.to)
+    return stored
+
+
 class StreamTerms:
     def __init__(self, database: Database, item: FromItem, stream: Stream) -> None:
         self._database, self.stream, self.types = database, stream, dict(types_of(stream))
