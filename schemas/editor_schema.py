@@ -10,6 +10,7 @@ from sketchwood.schemas.duration import DURATION_PATTERN, PERIOD_PATTERN, Durati
 from sketchwood.schemas.model import Model
 from sketchwood.schemas.rollup import Share
 from sketchwood.schemas.settings import NOT_KEYS, Settings
+from sketchwood.schemas.standing_query import StandingQuery
 from sketchwood.schemas.stream import Stream
 
 _WRITTEN_AS: dict[type, dict[str, Any]] = {
@@ -24,6 +25,7 @@ def editor_schema() -> dict[str, Any]:
         ("name", str),
         ("streams", _as_written(dict[str, Stream])),
         ("models", _as_written(dict[str, Model]), {}),
+        ("queries", _as_written(dict[str, StandingQuery]), {}),
     ]
     file = msgspec.defstruct("Pipeline", keys, forbid_unknown_fields=True)
     schema = msgspec.json.schema(file, schema_hook=_WRITTEN_AS.__getitem__)

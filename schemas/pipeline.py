@@ -22,6 +22,7 @@ from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.model import MODEL_KEYS, LateLabels, Model
 from sketchwood.schemas.settings import NOT_KEYS, FieldUse, Settings
 from sketchwood.schemas.shaping import with_condition, with_derived
+from sketchwood.schemas.standing_query import StandingQuery
 from sketchwood.schemas.stream import Stream
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
@@ -35,6 +36,7 @@ class Pipeline:
     name: str
     streams: Mapping[str, Stream]
     models: Mapping[str, Model]
+    queries: Mapping[str, StandingQuery]
     folder: str = ""  # where relative paths begin
 
     @cached_property
@@ -69,6 +71,7 @@ class _File(Settings, frozen=True, kw_only=True):
     name: str
     streams: dict[str, dict[str, Any]]
     models: dict[str, dict[str, Any]] = {}  # noqa: RUF012 - msgspec copies it
+    queries: dict[str, dict[str, Any]] = {}  # noqa: RUF012
 
 
 def load_pipeline(path: Path | str) -> Pipeline:
@@ -93,7 +96,8 @@ def parse_pipeline(text: str) -> Pipeline:
     models = {name: _read_model(name, table, streams) for name, table in file.models.items()}
     for name, model in models.items():
         streams[model.stream] = with_condition(streams[model.stream], model.where, f"models.{name}")
-    pipeline = Pipeline(file.name, streams, models)
+    queries = {name: _read_query(name, table, streams) for name, table in file.queries.items()}
+    pipeline = Pipeline(file.name, streams, models, queries)
     first_with_id: dict[bytes, Definition] = {}
     for definition in pipeline.definitions:
         if (first := first_with_id.setdefault(definition.id, definition)) is not definition:
@@ -136,6 +140,21 @@ def _read_model(name: str, table: dict[str, Any], streams: Mapping[str, Stream])
             problem = f'the model reads "{model.output}", and would decide on its own decisions for ever.'
             raise _error(f"{where}.output", f"{problem} Name another topic.")
     return model
+
+
+def _read_query(name: str, table: dict[str, Any], streams: Mapping[str, Stream]) -> StandingQuery:
+    where = f"queries.{name}"
+    _check_name(name, where)
+    if "name" in table:
+        raise _error(where, 'no key "name". A query is named by its table.')
+    query = _read({**table, "name": name}, StandingQuery, where)
+    if query.output is not None:
+        _check_topic(query.output, f"{where}.output")
+        if any(stream.topic == query.output for stream in streams.values()):
+            raise _error(
+                f"{where}.output", f'"{query.output}" is an input of the pipeline. Name another topic.'
+            )
+    return query
 
 
 def _check_labels(model: Model, labels: LateLabels, streams: Mapping[str, Stream], where: str) -> None:

@@ -37,9 +37,11 @@ LAYERS = [
     "workers/agents",
     "workers/sql",
     "workers/advice",
+    "workers/standing",
     "workers/kafka",
     "workers/client",
     "workers/web",
+    "workers/mysql",
     "workers/cli",
 ]
 

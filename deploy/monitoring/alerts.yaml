@@ -26,6 +26,14 @@ groups:
           summary: "Answers about {{ $labels.stream }} are {{ $value | humanizeDuration }} old."
           description: A partition has no ingest worker, or a shard has no aggregator. See `sketchwood status`.
 
+      - alert: SketchwoodQueryNotCurrent
+        expr: max by (pipeline, query) (sketchwood_query_current) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The standing query {{ $labels.query }} publishes nothing, so alerts on it cannot fire."
+          description: The log of the worker that runs it says why.
+
       - alert: SketchwoodPartitionsMissing
         expr: min by (pipeline, stream) (sketchwood_partitions_missing) > 0
         for: 10m

@@ -5,6 +5,7 @@ tests:
     input_series:
       - {series: 'sketchwood_ready{pipeline="p", instance="a"}', values: 1x40}
       - {series: 'sketchwood_data_lost{pipeline="p", instance="a", stream="s"}', values: 0x40}
+      - {series: 'sketchwood_query_current{pipeline="p", instance="a", query="q"}', values: 1x40}
       - {series: 'sketchwood_answer_age_seconds{pipeline="p", instance="a", stream="s"}', values: 3x40}
       - {series: 'sketchwood_partitions_missing{pipeline="p", instance="a", stream="s"}', values: 4x3 0x36}
       - {series: 'sketchwood_lag_records{pipeline="p", instance="a", role="ingest"}', values: 50000x40}
@@ -28,6 +29,7 @@ tests:
     input_series:
       - {series: 'sketchwood_ready{pipeline="p", instance="a"}', values: 1x20 stale}
       - {series: 'sketchwood_data_lost{pipeline="p", instance="a", stream="s"}', values: 1x40}
+      - {series: 'sketchwood_query_current{pipeline="p", instance="a", query="q"}', values: 0x40}
       - {series: 'sketchwood_answer_age_seconds{pipeline="p", instance="a", stream="s"}', values: 0+60x40}
       - {series: 'sketchwood_partitions_missing{pipeline="p", instance="a", stream="s"}', values: 1x40}
       - {series: 'sketchwood_lag_records{pipeline="p", instance="a", role="ingest"}', values: 0+600000x40}
@@ -55,4 +57,5 @@ tests:
           - {labels: '{alertname="SketchwoodFallingBehind"}', value: 1}
           - {labels: '{alertname="SketchwoodNotReady"}', value: 1}
           - {labels: '{alertname="SketchwoodPartitionsMissing"}', value: 1}
+          - {labels: '{alertname="SketchwoodQueryNotCurrent"}', value: 1}
           - {labels: '{alertname="SketchwoodRequestsFailing"}', value: 1}

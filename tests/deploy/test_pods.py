@@ -24,6 +24,7 @@ class Release:
     def __init__(self, cluster, stack, split):
         self.cluster = cluster
         text = (DEPLOY / "compose/shop.toml").read_text().replace('time = "ts"\n', "")
+        text += '[queries.visits]\nsql = "SELECT count(*) AS n FROM visits"\nevery = "1s"\nmetric = true\n'
         cluster.define(text.replace('"shop', '"{name}'))
         cluster.produce(f"{cluster.name}.visits", [*visits(ROWS).to_pylist(), b"not JSON"])
         values = {"broker": cluster.broker, "pipeline": cluster.file.read_text(), "split": split}
@@ -40,6 +41,7 @@ class Release:
                 cluster.until(lambda pod=pod, probe=probe: passes(pod, probe))
         cluster.until(lambda: ask(self.query, "/models/buyer").json["seen"] == ROWS)
         cluster.until(lambda: count(self.query) == ROWS)
+        cluster.until(lambda: b"sketchwood_query_value" in ask(self.query, "/metrics").body)
 
 
 def passes(pod, probe):

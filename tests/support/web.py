@@ -75,7 +75,7 @@ class FolderWorker:
         self.pipeline = client.pipeline
         self.settings = SimpleNamespace(state=".")
         self.query = SimpleNamespace(ready=True, view=client.backend.open_view)
-        self.jobs = []
+        self.jobs, self.standing = [], None
         self.alive = self.ready = True
 
     def status(self):

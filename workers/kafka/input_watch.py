@@ -32,6 +32,7 @@ _LOOK_EVERY_S = 1
 _FIND_EVERY_S = 3
 _HISTORY = 600  # samples of the inputs' end offsets
 _LONGEST_DOUBT_S = 10
+_CUT_OFF_S = 20
 
 
 class Verdict(NamedTuple):
@@ -72,7 +73,7 @@ class InputWatch:
         self._find_topics()
         self._firsts = reader.edges(self._tps, latest=False)
         self._ends = deque([(-math.inf, reader.edges(self._tps, latest=True))], _HISTORY)
-        self._looked_at = self._found_at = time.monotonic()
+        self._heard_at = self._looked_at = self._found_at = time.monotonic()
         self._sightings: dict[bytes, dict[int, _Sighting]] = {d.id: {} for d in pipeline.definitions}
         self._states: dict[bytes, tuple[Shards, Reports]] = {}
         self._stores: Mapping[bytes, Shards] = {}
@@ -83,6 +84,7 @@ class InputWatch:
         if time.monotonic() - self._looked_at > _LOOK_EVERY_S:
             with suppress(BrokerError):
                 self._look()
+                self._heard_at = time.monotonic()
             self._looked_at = time.monotonic()
         now, view, self.in_doubt = time.monotonic(), GlobalView(stores, wall_clock()), False
         definitions = [d for d in self._pipeline.definitions if d.id in stores]
@@ -102,7 +104,12 @@ class InputWatch:
 
     def view(self) -> GlobalView:
         """As of the last `update`. Any thread may call it."""
-        return WatchedView(self._stores, self.verdicts, self.partitions)
+        return WatchedView(self._stores, self.verdicts, self.partitions, self.unheard_s)
+
+    @property
+    def unheard_s(self) -> float:
+        """Since the broker last said where the inputs end."""
+        return time.monotonic() - self._heard_at
 
     def _find_topics(self) -> None:
         names = {user.stream.topic for d in self._pipeline.definitions for user in users_for(d)}
@@ -207,9 +214,10 @@ class WatchedView(GlobalView):
         stores: Mapping[bytes, Shards],
         verdicts: Mapping[bytes, Verdict],
         partitions: Mapping[str, int],
+        unheard_s: float,
     ) -> None:
         super().__init__(stores, wall_clock(), partitions=partitions)
-        self._verdicts = verdicts
+        self._verdicts, self._unheard_s = verdicts, unheard_s
 
     def reports(self, definition: Definition) -> Reports:
         reports, verdict = super().reports(definition), self._verdicts[definition.id]
@@ -236,6 +244,10 @@ class WatchedView(GlobalView):
             # The verdict has counted the partitions that never reported, so the total is finite.
             coverage = replace(coverage, unread=reported_unread(definition, self.reports(definition)))
         missing, unread = sorted({*coverage.missing, *verdict.unattended}), unread + verdict.dropped
+        if self._unheard_s > _CUT_OFF_S:
+            silence = f"This worker has not heard from Kafka for {self._unheard_s:,.0f} s"
+            warnings.insert(0, f"{silence}, so newer records are not counted.")
+            coverage = replace(coverage, unread=math.inf)
         return replace(coverage, missing=missing, warnings=warnings, unread=coverage.unread + unread)
 
 

@@ -25,9 +25,11 @@ from sketchwood.workers.kafka.job import Job
 from sketchwood.workers.kafka.query import QueryRole
 from sketchwood.workers.kafka.role import Role
 from sketchwood.workers.kafka.settings import WorkerSettings
+from sketchwood.workers.kafka.standing import StandingQueries
 from sketchwood.workers.kafka.status import RoleStatus, WorkerStatus
 from sketchwood.workers.kafka.topics import BrokerError, TopicGoneError
 from sketchwood.workers.models.saved import check_model
+from sketchwood.workers.standing.runs import check_queries
 from sketchwood.workers.state.disk import DamagedDiskError
 
 log = logging.getLogger(__name__)
@@ -44,11 +46,16 @@ class Worker:
         for definition in pipeline.definitions:
             if isinstance(definition, ModelDefinition):
                 check_model(definition)  # before anything is created
+        if "query" in roles:
+            check_queries(pipeline)
         self.pipeline = pipeline
         self.settings = settings
         self.jobs = [job(pipeline, settings) for job in (IngestJob, AggregateJob) if job.role in roles]
         self.roles: dict[str, Role[Any]] = {}  # each job's, once its topics are there
         self.query = QueryRole(pipeline, settings) if "query" in roles else None
+        self.standing = (
+            StandingQueries(pipeline, settings, self.query) if self.query and pipeline.queries else None
+        )
 
     @property
     def ready(self) -> bool:
@@ -78,8 +85,7 @@ class Worker:
         _allow_more_open_files()
         with _exclusive(self.settings.state, self.pipeline.name):
             running = [asyncio.ensure_future(self._run_job(job, stop)) for job in self.jobs]
-            if self.query:
-                running.append(asyncio.ensure_future(self.query.run(stop)))
+            running += [asyncio.ensure_future(each.run(stop)) for each in (self.query, self.standing) if each]
             tidying = asyncio.ensure_future(_give_memory_back())
             first, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
             stop.set()

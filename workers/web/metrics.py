@@ -50,6 +50,10 @@ _HELP = {
     "partitions_missing": "Partitions of a stream that have never reported, or have stopped.",
     "data_lost": "1 if queries of a stream are refused because input or state is lost.",
     "too_late_rows_total": "Rows that came after their bucket had expired, in their partition or another.",
+    "query_current": "1 if a standing query's last run gave an answer, and 0 if it waits or fails.",
+    "query_value": "A number in a standing query's answer.",
+    "query_lower_bound": "Its lower bound, which is the number itself if that is exact.",
+    "query_upper_bound": "Its upper bound.",
     "model_rows_total": "Rows that a model has learned.",
     "model_accuracy_ratio": "Test-then-train accuracy over all rows.",
     "model_recent_accuracy_ratio": "Test-then-train accuracy over each partition's latest rows.",
@@ -97,7 +101,11 @@ class Metrics(Collector):
 
     def collect(self) -> list[Metric]:
         families: dict[str, Metric] = {}
-        for name, labels, value in (*_of_worker(self._worker), *_of_pipeline(self._worker)):
+        for name, labels, value in (
+            *_of_worker(self._worker),
+            *_of_pipeline(self._worker),
+            *_of_queries(self._worker),
+        ):
             if name not in families:
                 kind = "counter" if name.endswith("_total") else "gauge"
                 families[name] = Metric(f"sketchwood_{name.removesuffix('_total')}", _HELP[name], kind)
@@ -170,3 +178,12 @@ def _of_pipeline(worker: Worker) -> Iterator[Sample]:
             for name, key in _MODEL_KEYS.items():
                 if (value := (description | recent).get(key)) is not None:
                     yield name, {"model": model}, value
+
+
+def _of_queries(worker: Worker) -> Iterator[Sample]:
+    """From the one worker that runs them."""
+    for name, run in worker.standing.latest().items() if worker.standing else ():
+        yield "query_current", {"query": name}, run.state == "current"
+        for labels, *numbers in run.series:
+            for metric, number in zip(("value", "lower_bound", "upper_bound"), numbers, strict=True):
+                yield f"query_{metric}", {"query": name} | labels, number

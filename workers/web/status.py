@@ -48,7 +48,11 @@ class StreamReport(msgspec.Struct):
 async def status(request: web.Request) -> web.Response:
     worker = request.app[WORKER]
     streams = await asyncio.to_thread(stream_reports, worker)
-    return reply(msgspec.structs.asdict(worker.status()) | {"streams": streams})
+    runs = worker.standing.latest() if worker.standing else {}
+    queries = {
+        name: {"at": run.at / SECOND, "state": run.state, "reason": run.reason} for name, run in runs.items()
+    }
+    return reply(msgspec.structs.asdict(worker.status()) | {"streams": streams, "queries": queries})
 
 
 def stream_reports(worker: Worker) -> list[StreamReport] | None:

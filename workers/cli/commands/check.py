@@ -38,10 +38,12 @@ def check(
     from sketchwood.workers.kafka.admin.preflight import Preflight, preflight
     from sketchwood.workers.kafka.connection import Connection
     from sketchwood.workers.models.saved import check_model
+    from sketchwood.workers.standing.runs import check_queries
 
     pipeline = load_pipeline(pipeline_path)
     for name in pipeline.models:
         check_model(pipeline.model(name))
+    check_queries(pipeline)
     trials: dict[str, Trial] = {}
     for stream, file in stream_files(pipeline, files or []):
         trial = trials.setdefault(stream.name, Trial(stream, reader.options.absent))

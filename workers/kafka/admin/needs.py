@@ -44,6 +44,7 @@ def needed_topics(pipeline: Pipeline, slots: int) -> list[NeededTopic]:
             topics.append(NeededTopic(model.join_topic, model.model.learners or slots, own.JOIN_SETTINGS))
         if model.model.output is not None:
             topics.append(NeededTopic(model.model.output, slots, {}))
+    topics += [NeededTopic(query.output, 1, {}) for query in pipeline.queries.values() if query.output]
     return list({topic.name: topic for topic in topics}.values())
 
 
@@ -66,6 +67,7 @@ def needed_rights(pipeline: Pipeline, roles: Collection[str]) -> list[Right]:
     joins = [model.join_topic for model in models if model.sides]
     outputs = [model.model.output for model in models if model.model.output]
     kept = [dead_letter_topic(pipeline.name), *(model.drift_topic for model in models)]
+    published = [query.output for query in pipeline.queries.values() if query.output]
     updates = [model.updates_topic for model in models]
     ingested, merge, aggregated = layout.changelog("ingest"), layout.merge, layout.changelog("aggregate")
     on_topics = {
@@ -80,12 +82,13 @@ def needed_rights(pipeline: Pipeline, roles: Collection[str]) -> list[Right]:
             "Write": [aggregated, *updates],
             "DescribeConfigs": [merge, aggregated, *updates],
         },
-        "query": {"Read": [aggregated], "Describe": [*inputs, merge, *updates]},
+        "query": {"Read": [aggregated], "Write": published, "Describe": [*inputs, merge, *updates]},
     }
     rights = [Right(op, "topic", n) for role in roles for op, names in on_topics[role].items() for n in names]
     for role in roles:
         if role == "query":
             rights.append(Right("Describe", "group", layout.offsets_group(role)))
+            rights += [Right("Read", "group", layout.group("queries"))] * bool(pipeline.queries)
         else:
             rights += [
                 Right("Read", "group", each) for each in (layout.group(role), layout.offsets_group(role))

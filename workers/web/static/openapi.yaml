@@ -326,6 +326,15 @@ components:
         roles:
           type: array
           items: {$ref: "#/components/schemas/RoleStatus"}
+        queries:
+          description: The last run of each standing query, on the one worker that runs them.
+          type: object
+          additionalProperties:
+            type: object
+            properties:
+              at: {type: number, description: Seconds since 1970.}
+              state: {enum: [current, behind, lost, failed]}
+              reason: {type: [string, "null"]}
         streams:
           description: Of the whole pipeline. Null unless this worker's query role is running.
           type: [array, "null"]

@@ -1,0 +1,1 @@
+"""Standing queries: what a run of one gives, as records and as gauges. It knows no Kafka."""
