@@ -3,6 +3,8 @@
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from difflib import get_close_matches
 from functools import reduce
 from typing import Any
 
@@ -19,6 +21,11 @@ COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _OPERATORS = (exp.Binary, exp.Unary, exp.Between, exp.In, exp.AtTimeZone)
 _WITH_KEYWORDS = ("CAST", "TRY_CAST", "POSITION", "SUBSTRING", "TRIM")
 _DIALECT = DuckDB()
+_KEYWORDS = (
+    "SELECT DISTINCT FROM WHERE GROUP ORDER BY HAVING QUALIFY LIMIT OFFSET WITH JOIN UNION INTERSECT EXCEPT "
+    "AND BETWEEN LIKE INTERVAL CASE WHEN THEN ELSE END DESC DESCRIBE FILTER OVER PARTITION"
+)
+_SUSPECTS = 4  # the words up to an error, of which one may have been taken for a name
 
 # sqlglot logs a warning for each statement that it cannot read. Those are refused here, with a message.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -77,6 +84,8 @@ def parse(sql: str) -> Node:
             raise limits.too_deep() from None
         if not (isinstance(error, ParseError) and error.errors):
             raise SketchwoodError("this is not valid SQL. Check its quotes and brackets.") from error
+        if typo := _misspelled_keyword(sql, error):
+            raise SketchwoodError(f"this is not valid SQL {typo}") from error
         near = "near {highlight!r} (line {line}, column {col})".format(**error.errors[0])
         raise SketchwoodError(f"this is not valid SQL {near}.") from error
     level = statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
@@ -87,6 +96,30 @@ def parse(sql: str) -> Node:
     if level:
         raise limits.too_deep()
     return statements[0]
+
+
+def _misspelled_keyword(sql: str, error: ParseError) -> str | None:
+    """The parser takes one for a name, and fails after it. Mending the right word lets it go further."""
+    read = [token for token in _DIALECT.tokenize(sql) if (token.line, token.col) <= _place_of(error)]
+    for word in reversed(read[-_SUSPECTS:]):
+        nearest = get_close_matches(word.text.upper(), _KEYWORDS.split(), n=1, cutoff=0.65)
+        if word.token_type != TokenType.VAR or not nearest:
+            continue
+        mended = sql[: word.start] + nearest[0] + sql[word.end + 1 :]
+        with suppress(Exception):  # sqlglot raises errors of any type
+            try:
+                _Parser(dialect=_DIALECT).parse(_DIALECT.tokenize(mended), mended)
+            except ParseError as later:
+                line, column = _place_of(error)
+                if _place_of(later) <= (line, column + len(mended) - len(sql)):
+                    continue
+            place = f"line {word.line}, column {word.col - len(word.text) + 1}"
+            return f"at {word.text!r} ({place}). Did you mean {nearest[0]}?"
+    return None
+
+
+def _place_of(error: ParseError) -> tuple[int, int]:
+    return error.errors[0]["line"], error.errors[0]["col"]
 
 
 def text_of(node: Node) -> str:
