@@ -11,7 +11,8 @@ from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.kafka.changelog import RECORDS_AT_ONCE, aggregate_changelog, changes_in
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.input_watch import InputWatch
-from sketchwood.workers.kafka.layout import Layout, shard_stores
+from sketchwood.workers.kafka.layout import Layout, merge_partitions, shard_stores
+from sketchwood.workers.kafka.pulse import Pulse
 from sketchwood.workers.kafka.reader import OutOfRangeError, PartitionReader, TopicPartition
 from sketchwood.workers.kafka.recovery import RESTART_AND_RESEND, missing_pages
 from sketchwood.workers.kafka.replica_disk import Bookmarks, open_replica_disk
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _GATHER_S = 0.05
 _LOOK_EVERY_S = 3
+_MERGE_EVERY_S = 1
 _SKIP_MANIFESTS_S = 5
 _REBUILD_AFTER_S, _GIVE_UP_AFTER_S = 3, 20  # of a manifest whose pages are missing
 
@@ -41,7 +43,9 @@ class Follower:
         self._input_reader = PartitionReader(connection, group)
         self._watch = InputWatch(pipeline, self._topics, self._input_reader)
         self._cut = SteadyCut(pipeline.definitions)
-        self._looked_at = time.monotonic()
+        self._merge = [TopicPartition(Layout(pipeline.name).merge, p) for p in merge_partitions(pipeline)]
+        self._merge_ends: dict[TopicPartition, int] = {}
+        self._looked_at = self._merge_looked_at = self._merge_grew_at = time.monotonic()
         self.records_read = 0
         try:
             self._start(afresh=False)
@@ -58,6 +62,9 @@ class Follower:
 
     def view(self) -> GlobalView:
         return self._watch.view()
+
+    def pulse(self) -> Pulse:
+        return self._watch.pulse(time.monotonic() - self._merge_grew_at)
 
     def close(self) -> None:
         self._reader.close()
@@ -97,6 +104,7 @@ class Follower:
             ) from error
         now = time.monotonic()
         self._check_topic(now)
+        self._look_at_merge(now)
         for fetched in lot:
             self._replica.apply(changes_in(fetched), self._bookmarks.at(fetched.tp.partition, fetched.end))
             self.records_read += len(fetched.records)
@@ -125,6 +133,16 @@ class Follower:
                 raise DamagedDiskError(f"{unverified[0]}: stored pages are missing")
             if now - self._verified_at > _GIVE_UP_AFTER_S:
                 raise LostDataError(missing_pages(self._pipeline, unverified[0]))
+
+    def _look_at_merge(self, now: float) -> None:
+        """Its growth tells a stopped aggregator from a stopped ingest."""
+        if now - self._merge_looked_at > _MERGE_EVERY_S:
+            self._merge_looked_at = now
+            with suppress(BrokerError):
+                ends = self._input_reader.edges(self._merge, latest=True)
+                if any(end > self._merge_ends.get(tp, end) for tp, end in ends.items()):
+                    self._merge_grew_at = now
+                self._merge_ends = ends
 
     def _check_topic(self, now: float) -> None:
         if now - self._looked_at > _LOOK_EVERY_S:

@@ -23,6 +23,7 @@ from sketchwood.workers.agents.coverage import catching_up, reported_unread, sid
 from sketchwood.workers.agents.global_view import GlobalView, Shards
 from sketchwood.workers.agents.reports import Reports
 from sketchwood.workers.agents.view import Coverage
+from sketchwood.workers.kafka.pulse import Pulse, Silence
 from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 from sketchwood.workers.kafka.topics import BrokerError, Topics
 
@@ -63,6 +64,11 @@ class _Sighting:
 
     def silent_s(self, now: float) -> float:
         return now - self.at + (self.head_start_s if self.at == self.first_at else 0)
+
+    def silence(self, now: float) -> Silence:
+        """Until a second report has come, only its timestamp can tell that the first is old."""
+        age_s = (wall_clock() - self.report.sent_at) / SECOND if self.at == self.first_at else 0
+        return Silence(max(now - self.at, age_s), max(self.report.interval_s, min(self.last_gap_s, 30)))
 
 
 class InputWatch:
@@ -110,6 +116,18 @@ class InputWatch:
     def unheard_s(self) -> float:
         """Since the broker last said where the inputs end."""
         return time.monotonic() - self._heard_at
+
+    def pulse(self, ingest_s: float) -> Pulse:
+        """Any thread may call it."""
+        now = time.monotonic()
+        reports = {
+            key: {partition: seen.silence(now) for partition, seen in own.copy().items()}
+            for key, own in self._sightings.items()
+        }
+        inputs: dict[str, dict[int, range]] = {name: {} for name in self._inputs}
+        for tp, end in self._ends[-1][1].items():
+            inputs.get(tp.topic, {})[tp.partition] = range(self._firsts.get(tp, 0), end)
+        return Pulse(self.unheard_s, ingest_s, reports, inputs)
 
     def _find_topics(self) -> None:
         names = {user.stream.topic for d in self._pipeline.definitions for user in users_for(d)}

@@ -10,6 +10,7 @@ from sketchwood.schemas.pipeline import Pipeline
 from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.kafka.aggregate import AggregateJob
 from sketchwood.workers.kafka.follower import Follower
+from sketchwood.workers.kafka.pulse import Pulse
 from sketchwood.workers.kafka.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,9 @@ class QueryRole:
         if self._follower is None or not self._follower.ready:
             raise NotReadyError("this worker is still reading the global state. Try again in a moment.")
         yield self._follower.view()
+
+    def pulse(self) -> Pulse | None:
+        return follower.pulse() if (follower := self._follower) else None
 
     async def run(self, stop: asyncio.Event) -> None:
         await asyncio.to_thread(self._follow, stop)
