@@ -232,7 +232,7 @@ class WatchedView(GlobalView):
         stores: Mapping[bytes, Shards],
         verdicts: Mapping[bytes, Verdict],
         partitions: Mapping[str, int],
-        unheard_s: float,
+        unheard_s: float = 0,
     ) -> None:
         super().__init__(stores, wall_clock(), partitions=partitions)
         self._verdicts, self._unheard_s = verdicts, unheard_s
