@@ -58,6 +58,11 @@ http:
   port: 6066
   tlsSecret: ""  # for HTTPS: a Secret with tls.crt and tls.key. A renewal needs no restart
 
+# For BI tools. The token is the password, and http.tlsSecret applies here too.
+mysql:
+  enabled: false
+  port: 3306
+
 service:
   type: ClusterIP
   annotations: {}

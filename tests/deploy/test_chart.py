@@ -176,3 +176,16 @@ def test_a_tls_secret_reaches_the_worker_its_probes_and_its_monitor():
     assert {probe["httpGet"]["scheme"] for name, probe in worker.items() if "Probe" in name} == {"HTTPS"}
     (endpoint,) = of_kind(objects, "ServiceMonitor")[0]["spec"]["endpoints"]
     assert (endpoint["scheme"], endpoint["tlsConfig"]["ca"]["secret"]["name"]) == ("https", "shop-tls")
+
+
+def test_only_the_pods_that_answer_queries_serve_mysql():
+    objects = render({"split": True, "mysql": {"enabled": True, "port": 3307}})
+    served = {}
+    for each in of_kind(objects, "StatefulSet"):
+        (worker,) = each["spec"]["template"]["spec"]["containers"]
+        address = [entry["value"] for entry in worker["env"] if entry["name"] == "SKETCHWOOD_MYSQL"]
+        served[worker["args"][1]] = address, worker["ports"][1:]
+    port = {"name": "mysql", "containerPort": 3307}
+    assert served == {"ingest": ([], []), "aggregate": ([], []), "query": (["0.0.0.0:3307"], [port])}
+    ports = [port for service in of_kind(objects, "Service") for port in service["spec"]["ports"]]
+    assert ports.count({"name": "mysql", "port": 3307, "targetPort": "mysql"}) == 1

@@ -18,6 +18,7 @@ EVERYTHING = {
     "secretEnv": {"SKETCHWOOD_SASL_PASSWORD": {"name": "kafka", "key": "password"}},
     "secretFiles": {"SKETCHWOOD_TLS_CA": {"name": "kafka", "key": "ca.crt"}},
     "http": {"tlsSecret": "shop-tls"},
+    "mysql": {"enabled": True},
     "serviceAccountName": "shop",
     "workers": {
         "args": ["--standbys", 1],

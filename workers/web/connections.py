@@ -1,10 +1,13 @@
 """Accepts connections, and bounds how many stay open and for how long they idle."""
 
 import asyncio
+import logging
 import socket
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
+
+log = logging.getLogger(__name__)
 
 MOST_CONNECTIONS = 256
 _SWEEP_EVERY_S = 5
@@ -23,24 +26,11 @@ class Connections:
     ) -> None:
         """Until it is cancelled."""
         listener.setblocking(False)
-        starting: set[asyncio.Task[None]] = set()
-        while True:
-            try:
-                async with asyncio.timeout(_SWEEP_EVERY_S):
-                    connection, _ = await asyncio.get_running_loop().sock_accept(listener)
-            except OSError:  # none has come, or it has gone again, or no file is to be had
-                self._sweep(MOST_CONNECTIONS)
-                await asyncio.sleep(0.01)
-                continue
-            self._sweep(MOST_CONNECTIONS - 1)
-            if len(self._open) >= MOST_CONNECTIONS:
-                connection.close()
-                continue
-            self._open[connection.fileno()] = connection
-            self._idle_since[connection.fileno()] = time.monotonic()
-            starting.add(task := asyncio.create_task(_quietly(serve(connection))))
-            task.add_done_callback(starting.discard)
-            await asyncio.sleep(0)  # so that those which were dropped are closed before more come
+        async with asyncio.TaskGroup() as serving:
+            while True:
+                if connection := await self._next(listener):
+                    serving.create_task(_quietly(serve(connection)))
+                    await asyncio.sleep(0)  # so that those which were dropped are closed before more come
 
     @contextmanager
     def busy(self, transport: asyncio.BaseTransport | None) -> Iterator[None]:
@@ -52,6 +42,22 @@ class Connections:
         finally:
             if handle and handle.fileno() in self._open:
                 self._idle_since[number] = time.monotonic()
+
+    async def _next(self, listener: socket.socket) -> socket.socket | None:
+        try:
+            async with asyncio.timeout(_SWEEP_EVERY_S):
+                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+        except OSError:  # none has come, or it has gone again, or no file is to be had
+            self._sweep(MOST_CONNECTIONS)
+            await asyncio.sleep(0.01)
+            return None
+        self._sweep(MOST_CONNECTIONS - 1)
+        if len(self._open) >= MOST_CONNECTIONS:
+            connection.close()
+            return None
+        self._open[connection.fileno()] = connection
+        self._idle_since[connection.fileno()] = time.monotonic()
+        return connection
 
     def _sweep(self, most: int) -> None:
         for number in [number for number, each in self._open.items() if each.fileno() < 0]:
@@ -66,5 +72,9 @@ class Connections:
 
 
 async def _quietly(serving: Coroutine[None, None, object]) -> None:
-    with suppress(OSError):  # a failed handshake is the client's matter
+    try:
         await serving
+    except OSError:  # a failed handshake is the client's matter
+        pass
+    except Exception:
+        log.exception("Failed to serve a connection")

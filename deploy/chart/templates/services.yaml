@@ -13,6 +13,9 @@ spec:
     app.kubernetes.io/component: {{ include "sketchwood.groupOf" (list . "query") }}
   ports:
     - {name: http, port: {{ int .Values.http.port }}, targetPort: http}
+    {{- if .Values.mysql.enabled }}
+    - {name: mysql, port: {{ int .Values.mysql.port }}, targetPort: mysql}
+    {{- end }}
 ---
 # Every pod, those that are restoring among them, for metrics.
 apiVersion: v1

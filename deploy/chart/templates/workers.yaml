@@ -70,9 +70,16 @@ spec:
           {{- with concat (ternary (list "--role" $group) list $.Values.split) ($own.args | default list) }}
           args: {{ toStrings . | toJson }}
           {{- end }}
+          {{- $mysql := and $.Values.mysql.enabled (eq $group (include "sketchwood.groupOf" (list $ "query"))) }}
           env: {{- include "sketchwood.env" $ | nindent 12 }}
+            {{- if $mysql }}
+            - {name: SKETCHWOOD_MYSQL, value: {{ printf "%s:%d" $.Values.http.host (int $.Values.mysql.port) | quote }}}
+            {{- end }}
           ports:
             - {name: http, containerPort: {{ int $.Values.http.port }}}
+            {{- if $mysql }}
+            - {name: mysql, containerPort: {{ int $.Values.mysql.port }}}
+            {{- end }}
           # A worker is alive for as long as its restore makes progress, so no limit here bounds a restore.
           startupProbe:
             httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}

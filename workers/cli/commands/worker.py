@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,12 @@ def worker(
         str | None,
         typer.Option(
             envvar="SKETCHWOOD_LISTEN", metavar="HOST:PORT", help="For HTTP. Default: 127.0.0.1:6066."
+        ),
+    ] = None,
+    mysql: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SKETCHWOOD_MYSQL", metavar="HOST:PORT", help="Also answer over MySQL's protocol."
         ),
     ] = None,
     allow_anonymous: Annotated[
@@ -77,6 +84,16 @@ def worker(
         process = Worker(load_pipeline(pipeline), settings, role or list(RoleName))
         access = Access(bearer_token(), allow_anonymous)
         api, certificate = build_api(process, access), Certificate.from_environment()
-        with server.listen(listen, access) as listener, server.serving(api, listener, certificate):
-            logging.getLogger("sketchwood").info("Listening on %s", server.url_of(listener, certificate))
+        with ExitStack() as stack:
+            log, listener = (
+                logging.getLogger("sketchwood"),
+                stack.enter_context(server.listen(listen, access)),
+            )
+            if mysql:
+                from sketchwood.workers.mysql.server import add_mysql
+
+                add_mysql(api, stack.enter_context(server.listen(mysql, access)), access, certificate)
+                log.info("Answering MySQL clients at %s", mysql)
+            stack.enter_context(server.serving(api, listener, certificate))
+            log.info("Listening on %s", server.url_of(listener, certificate))
             asyncio.run(process.run())

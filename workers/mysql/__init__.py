@@ -1,0 +1,1 @@
+"""Answers over MySQL's protocol, on mysql-mimic."""
