@@ -142,17 +142,17 @@ class ForestRegressor(TreesRegressor):
         self,
         *,
         coverage: float = 0.9,
-        members: int = 8,
+        trees: int = 8,
         window: int | None = None,
         delta: float = 0.1,
         n_min: int = 50,
         max_depth: int = 30,
         max_bytes: int = 6_000_000,
     ) -> None:
-        self.members = check_whole("members", members, 1, 100)
+        self.trees = check_whole("trees", trees, 1, 100)
         super().__init__(
             coverage,
-            [(8, 2, 4, 3, 6)[index % 5] for index in range(members)],
+            [(8, 2, 4, 3, 6)[index % 5] for index in range(trees)],
             window=window,
             delta=delta,
             n_min=n_min,

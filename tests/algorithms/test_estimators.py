@@ -22,7 +22,7 @@ CHANGES = {
     "VFDT": {"n_min": 50},
     "OnlineLinearClassifier": {"bits": 10},
     "CVFDTRegressor": {"n_min": 100},
-    "ForestRegressor": {"members": 3},
+    "ForestRegressor": {"trees": 3},
     "OnlineLinearRegressor": {"coverage": 0.5},
 }
 X = np.random.default_rng(0).random((1500, 3))

@@ -19,7 +19,7 @@ from tests.support.wild import spoiled
 MAKERS = {
     "linear": OnlineLinearRegressor,
     "tree": CVFDTRegressor,
-    "forest": partial(ForestRegressor, members=3),
+    "forest": partial(ForestRegressor, trees=3),
 }
 NOISE = np.sqrt(2 / np.pi)  # the least MAE where the noise is a standard normal
 
