@@ -7,12 +7,14 @@ from dataclasses import replace
 from textwrap import wrap
 
 import numpy as np
+import pyarrow.compute as pc
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.expressions import quoted
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.schemas.stream import Stream
 from sketchwood.schemas.text import printable
@@ -24,9 +26,13 @@ from sketchwood.workers.advice.sampled import SampledTerms
 from sketchwood.workers.advice.sizes import as_size
 from sketchwood.workers.advice.trial import try_queries
 from sketchwood.workers.input.drafting.draft import Wishes, draft_pipeline
+from sketchwood.workers.input.drafting.profile import MOSTLY
 from sketchwood.workers.input.drafting.sample import InputSample
 from sketchwood.workers.input.records.rows import RowReader
 from sketchwood.workers.sql import needs_of
+
+_DATE = r"\d{4}-\d\d-\d\d"
+_TIME_PATTERNS = {"DATE": _DATE, "TIMESTAMPTZ": rf"{_DATE}[T ]\d\d:\d\d[\d:.+Z-]*"}
 
 
 def table_of(queries: Iterable[NamedQuery], default: str) -> str:
@@ -43,10 +49,14 @@ def draft_for_queries(
     sample: InputSample, wishes: Wishes, queries: Sequence[NamedQuery]
 ) -> tuple[str, dict[NamedQuery, str]]:
     """The pipeline file, and why it does not answer some of the queries."""
-    columns = (column.name.casefold() for tree in _trees(queries) for column in tree.find_all(exp.Column))
-    wishes = replace(wishes, used=frozenset(["*", *columns]))
-    bare = parse_pipeline(draft_pipeline(sample, wishes))
-    (stream,) = bare.streams.values()
+    columns = [column.parts for tree in _trees(queries) for column in tree.find_all(exp.Column)]
+    # In a.b, a is a table or else the start of a nested field's name.
+    names = (".".join(part.name for part in parts[at:]) for parts in columns for at in range(len(parts)))
+    wishes = replace(wishes, used=frozenset(["*", *map(str.casefold, names)]))
+    (stream,) = parse_pipeline(draft_pipeline(sample, wishes)).streams.values()
+    times = _other_times(stream, _batch_of(sample, stream), wishes.used)
+    bare = parse_pipeline(draft_pipeline(sample, replace(wishes, derive=times)))
+    stream = bare.stream(stream.name)
     terms = SampledTerms(stream, _batch_of(sample, stream))
 
     outlines: dict[tuple[NamedQuery, int], Outline] = {}
@@ -61,9 +71,9 @@ def draft_for_queries(
     def draft() -> tuple[str, dict[NamedQuery, str]]:
         rollups = fewest_rollups(outlines, terms) or [(Outline(), [])]
         lines = PipelineLines((outline for outline, _ in rollups), terms)
-        text = draft_pipeline(sample, replace(wishes, derive=lines.derived))
+        text = draft_pipeline(sample, replace(wishes, derive=times | lines.derived))
         for outline, keys in rollups:
-            text += "\n" + _comment(_purpose(outline, {query for query, _ in keys}, terms))
+            text += "\n" + _comment(_purpose(outline, {query.line for query, _ in keys}, terms))
             text += "".join(f"{line}\n" for line in lines.rollup(outline))
         pipeline = parse_pipeline(text)
         tried = try_queries(pipeline, queries, {stream.name: _batch_of(sample, pipeline.stream(stream.name))})
@@ -95,11 +105,22 @@ def _batch_of(sample: InputSample, stream: Stream) -> Batch:
     return batch
 
 
-def _purpose(outline: Outline, queries: set[NamedQuery], terms: SampledTerms) -> str:
-    lines = ", ".join(str(query.line) for query in sorted(queries))
-    served = f"the queries at lines {lines}" if len(queries) > 1 else f"the query at line {lines}"
+def _other_times(stream: Stream, sample: Batch, used: frozenset[str]) -> dict[str, str]:
+    """Casts for the fields beside the event time that hold times, which queries take for such."""
+    casts = {}
+    for field, kind in stream.fields.items():
+        if kind == "text" and field.casefold() in used and len(texts := sample.columns[field].drop_null()):
+            for sql_type, pattern in _TIME_PATTERNS.items():
+                if pc.match_substring_regex(texts, f"^{pattern}$").true_count >= MOSTLY * len(texts):
+                    casts[field] = f"TRY_CAST({quoted(field)} AS {sql_type})"
+    return casts
+
+
+def _purpose(outline: Outline, lines: set[int], terms: SampledTerms) -> str:
+    listed = ", ".join(map(str, sorted(lines)))
+    served = f"the queries at lines {listed}" if len(lines) > 1 else f"the query at line {listed}"
     size = as_size(terms.footprint(outline).bytes)
-    return f"For {served if queries else 'count(*)'}. About {size} in {terms.days:.0f} days like the sample."
+    return f"For {served if lines else 'count(*)'}. About {size} in {terms.days:.0f} days like the sample."
 
 
 def _comment(text: str, bullet: str = "") -> str:

@@ -15,7 +15,7 @@ _MAY_FAIL = (exp.Cast, exp.StrToTime, exp.Ln, exp.Log, exp.Sqrt, exp.JSONExtract
 _MOST_WORDS = 5
 _ARITHMETIC = {"*": "times", "/": "per", "+": "plus", "-": "minus"}
 _COMPARISONS = {"=": "is", "<>": "not", "<": "under", "<=": "up_to", ">": "over", ">=": "at_least"}
-_SYNTAX = {"case", "when", "then", "else", "end", "cast", "as"}
+_SYNTAX = {"case", "when", "then", "else", "end", "cast", "as", "timestamptz"}
 
 
 class PipelineLines:

@@ -14,29 +14,34 @@ Key = TypeVar("Key")
 _A_ROLLUP = 3  # for each row of the stream
 _A_CELL = 50
 _MOST_BY = 5  # with more, a stream has many combinations that its sample lacks
+_MOST_COMPARED = 24  # outlines that wait for a better partner. Every pair of them is priced
 
 
 def fewest_rollups(outlines: Mapping[Key, Outline], terms: SampledTerms) -> list[tuple[Outline, list[Key]]]:
     """Each rollup, with the keys of the outlines that it stands for."""
-    pool = list(outlines.values())
-    keys = {at: [key] for at, key in enumerate(outlines)}
 
     def cost(outline: Outline) -> float:
         cells, size = terms.footprint(outline.narrowed(terms))
         return size + _A_CELL * cells + _A_ROLLUP * terms.rows
 
-    own_cost = cache(lambda at: cost(pool[at]))
-
     @cache
     def saving(pair: tuple[int, int]) -> float:
-        one, other = pair
-        both = pool[one].merged(pool[other])
-        if len(both.by) > max(_MOST_BY, len(pool[one].by), len(pool[other].by)):
+        one, other = (pool[at] for at in pair)
+        if len({*one.by, *other.by}) > max(_MOST_BY, len(one.by), len(other.by)):
             return 0
-        return float(own_cost(one) + own_cost(other) - cost(both))
+        return float(own_cost(pair[0]) + own_cost(pair[1]) - cost(one.merged(other)))
 
-    while len(keys) > 1 and saving(best := max(combinations(keys, 2), key=saving)) > 0:
-        one, other = best
-        keys[len(pool)] = keys.pop(one) + keys.pop(other)
-        pool.append(pool[one].merged(pool[other]))
+    def merge_down_to(count: int) -> None:
+        while len(keys) > count and saving(best := max(combinations(keys, 2), key=saving)) > 0:
+            keys[len(pool)] = keys.pop(best[0]) + keys.pop(best[1])
+            pool.append(pool[best[0]].merged(pool[best[1]]))
+
+    pool: list[Outline] = []
+    keys: dict[int, list[Key]] = {}  # by position in the pool, of the outlines that are not merged away
+    own_cost = cache(lambda at: cost(pool[at]))
+    for key in sorted(outlines, key=lambda key: -cost(outlines[key])):
+        keys[len(pool)] = [key]
+        pool.append(outlines[key])
+        merge_down_to(_MOST_COMPARED)
+    merge_down_to(1)
     return [(pool[at].narrowed(terms), served) for at, served in keys.items()]

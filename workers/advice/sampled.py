@@ -1,13 +1,15 @@
 """Terms and rollups' sizes as a sample of the stream shows them."""
 
+import zlib
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from sketchwood.algorithms.core.columns import Hashes, Mask
+from sketchwood.algorithms.core.columns import Mask
 from sketchwood.algorithms.core.splitmix import mix
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.buckets import Grid
@@ -19,6 +21,7 @@ from sketchwood.workers.advice.outline import Outline
 from sketchwood.workers.advice.sizes import cell_bytes, counts_values
 from sketchwood.workers.advice.terms import KnownTerms
 
+_ShortHashes = NDArray[np.uint32]  # which sort quickly, and seldom collide in a sample
 _HORIZON = 30 * DAY  # at least. Over a sample of a few minutes, buckets of a minute would seem to be free
 
 
@@ -72,24 +75,23 @@ class SampledTerms(KnownTerms):
 
     def _find_novelty(self, *terms: str) -> float:
         """The exponent of Heaps' law: 0 if more rows bring no new values, and 1 if each does."""
-        in_half = len(np.unique(self._hashes_together(terms)[: len(self._times) // 2 + 1]))
+        in_half = _count_distinct(self._hashes_together(terms)[: len(self._times) // 2 + 1])
         return min(1.0, float(np.log2(self._combinations((), *terms) / in_half)))
 
     def _count_combinations(self, where: tuple[str, ...], *keys: str | Grid) -> int:
-        hashes = self._hashes_together(keys)[self._meeting(where)]
-        return 1 + int(np.count_nonzero(np.diff(np.sort(hashes))))
+        hashes = self._hashes_together(keys)
+        return _count_distinct(hashes[self._meeting(where)] if where else hashes)
 
-    def _hashes_together(self, keys: Iterable[str | Grid]) -> Hashes:
-        hashes = np.zeros(len(self._times), np.uint64)
-        for key in keys:
-            hashes = mix(hashes + self._hashes_of(key))
-        return hashes
+    def _hashes_together(self, keys: Iterable[str | Grid]) -> _ShortHashes:
+        return sum(map(self._hashes_of, keys), np.zeros(len(self._times), np.uint32))
 
-    def _hash(self, key: str | Grid) -> Hashes:
+    def _hash(self, key: str | Grid) -> _ShortHashes:
+        """Salted with the key, so that hashes of several can be added."""
         if isinstance(key, Grid):
-            return key.start(self._times).view(np.uint64)
-        hashes: Hashes = self._evaluate(f"hash(TRY({quoted(key) if self.is_field(key) else key}))")
-        return hashes
+            return mix(key.start(self._times).view(np.uint64)).astype(np.uint32)
+        salt = np.uint64(zlib.crc32(key.encode()))
+        hashes = self._evaluate(f"hash(TRY({quoted(key) if self.is_field(key) else key}))")
+        return mix(hashes + salt).astype(np.uint32)
 
     def _rows_where(self, where: tuple[str, ...]) -> Mask:
         mask: Mask = self._evaluate(" AND ".join(f"TRY({each}) IS TRUE" for each in where or ["true"]))
@@ -97,3 +99,7 @@ class SampledTerms(KnownTerms):
 
     def _evaluate(self, sql: str) -> Any:
         return self._database.sql(f"SELECT {sql} AS it FROM sample").fetchnumpy()["it"]
+
+
+def _count_distinct(hashes: _ShortHashes) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(hashes))))
