@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sketchwood.schemas.pipeline import parse_pipeline
+from sketchwood.workers.kafka.pulse import Pulse
 from sketchwood.workers.kafka.status import RoleStatus, WorkerStatus
 from sketchwood.workers.web import server
 from sketchwood.workers.web.access import Access
@@ -74,7 +75,8 @@ class FolderWorker:
     def __init__(self, client):
         self.pipeline = client.pipeline
         self.settings = SimpleNamespace(state=".")
-        self.query = SimpleNamespace(ready=True, view=client.backend.open_view)
+        self.pulse = Pulse(0, 0, {}, {stream.topic: {} for stream in self.pipeline.streams.values()})
+        self.query = SimpleNamespace(ready=True, view=client.backend.open_view, pulse=lambda: self.pulse)
         self.jobs, self.standing = [], None
         self.alive = self.ready = True
 

@@ -7,7 +7,8 @@ from textwrap import indent
 from aiohttp import web
 
 from sketchwood.schemas.model_kinds import KINDS, REGRESSORS
-from sketchwood.workers.web.routing import backend, reply
+from sketchwood.workers.web.dead_letters import newest_reasons
+from sketchwood.workers.web.routing import WORKER, backend, reply
 
 _STATIC = Path(__file__).with_name("static")
 _MODELS = Path(__file__).parents[1] / "models"
@@ -58,6 +59,17 @@ async def outline(request: web.Request) -> web.Response:
                 }
                 for model in pipeline.models.values()
             ],
+            "queries": [
+                {key: getattr(query, key) for key in ("name", "sql", "output", "metric")}
+                | {"every": str(query.every)}
+                for query in pipeline.queries.values()
+            ],
             "examples": await asyncio.to_thread(examples, direct),
         }
     )
+
+
+@routes.get("/dead-letters")
+async def dead_letters(request: web.Request) -> web.Response:
+    name, connection = backend(request).pipeline.name, request.app[WORKER].settings.connection
+    return reply({"reasons": await asyncio.to_thread(newest_reasons, name, connection)})

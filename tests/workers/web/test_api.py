@@ -54,9 +54,10 @@ def test_a_model_with_late_labels_is_served_and_reports_on_its_join_topic(tmp_pa
     orders = rows.select(["user", "bought"]).rename_columns(["user", "paid"])
     batches = {"visits": batch_of(rows, range(300)), "orders": batch_of(orders, range(300))}
     with served(FolderWorker(ingest(pipeline, tmp_path, batches))) as url:
-        stream, join = call(url, "/status").json["streams"]
+        stream, labels, join = call(url, "/status").json["streams"]
         assert call(url, "/models/buyer/predict", {"spent": 1}).json["prediction"] == "yes"
     assert (stream["name"], stream["partitions"][0]["offset"]) == ("visits", 300)
+    assert (labels["name"], labels["partitions"][0]["counted"]) == ("orders", 300)
     assert (join["topic"], join["is_join"]) == (pipeline.model("buyer").join_topic, True)
 
 

@@ -1,44 +1,20 @@
 import re
-from contextlib import contextmanager
 
 import msgspec
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from sketchwood.schemas.answers import Answer, Covers
+from tests.support.browser import chromium, opened, run
 from tests.support.engine import batch_of, ingest
 from tests.support.online_kinds import EVERY_KIND, mixed_rows, pipeline_for
-from tests.support.tools import tool
 from tests.support.web import LINK, MARKUP, FolderWorker, served
-
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
 def browser():
-    chromium = tool("chromium")
-    with sync_playwright() as playwright:
-        # No name but loopback's resolves, so the page is offline.
-        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        with playwright.chromium.launch(executable_path=chromium, args=[rules]) as launched:
-            yield launched
-
-
-@contextmanager
-def opened(browser, url):
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    page.goto(url)
-    yield page
-    page.close()
-    assert faults == []
-
-
-def run(page, sql):
-    page.get_by_label("SQL").fill(sql)
-    page.get_by_role("button", name="Run").click()
+    with chromium() as launched:
+        yield launched
 
 
 def test_the_page_runs_queries_and_shows_the_tree_with_every_value_as_text(browser, url):
@@ -96,7 +72,15 @@ def answer_with(page, columns, cells):
     """Has the page show these rows of (value, bounds), in columns given as {name: type}."""
     rows, bounds = ([[cell[part] for cell in row] for row in cells] for part in (0, 1))
     covers = Covers(offsets={"visits": {0: 1}})
-    answer = Answer(columns=list(columns), types=[*columns.values()], rows=rows, bounds=bounds, covers=covers)
+    aggregated = [at > 0 for at in range(len(columns))]
+    answer = Answer(
+        columns=list(columns),
+        types=[*columns.values()],
+        rows=rows,
+        bounds=bounds,
+        covers=covers,
+        aggregated=aggregated,
+    )
     page.route("**/query", lambda route: route.fulfill(body=msgspec.json.encode(answer)))
     run(page, "SELECT 1")
     expect(page.locator("#answer th")).to_have_text(list(columns))

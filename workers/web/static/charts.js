@@ -1,14 +1,15 @@
 // Charts in plain SVG. A series is {name, points: [{x, y, bounds}]}. Positions are percentages, so charts resize by themselves.
 
-import { div, element, isNumber, percent, range, text } from "./dom.js";
+import { digitsFor, div, element, isNumber, numbersApart, percent, range, show, text } from "./dom.js";
 
 const COLOURS = ["#1f8a63", "#3f6fd1", "#d9822b", "#9a55c4", "#cf4a62", "#1b9aaa", "#8a8f2a", "#6b7a8f"];
 const LONGEST_LABEL = 22;
-const AXIS_CHARACTERS = 100;
+const [CHARACTER_PX, SLANTED_LABEL_PX, MARGINS_PX] = [7, 22, 80];
 
 export const colour = (index) => COLOURS.at(index % COLOURS.length);
 const short = (label) => (label.length > LONGEST_LABEL ? `${label.slice(0, LONGEST_LABEL)}…` : label);
-const compact = (n) => n.toLocaleString("en-US", { notation: Math.abs(n) < 1e15 ? "compact" : "scientific", maximumSignificantDigits: 6 });
+const compact = (n, maximumSignificantDigits = 6) =>
+  n.toLocaleString("en-US", { notation: Math.abs(n) < 1e15 ? "compact" : "scientific", maximumSignificantDigits });
 const labelsOf = (series) => [...new Set(series.flatMap(({ points }) => points.map(({ x }) => x)))];
 
 function svg(tag, attributes, ...children) {
@@ -36,24 +37,33 @@ function draw(container, series, chart) {
   const { across, ticks, marks, include = [], format = compact } = chart;
   const hidden = (container.hiddenSeries ??= new Set());
   const shown = series.map(({ name, points }) => (series.length > 1 && hidden.has(name) ? [] : points));
-  const up = scale([...include, ...shown.flat().flatMap(({ y, bounds }) => [y, ...(bounds ?? [])])], 0.06);
+  const values = shown.flat().flatMap(({ y, bounds }) => [y, ...(bounds ?? [])]);
+  const [up, written] = [scale([...include, ...values], 0.06), numbersApart(values)];
   const down = (value) => (isNumber(value) ? 100 - up(value) : null);
   const placed = shown.map((points, index) =>
-    points.map(({ x, y, bounds, tip = `${x}\n${series[index].name}: ${text(y)}${bounds ? ` (${range(bounds)})` : ""}` }) => {
+    points.map(({ x, y, bounds, tip = `${x}\n${series[index].name}: ${text(y, written)}${bounds ? ` (${range(bounds, written)})` : ""}` }) => {
       const [low, high] = (bounds ?? [y, y]).map(down); // a side with no bound reaches the chart's edge
       return { at: across(x, index), top: down(y), low: low ?? 100, high: high ?? 0, bounds, tip };
     }),
   );
   const grid = (y, label) => [svg("line", { class: "grid", x2: 100, y1: y, y2: y }), svg("text", { class: "ytick", y, dx: -8 }, label)];
-  const plot = svg("svg", {}, up.ticks.map((tick) => grid(down(tick), format(tick))));
-  plot.append(...ticks.map(([x, label]) => svg("text", { class: "xtick", x, y: 100, dy: 17 }, label)));
+  const plot = svg("svg", {}, up.ticks.map((tick) => grid(down(tick), format(tick, digitsFor(up.ticks)))));
+  const widthPx = Math.max(container.clientWidth - MARGINS_PX, 100);
+  const isSlanted = ticks.some(([, label]) => label.length * ticks.length * CHARACTER_PX > widthPx);
+  const labelled = ticks.filter((_, at) => !isSlanted || at % Math.ceil((ticks.length * SLANTED_LABEL_PX) / widthPx) === 0);
+  plot.append(...labelled.map(([x, label]) => svg("text", { class: "xtick", x, y: 100, dy: 17 }, label)));
   plot.append(...placed.map((points, index) => svg("g", { color: colour(index) }, marks(points, down(0)))));
-  plot.classList.toggle("slanted", ticks.some(([, label]) => label.length * ticks.length > AXIS_CHARACTERS));
-  const toggle = (name) => (hidden.delete(name) || hidden.add(name)) && draw(container, series, chart);
+  plot.classList.toggle("slanted", isSlanted);
+  const toggle = (name) => {
+    if (!hidden.delete(name)) hidden.add(name);
+    draw(container, series, chart);
+  };
   const keys = series.map(({ name }) => element("button", { ariaPressed: !hidden.has(name), onclick: () => toggle(name) }, short(name)));
   keys.forEach((key, index) => key.style.setProperty("--series", colour(index)));
-  const tooltip = container.querySelector(".tooltip") ?? div("tooltip");
-  container.replaceChildren(div("legend", keys.length > 1 && keys), plot, tooltip);
+  if (!container.firstChild) container.append(div("legend"), svg("svg", {}), div("tooltip"));
+  const [legend, old, tooltip] = container.children;
+  show(legend, keys.length > 1 && keys);
+  old.replaceWith(plot);
   container.onpointermove = (event) => showNearest(tooltip, placed.flat(), plot.getBoundingClientRect(), event);
 }
 

@@ -1,44 +1,51 @@
-// Follows the worker's status, and starts the rest of the page once the worker can answer.
+// Follows the worker's status, and lays the page out for whatever pipeline the worker runs.
 
-import { ask, hasToken, keepToken, repeat } from "./api.js";
-import { message, show } from "./dom.js";
-import { watchModel } from "./models.js";
-import { startQueries } from "./query.js";
-import { showStreams } from "./streams.js";
+import { ask, hasToken, keepToken, pause } from "./api.js";
+import { clock, find, message, show } from "./dom.js";
+import { showModels } from "./models.js";
+import { offerExamples } from "./query.js";
+import { showStanding } from "./standing.js";
+import { showAge, showStreams } from "./streams.js";
 
-const find = (selector) => document.querySelector(selector);
-let started = false;
+const EVERY_MS = 1000;
+const PATIENCE_MS = 4000;
+const PASSING = ["catching up", "connecting", "locked", "no query role", "restoring", "starting"];
+const MOVING = ["live", "catching up"];
 
-function report(health, kind, ...notices) {
-  Object.assign(find("#health"), { textContent: health, className: `pill ${kind}` });
-  show(find("#notices"), notices.map((text) => message(text, kind === "bad" ? "error" : "")));
+let [edition, queries, heardAt] = [null, [], null];
+
+function report({ state, reasons = [] }) {
+  const kind = state === "live" ? "good" : PASSING.includes(state) ? "" : "bad";
+  find("#health").className = `pill ${kind}`;
+  show(find("#health"), state[0].toUpperCase() + state.slice(1));
+  show(find("#notices"), reasons.map((text) => message(text, kind === "bad" ? "error" : "")));
+  find("#content").classList.toggle("old", !MOVING.includes(state));
 }
 
 async function refresh() {
-  const status = await ask("status");
+  const status = await ask("status", null, PATIENCE_MS);
   find("#pipeline").textContent = status.pipeline;
   document.title = `${status.pipeline} · Sketchwood`;
-  if (!status.roles.some(({ role }) => role === "query")) {
-    const roles = status.roles.map(({ role, phase }) => `${role} (${phase})`).join(" and ");
-    return report("No query role", "", `This worker runs ${roles}. Open one that has the query role.`);
-  }
-  if (!status.streams) return report("Starting", "", "This worker is still reading the global state.");
-  if (!started) {
-    const pipeline = await ask("pipeline");
-    find("#content").hidden = false;
-    started = true;
-    startQueries(pipeline.examples);
-    pipeline.models.forEach(watchModel);
-  }
-  showStreams(status.streams);
-  const errors = status.streams.flatMap((stream) => stream.errors);
-  if (errors.length) report("Data lost", "bad", ...errors);
-  else if (!status.alive) report("Stuck", "bad", "One of this worker's roles has stopped making progress.");
-  else report(status.ready ? "Live" : "Restoring", status.ready ? "good" : "");
+  report(status.health);
+  if (!status.streams) return showAge();
+  heardAt = new Date();
+  find("#content").hidden = false;
+  if (edition !== status.edition) layOut((edition = status.edition)).catch(() => (edition = null));
+  showStreams(status.streams, status.health.state);
+  showStanding(queries, status.queries);
+}
+
+/** Not awaited, because its examples may be slow, and the status must not wait for them. */
+async function layOut(wanted) {
+  const pipeline = await ask("pipeline");
+  if (edition !== wanted) return;
+  queries = pipeline.queries;
+  offerExamples(pipeline.examples);
+  showModels(pipeline.models);
 }
 
 function signIn() {
-  report("Locked", "", ...(hasToken() ? ["That is not this worker's token."] : []));
+  report({ state: "locked", reasons: hasToken() ? ["That is not this worker's token."] : [] });
   find("#content").hidden = true;
   find("#sign-in").hidden = false;
   find("#sign-in input").focus();
@@ -49,10 +56,18 @@ function signIn() {
   };
 }
 
-repeat(() =>
-  refresh().catch((error) => {
-    if (error.status === 401) signIn();
-    else report("Offline", "bad", error.message);
-    return error.status !== 401;
-  }),
-);
+async function follow() {
+  for (; ; await pause(EVERY_MS)) {
+    try {
+      if (!document.hidden || !heardAt) await refresh();
+    } catch (error) {
+      if (error.status === 401) return signIn();
+      report({ state: "offline", reasons: [error.message + (heardAt ? ` The figures below are from ${clock(heardAt)}.` : "")] });
+      showAge();
+    }
+  }
+}
+
+// A hidden tab asks nothing, so what it last heard may no longer be true when it is shown again.
+document.onvisibilitychange = () => find("#sign-in").hidden && report({ state: "connecting" });
+follow();
