@@ -90,7 +90,9 @@ class ClassifierKind(SupervisedKind[GlobalClassifier]):
         inherited = stored.get("inherited")
         handover = Handover.from_bytes(stored["handover"]) if inherited else None
         calibrator = _calibrator(stored, scores, model.classes)
-        return ClassifierLearner(self, model, calibrator, scores, inherited, handover)
+        learner = ClassifierLearner(self, model, calibrator, scores, inherited, handover)
+        learner.drift_times = stored.get("drift_times", {})
+        return learner
 
     def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
         parts = {key: unpack(_SNAPSHOT, _VERSION, snapshots[key], oldest=1) for key in sorted(snapshots)}
@@ -172,10 +174,14 @@ class ClassifierLearner(SupervisedLearner):
         return as_notes(guesses.astype(self.note_type))
 
     def to_bytes(self) -> bytes:
-        return pack(_LEARNER, _VERSION, {"model": self.model.to_bytes(), **self._stored()})
+        return pack(
+            _LEARNER,
+            _VERSION,
+            {"model": self.model.to_bytes(), "drift_times": self.drift_times, **self._stored()},
+        )
 
     def snapshot(self) -> bytes:
-        model, events = self.kind.freeze(self.model), self.kind.drift_events(self.model)
+        model, events = self.kind.freeze(self.model), self._with_times(self.kind.drift_events(self.model))
         part = {"model": model, "classes": self.model.classes, "events": events, **self._stored()}
         return pack(_SNAPSHOT, _VERSION, part)
 

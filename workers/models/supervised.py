@@ -74,6 +74,7 @@ class SupervisedLearner(LateLearner):
 
     def __init__(self, definition: ModelDefinition) -> None:
         self._definition = definition
+        self.drift_times: dict[int, int] = {}  # by the number of each event that the algorithm still keeps
 
     @abstractmethod
     def _run(self, batch: Batch, late: Late | None) -> tuple[pa.RecordBatch | None, NDArray[Any] | None]:
@@ -97,11 +98,22 @@ class SupervisedLearner(LateLearner):
     def _note_drift(
         self, events: Sequence[Event], seen_before: int, batch: Batch, is_learned: NDArray[np.bool_]
     ) -> None:
-        events = [event for event in events if event["row"] > seen_before]
+        kept, events = events, [event for event in events if event["row"] > seen_before]
         rows = np.flatnonzero(is_learned)[[event["row"] - seen_before - 1 for event in events]]
         self.drift_events = [
             event | {"offset": int(batch.offsets[row]), "time": int(batch.times[row])}
             for event, row in zip(events, rows, strict=True)
+        ]
+        if events:
+            times = self.drift_times | {event["number"]: event["time"] for event in self.drift_events}
+            self.drift_times = {n: times[n] for n in (event["number"] for event in kept) if n in times}
+
+    def _with_times(self, events: Sequence[Event]) -> list[Event]:
+        """Those that earlier releases stored have none."""
+        times = self.drift_times
+        return [
+            event | {"time": times[event["number"]]} if event["number"] in times else event
+            for event in events
         ]
 
 

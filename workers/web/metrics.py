@@ -25,7 +25,7 @@ from sketchwood.workers.kafka.query import NotReadyError
 from sketchwood.workers.kafka.status import RoleStatus
 from sketchwood.workers.kafka.worker import Worker
 from sketchwood.workers.web.routing import route_of
-from sketchwood.workers.web.status import stream_reports
+from sketchwood.workers.web.streams import stream_reports
 
 # Each name follows "sketchwood_". Those that end in _total are counters.
 _HELP = {

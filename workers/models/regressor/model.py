@@ -75,9 +75,11 @@ class RegressorKind(SupervisedKind[GlobalRegressor]):
             self.algorithm.from_bytes(stored["model"]),
             RegressorScores.from_bytes(stored["scores"]),
         )
-        return RegressorLearner(
+        learner = RegressorLearner(
             self, model, scores, stored["inherited"], Handover.from_bytes(stored["handover"])
         )
+        learner.drift_times = stored.get("drift_times", {})
+        return learner
 
     def combine(self, snapshots: Mapping[int, bytes]) -> bytes:
         parts = {key: unpack(_SNAPSHOT, _VERSION, snapshots[key]) for key in sorted(snapshots)}
@@ -139,13 +141,15 @@ class RegressorLearner(SupervisedLearner):
     def to_bytes(self) -> bytes:
         parts = {"model": self.model, "scores": self.scores, "handover": self._handover}
         stored = {name: part.to_bytes() for name, part in parts.items()}
-        return pack(_LEARNER, _VERSION, stored | {"inherited": self._inherited})
+        return pack(
+            _LEARNER, _VERSION, stored | {"inherited": self._inherited, "drift_times": self.drift_times}
+        )
 
     def snapshot(self) -> bytes:
         part = {
             "model": self.model.snapshot(),
             "scores": self.scores.published(),
-            "events": self.kind.drift_events(self.model),
+            "events": self._with_times(self.kind.drift_events(self.model)),
             "inherited": self._inherited,
             "share": self._handover.share,
         }

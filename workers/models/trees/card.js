@@ -1,6 +1,7 @@
 import { colour } from "./charts.js";
 import { learningCurve, scores } from "./classifier.js";
 import { div, element, number, percent, plural, quiet, share, show, titled } from "./dom.js";
+import { driftList, driftMarks } from "./drift.js";
 
 export const summary = (model) => ({
   tiles: scores(model),
@@ -15,11 +16,9 @@ export function figures(container) {
   container.append(titled(["The tree of", choice], tree));
 
   return (model) => {
-    const told = model.drift_events.map((event) => ({ ...event, text: sentence(event) }));
     drift.hidden = model.kind === "vfdt";
-    drawCurve(model, told);
-    const item = (event) => element("li", {}, event.text, quiet(particulars(event)));
-    show(events, told.length ? told.toReversed().map(item) : quiet("None so far."));
+    drawCurve(model, driftMarks(model.drift_events));
+    show(events, driftList(model.drift_events));
     show(choice, model.partitions.map(({ partition }) => element("option", {}, `partition ${partition}`)));
     choice.onchange = () => show(tree, treeOf(model.trees[choice.selectedIndex].root, model.classes.map((each) => each.class)));
     choice.onchange();
@@ -43,15 +42,4 @@ function treeOf(root, classes) {
   }
 
   return element("ul", {}, branch(root));
-}
-
-function sentence({ event, from, to, path }) {
-  if (event === "window") return `Errors rose, so the window shrank from ${plural(from, "row")} to ${number(to)}`;
-  const where = path.length ? `Where ${path.join(" and ")}` : "At the root";
-  return `${where}: ${to.test ?? "a leaf"} replaced ${from.test ?? "a leaf"}`;
-}
-
-function particulars({ event, from, to, partition, row }) {
-  const gain = event === "window" ? "" : ` · accuracy there ${percent(from.accuracy, 0)} to ${percent(to.accuracy, 0)}`;
-  return `partition ${partition}, at its row ${number(row)}${gain}`;
 }

@@ -161,6 +161,30 @@ paths:
               schema: {$ref: "#/components/schemas/Status"}
         default: {$ref: "#/components/responses/Error"}
 
+  /dead-letters:
+    get:
+      operationId: deadLetters
+      summary: Why about the newest 200 dead letters could not be read. The worker needs Read on their topic
+      responses:
+        "200":
+          description: The commonest reason first
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  reasons:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        stream: {type: string}
+                        reason: {type: string}
+                        letters: {type: integer}
+                        partition: {type: integer, description: Of the last such record}
+                        offset: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+
   /metrics:
     get:
       operationId: metrics
@@ -312,6 +336,17 @@ components:
               stream: {type: string}
               features: {$ref: "#/components/schemas/Texts"}
               label: {type: [string, "null"]}
+        queries:
+          description: The standing queries
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              sql: {type: string}
+              every: {type: string}
+              output: {type: [string, "null"]}
+              metric: {type: boolean}
         examples:
           type: array
           items: {type: object, properties: {title: {type: string}, sql: {type: string}}}
@@ -323,6 +358,14 @@ components:
         pipeline: {type: string}
         alive: {type: boolean}
         ready: {type: boolean}
+        edition: {type: string, description: Changes with any edit of the pipeline}
+        health:
+          description: Whether answers are live and, if they are not, what has stopped
+          type: object
+          properties:
+            state:
+              enum: [live, catching up, starting, restoring, no topic, stopped, no broker, data lost, stuck, no query role]
+            reasons: {$ref: "#/components/schemas/Texts"}
         roles:
           type: array
           items: {$ref: "#/components/schemas/RoleStatus"}
@@ -374,6 +417,11 @@ components:
         name: {type: string}
         topic: {type: string}
         is_join: {type: boolean, description: The topic where a model's rows meet their late labels}
+        is_read: {type: boolean, description: By some rollup or model}
+        is_absent: {type: boolean, description: Its topic does not exist}
+        is_behind: {type: boolean, description: Answers are known to lack some of its records}
+        lag: {type: integer, description: "Of all partitions, including those that have never reported"}
+        silent: {$ref: "#/components/schemas/Integers", description: Partitions whose next report is overdue}
         partitions:
           description: Each as of its last checkpoint, and of its slowest rollup or model
           type: array
