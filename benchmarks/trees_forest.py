@@ -1,6 +1,6 @@
 """The forest beside LightGBM, MOA's ensembles and River's logistic regression.
 
-`python -m benchmarks.trees_forest [loss] [interactions] [speed]`. The peers' first run takes ten minutes.
+`python -m benchmarks.trees_forest [loss] [interactions] [speed]`. The peers' first run takes some minutes.
 """
 
 import sys
@@ -127,5 +127,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("loss", "interactions"):
+    for part in sys.argv[1:] or ["loss"]:
         {"loss": loss, "interactions": interactions, "speed": speed}[part]()
