@@ -81,10 +81,19 @@ class KnownTerms:
             is_label = last == "name" and bool(others) and others[-1] not in _WORDS_FOR_MANY
             return self.types[term] == "number" or (last in _WORDS_FOR_MANY and not is_label)
         tree = tree_of(self.stream.derive.get(term, term))
-        if not all(isinstance(node, _RENAMINGS) for node in tree.walk()):
+        if not all(isinstance(node, _RENAMINGS) and not _is_a_bin(node) for node in tree.walk()):
             return False
         fields = self.fields_in(tree.sql("duckdb"))
         return any(not self.is_field(field) or (field != term and self.has_many(field)) for field in fields)
+
+
+def _is_a_bin(node: exp.Expr) -> bool:
+    """As `(latency / 100)::INTEGER` and `shipped::DATE` are."""
+    if not isinstance(node, exp.Cast):
+        return False
+    return node.to.is_type("DATE") or (
+        node.to.is_type(*exp.DataType.INTEGER_TYPES) and bool(node.find(exp.Div))
+    )
 
 
 def tree_of(term: str) -> exp.Expr:

@@ -21,7 +21,7 @@ ANSWER = Answer(
 def test_json_has_the_promised_keys_and_decodes_back(capsys):
     print_answer(ANSWER, "json")
     printed = capsys.readouterr().out
-    assert set(json.loads(printed)["covers"]) == {"from", "to", "offsets", "missing", "age_s"}
+    assert set(json.loads(printed)["covers"]) == {"from", "to", "offsets", "missing", "age_s", "behind"}
     assert msgspec.json.decode(printed, type=Answer) == ANSWER
 
 

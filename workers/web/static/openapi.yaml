@@ -290,6 +290,15 @@ components:
             offsets: {$ref: "#/components/schemas/Offsets"}
             missing: {$ref: "#/components/schemas/Texts", description: "Not heard from, as stream:partition"}
             age_s: {type: [number, "null"]}
+            behind: {type: boolean, description: Whether records are known to be waiting.}
+        estimated:
+          description: For each column, whether it can hold estimates. Those have NAME_low and NAME_high in CSV.
+          type: array
+          items: {type: boolean}
+        aggregated:
+          description: For each column, whether it comes from an aggregate.
+          type: array
+          items: {type: boolean}
         warnings: {$ref: "#/components/schemas/Texts"}
 
     Model:
