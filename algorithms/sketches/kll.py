@@ -120,10 +120,14 @@ class Ranks:
             return Estimate.exactly(None)
         return self.at(rank_of(fraction, self.count))
 
-    def at(self, rank: int) -> Estimate:
-        """The value at a position in order, from 1."""
-        slack = self._slack[1] if 1 < rank < self.count else 0
-        return Estimate(self._value_at(rank), self._value_at(rank - slack), self._value_at(rank + slack))
+    def at(self, rank: int, share: float = 0) -> Estimate:
+        """The value at a position in order, from 1, or a share of the way from there to the next."""
+        value, last = self._value_at(rank), rank + (share > 0)
+        if share and self._count_to(value) == rank:
+            value += (self._value_at(last) - value) * share
+        if not self._slack[1] or last == 1 or rank == self.count:
+            return Estimate.exactly(value)
+        return Estimate(value, self._value_at(rank - self._slack[1]), self._value_at(last + self._slack[1]))
 
     def is_certain(self, fraction: float) -> bool:
         return not self._slack[1] or self.least == self.most or fraction in (0, 1)

@@ -9,8 +9,10 @@ from decimal import Decimal
 
 import duckdb
 import pyarrow as pa
+from sqlglot import parse_one
 
 from sketchwood.schemas.pipeline import parse_pipeline
+from sketchwood.schemas.stream import condition_column
 from sketchwood.workers.sql import answer
 from tests.support.backfill import backfilling_view
 from tests.support.engine import batch_of, ingest
@@ -34,6 +36,9 @@ def both(text, tables, state, partitions=1, backfill=None, layered=False, **opti
         times = pa.array(columns["ts"]).cast(pa.timestamp("us", "UTC"))
         truth.from_arrow(pa.table(rows).append_column("ts", times)).create(f"all_{name}")
         truth.execute(f"CREATE VIEW {name} AS FROM all_{name} WHERE ts >= coalesce(getvariable('since'), ts)")
+        for where in {rollup.where for rollup in pipeline.streams[name].rollups} - {None}:
+            truths = truth.sql(f"SELECT ({where}) IS TRUE FROM all_{name}").to_arrow_table()[0]
+            rows = rows.append_column(condition_column(where), truths.combine_chunks())
         batches[name] = batch_of(rows, times.cast(pa.int64()).to_numpy())
     if layered:
         yield Oracle(pipeline, layered_view(pipeline, batches, partitions), truth)
@@ -94,8 +99,9 @@ class Oracle:
                 [tuple(row[:keys]) for row in self.truth(sql)] if unlimited != sql else list(everything)
             )
             found = [key for key in shown if key in everything]
-            same = found == expected if " ORDER BY " in sql else set(found) == set(expected)
-            if any(map(any, ours.bounds)) and (" ORDER BY " in sql or " HAVING " in sql):
+            is_ordered = parse_one(sql, "duckdb").args.get("order")
+            same = found == expected if is_ordered else set(found) == set(expected)
+            if any(map(any, ours.bounds)) and (is_ordered or " HAVING " in sql):
                 self.tally["held" if same else "missed"] += 1
             else:
                 assert same, (sql, shown, expected)

@@ -1,6 +1,6 @@
 """Resolves a query's names, aliases and positions, and writes its shorthands out."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations, product
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from sqlglot import exp
 from sketchwood.schemas.errors import SketchwoodError, unknown
 from sketchwood.schemas.stream import Stream
 from sketchwood.workers.sql import limits
-from sketchwood.workers.sql.calls import aggregates_in, call_of, is_aggregate
+from sketchwood.workers.sql.calls import aggregates_in, is_aggregate
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.relations import Relation
 from sketchwood.workers.sql.syntax import (
@@ -38,6 +38,7 @@ from sketchwood.workers.sql.tree import (
     stream_named,
     types_of,
 )
+from sketchwood.workers.sql.unions import as_set, group_each_branch, is_raw
 
 _CLAUSES = ("expressions", "from_", "joins", "where", "group", "having", "qualify", "windows", "distinct")
 _ENDINGS = ("order", "limit", "offset")
@@ -118,7 +119,7 @@ class Binder:
                 return self._as_written(whole, tables, "WITH RECURSIVE")
             select = bound[0] if bound else self.query(node.this, tables)
             select.names[: len(node.alias_column_names)] = node.alias_column_names
-            bound.extend([] if _raw_parts(select) else [select])
+            bound.extend([] if is_raw(select) else [select])
             return select
 
         return bind
@@ -191,7 +192,7 @@ class Binder:
         if not (is_union or is_set):
             raise _UnknownFormError(f"{node.key.upper()} ALL")
         for side, part in enumerate(parts if is_set else ()):
-            parts[side] = part = self._reading(_as_set(part), names)
+            parts[side] = part = self._reading(as_set(part, self._name), names)
             part.outputs[self._name()] = exp.Literal.number(side)
         holders = [] if is_union else [0] if type(node) is exp.Except else [0, 1]
         select = self._reading(UnionAll(parts, [self._name() for _ in parts[0].outputs], holders), names)
@@ -246,11 +247,8 @@ class Binder:
                 raise _UnknownFormError("USING SAMPLE")
             select.limit = self._count(sample.args["size"], scope)
         select = self._distinct(parts["distinct"], scope) if parts.get("distinct") else select
-        if select.groupings and all(
-            call_of(a).is_idempotent for n in select.after_grouping for a in aggregates_in(n)
-        ):
-            for item in select.items:
-                _as_set(item.table) if isinstance(item.table, BoundSelect) else None
+        if select.groupings:
+            group_each_branch(select, self._name)
         return select
 
     def _distinct(self, node: Node, scope: _Scope) -> BoundSelect:
@@ -524,26 +522,8 @@ class Binder:
         is_total = select.groupings == [()] and len(select.items) == 1 and not (select.having or is_set)
         if select.parameters and (select.limit is not None or not (select.is_plain if is_set else is_total)):
             raise _UnknownFormError("correlated subquery")
-        self.subqueries.append(_as_set(select) if is_set and not select.parameters else select)
+        self.subqueries.append(as_set(select, self._name) if is_set and not select.parameters else select)
         return [exp.Literal.number(len(self.subqueries) - 1), *select.parameters.values()]
-
-
-def _raw_parts(select: BoundSelect) -> list[BoundSelect]:
-    """The SELECTs of raw rows that it is made of, through any UNION ALL."""
-    if not select.is_plain or select.streams:
-        return [select] * select.is_plain
-    tables = (item.table for item in select.items)
-    inner: Iterable[object] = (
-        part for table in tables for part in (table.parts if isinstance(table, UnionAll) else [table])
-    )
-    return [raw for each in inner if isinstance(each, BoundSelect) for raw in _raw_parts(each)]
-
-
-def _as_set(select: BoundSelect) -> BoundSelect:
-    """Where it does not matter how often a row comes, raw rows can be grouped."""
-    for part in _raw_parts(select):
-        part.group_by(list(part.outputs.values()))
-    return select
 
 
 def _check_groupings(count: int) -> None:

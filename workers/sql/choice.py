@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sqlglot import exp
+
 from sketchwood.schemas.definitions import RollupDefinition
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.stream import Stream
@@ -55,12 +57,16 @@ def choose(
         chosen = _shared_out(whole, best)
     if not chosen or context.lists_needs:
         by_cells, *inside = plans(whole, RollupDefinition(stream, Rollup()))
-        is_cheaper = inside and (
-            is_ranked
-            if inside[0].items
-            else "frequent" not in inside[0].reading.need.summaries
-            and "weighted" not in inside[0].reading.need.summaries
+        # A derived condition is exact and small, but cannot have a parameter or a subquery's result.
+        tests = [
+            *whole.items[at].filters,
+            *(test for each in whole.calls.values() for test in each.conditions),
+        ]
+        varies = any(
+            part.name.startswith(("NULL/*", "(SELECT")) for test in tests for part in test.find_all(exp.Var)
         )
+        by_rank = inside and varies and "quantiles" in inside[0].reading.need.summaries
+        is_cheaper = inside and (is_ranked if inside[0].items else by_rank)
         blank = inside[0] if is_cheaper else by_cells
         note_need(blank.reading, [plan.reading for plan in tried], met=bool(chosen))
     return chosen or [blank]
@@ -127,7 +133,7 @@ def _plan(reading: StreamReading, whole: Aggregation, in_sketches: bool) -> Roll
                 and not reading.on_cells(node)
                 and items.subject in node.dfs()
             )
-        return reading.is_of_row(node) and not reading.on_cells(node)
+        return reading.is_of_row(node, with_results=True) and not reading.on_cells(node)
 
     items, size, keys = None, None, dict(whole.keys)
     if column(time := reading.item.columns[0]) in keys.values() and not reading.key:

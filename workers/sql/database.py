@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from itertools import count
 from threading import Event, Thread
 from typing import Any
-from weakref import WeakValueDictionary
 
 import duckdb
 import pyarrow as pa
@@ -19,6 +18,7 @@ from sketchwood.workers.sql import limits
 from sketchwood.workers.sql.syntax import readable
 
 HUGE_INTEGER = pa.decimal128(38, 0)  # how a HUGEINT leaves DuckDB
+_TABLE = re.compile(r"table__\d+")
 _WATCH_S = 0.02
 _BATCH_ROWS = 1 << 17
 _idle: list[duckdb.DuckDBPyConnection] = []  # slow to open. The memory limit is for each, so none is shared
@@ -39,7 +39,9 @@ class Database:
         self._cursor, self._stop, self._deadline = cursor, stop, time.monotonic() + limits.MAX_SECONDS
         self._numbers = count()
         self._values: dict[str, Any] = {}
-        self._tables: WeakValueDictionary[str, _ArrowStream] = WeakValueDictionary()
+        self.lent: dict[str, pa.Table] = {}
+        self._unregistered: dict[str, pa.Table] = {}
+        self._held = 0  # bytes of results
 
     def name(self, label: str = "") -> str:
         """A new name for a column or table, which needs no quotes."""
@@ -56,33 +58,44 @@ class Database:
 
     def lend(self, table: pa.Table) -> str:
         """What to write after FROM to read this table."""
-        self._tables[name := self.name("table")] = stream = _ArrowStream(table)
-        self._cursor.register(name, stream)
-        huge = [f'"{f.name}"::HUGEINT AS "{f.name}"' for f in table.schema if f.type == HUGE_INTEGER]
-        return f"(SELECT * REPLACE ({', '.join(huge)}) FROM {name})" if huge else name
+        name = self.name("table")
+        huge = [
+            f"{field.name}::HUGEINT AS {field.name}" for field in table.schema if field.type == HUGE_INTEGER
+        ]
+        source = f"(SELECT * REPLACE ({', '.join(huge)}) FROM {name})" if huge else name
+        self.lent[source] = self._unregistered[name] = table
+        return source
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
         """Frees the tables that are lent meanwhile."""
-        before = set(self._tables)
+        lent, held = dict(self.lent), self._held
         yield
-        for name in set(self._tables) - before:
-            self._cursor.unregister(name)
+        for name in _TABLE.findall(" ".join(self.lent.keys() - lent.keys())):
+            if self._unregistered.pop(name, None) is None:
+                self._cursor.unregister(name)
+        self.lent, self._held = lent, held
 
     def run(self, sql: str) -> pa.Table:
-        self.check_time()
-        reader, batches = self._cursor.sql(sql).to_arrow_reader(_BATCH_ROWS), []
-        held = sum(lent.table.get_total_buffer_size() for lent in self._tables.values())
+        reader, batches = self._cursor.sql(self._prepared(sql)).to_arrow_reader(_BATCH_ROWS), []
         for batch in reader:
             batches.append(batch)
-            if (held := held + batch.get_total_buffer_size()) > limits.MAX_HELD_BYTES:
+            self._held += batch.get_total_buffer_size()
+            if self._held > limits.MAX_HELD_BYTES:
                 raise limits.too_large()
         return pa.Table.from_batches(batches, reader.schema).combine_chunks()
+
+    def _prepared(self, sql: str) -> str:
+        """Registering a table takes time, and many are never read."""
+        self.check_time()
+        for name in self._unregistered.keys() & _TABLE.findall(sql):
+            self._cursor.register(name, _ArrowStream(self._unregistered.pop(name)))
+        return sql
 
     def value(self, sql: str) -> Any:
         """Of a constant expression."""
         if sql not in self._values:
-            self._values[sql] = self._cursor.execute(f"SELECT {sql}").fetchall()[0][0]
+            self._values[sql] = self._cursor.execute(self._prepared(f"SELECT {sql}")).fetchall()[0][0]
         return self._values[sql]
 
 

@@ -62,6 +62,8 @@ class Restriction:
         )
         self.is_set = bool(conditions)
         self._chosen: dict[Any, bool] = {}
+        if reading.terms.is_ambiguous(subject, self.term) and len(set(self.chosen([None, ""]))) > 1:
+            raise NotInSketchError
 
     def chosen(self, values: Sequence[Any], kind: str | None = None) -> list[bool]:
         if not self._uses:
@@ -85,7 +87,7 @@ class Restriction:
         """If it only tests for equality: the items that it names, and whether it chooses all others."""
         if not self.by_equality:
             return None
-        named = self.constants(self.kind)
+        named = self.constants(self.kind) if self._uses else []
         others = ("~" * size for size in range(1, 99_999)) if self.kind == "text" else iter(range(2**62))
         return [None, *named], self.chosen([next(other for other in others if other not in named)])[0]
 
@@ -264,7 +266,7 @@ class ItemGroups:
     def split(self, groups: Relation) -> Relation:
         reading, test = self._reading, self._weights[self.size].test
         inputs = {name: groups.pending.pop(name).inputs for name in self._weights}
-        table = groups.reshape(chance=groups.chance).table()
+        table = groups.table()
         rows: list[tuple[int, Any, float]] = []
         values: dict[str, list[Any]] = {name: [] for name in inputs}
         for at, each in enumerate(
@@ -282,9 +284,8 @@ class ItemGroups:
                     for i in items
                 )
         positions, items, chances = map(list, zip(*rows, strict=True)) if rows else ([], [], [])
-        table = table.drop_columns(list({name for each in inputs.values() for name in each})).take(
-            pa.array(positions, pa.int64())
-        )
+        table = table.drop_columns(list({name for each in inputs.values() for name in each}))
+        table = table.take(pa.array(positions, pa.int64()))
         columns, stored = (
             dict(zip(table.column_names, table.columns, strict=True)),
             reading.context.database.name(),
@@ -298,8 +299,9 @@ class ItemGroups:
         for name, weights in self._weights.items():
             found = (settled(v, weights.kind) if isinstance(v, Estimate) else v for v in values[name])
             columns |= arrays_of(name, list(found), ARROW_TYPES[weights.kind])
-        columns["_chance"] = np.minimum(table["_chance"].to_numpy(), chances)
-        columns["_many"] = np.where([item is _UNLISTED for item in items], np.inf, table["_many"].to_numpy())
+        chance, many = (columns[name].to_numpy() if name in columns else 1.0 for name in ("_chance", "_many"))
+        columns["_chance"] = np.minimum(chance, chances)
+        columns["_many"] = np.where([item is _UNLISTED for item in items], np.inf, many)
         result = Relation.of(reading.context, pa.table(columns))
         result.trusting, result.may_doubt = groups.trusting, True
         value = text_of(reading.terms.value(self.subject, test.term, column(stored)))

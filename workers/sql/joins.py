@@ -54,7 +54,9 @@ def join(left: Relation, right: Relation, side: str, conditions: Sequence[Node])
         rows = alone[0] if is_filter else rows
         rows.append([] if is_filter else alone)
     if sampling:
-        key = rows.put(Term.exact(f"coalesce({', '.join(keys[:1] if is_filter else keys)})"), name()).value
+        key = rows.put(
+            Term.exact(keys[0] if is_filter or len(keys) == 1 else f"coalesce({', '.join(keys)})"), name()
+        ).value
         rows.sampling = sampling._replace(key=key, copies=sampling.copies | {key}, is_unique=False)
     return rows
 
@@ -109,13 +111,18 @@ def _sampling_of(left: Relation, right: Relation, side: str, conditions: Sequenc
         only, is_nullable = (
             (ours, side in ("right", "full")) if ours else (right.sampling, side in ("left", "full"))
         )
-        return only._replace(copies=frozenset()) if only and is_nullable else only
+        return (
+            only._replace(copies=frozenset(), key_or_null=only.copies | only.key_or_null)
+            if only and is_nullable
+            else only
+        )
     for each in (left, right):
         each.narrow(theta := min(ours.theta, theirs.theta))
     kept = {"inner": (ours, theirs), "right": (theirs,), "full": ()}.get(side, (ours,))
     most_keys = min((each.most_keys for each in kept), default=ours.most_keys + theirs.most_keys)
     copies = frozenset(name for each in kept for name in each.copies)
-    return Sampling("", copies, theta, most_keys, {**ours.totals, **theirs.totals})
+    key_or_null = ours.copies | theirs.copies | ours.key_or_null | theirs.key_or_null
+    return Sampling("", copies, theta, most_keys, {**ours.totals, **theirs.totals}, key_or_null)
 
 
 def union(parts: Sequence[Relation], holders: Sequence[int]) -> Relation:
@@ -128,9 +135,9 @@ def union(parts: Sequence[Relation], holders: Sequence[int]) -> Relation:
     else:
         theta, sizes = min(each.theta for each in samplings), [each.most_keys for each in samplings]
         for part, own in zip(parts, samplings, strict=True):
-            part.narrow(theta)
             if part is not first:
                 part.put(Term.exact(own.key), samplings[0].key)
+            part.narrow(theta)
         most_keys = min((sizes[at] for at in holders), default=sum(sizes))
         first.sampling = Sampling(samplings[0].key, copies | {samplings[0].key}, theta, most_keys, {})
     first.append(parts[1:])

@@ -63,7 +63,9 @@ def keys_in(reading: StreamReading, cells: Relation) -> Relation:
     totals = {reading.weight: (entries["key"], entries["rows"], buckets["rows"])} if buckets else {}
     for (part, term), name in reading.columns.items():
         if (kind := reading.terms.types[term]) == "time":
-            columns[name] = pa.array(entries.get("first" if part == "min" else "last", hashes[:0]), INSTANT)
+            columns[name] = pa.array(
+                entries.get("first" if part == "min" else "last", entries["cell"]), INSTANT
+            )
             continue
         count, total = (entries.get(f"{each} {term}", np.zeros(0)) for each in ("count", "sum"))
         if kind == "integer" and np.abs(total).max(initial=0) >= EXACT_INTEGERS:
@@ -88,6 +90,10 @@ def keys_in(reading: StreamReading, cells: Relation) -> Relation:
     keys = Relation.of(context, pa.table(columns))
     keys.sampling = Sampling(hidden, frozenset({key, hidden}), theta, most_keys, totals)
     cells.reshape(name for name in cells.columns if name not in columns)
+    if cells.columns == [reading.cell] and not cells.in_doubt:
+        keys.may_doubt = True
+        keys.sampling = keys.sampling._replace(is_unique=not has_times and len(reading.page or ()) < 2)
+        return keys
     if cells.in_doubt and pc.min(cells.table()[reading.cell]).as_py() == -1:
         keys.add_unseen(1, {cell: Term.exact("-1"), reading.weight: Term.exact("1::BIGINT")})
     rows = join(keys, cells, "inner", [exp.EQ(this=column(cell), expression=column(reading.cell))])
@@ -184,24 +190,24 @@ def scaled(
                 function="sum" if each.function == "avg" else "max", arguments=each.arguments[:1]
             )
             of_keys[counts[name]] = of_keys[name]._replace(function="count")
-    others = [
-        n
-        for n, c in calls.items()
-        if c.function == "distinct" and c.arguments[0].name not in rows.context.hashed
-    ]
+    others = [n for n, c in calls.items() if c.function == "distinct" and not sampling.is_key(c.arguments[0])]
     for name in others:
         of_keys[name] = calls[name]._replace(
             function="list", arguments=(exp.Distinct(expressions=[*calls[name].arguments]),)
         )
     each_key = aggregated(rows, [*keys, sampling.key], of_keys, weights)
-    number = each_key.put(Term.exact("row_number() OVER () - 1")).value
-    scale = _Scale(each_key, each_key.table(), sampling)
+    scale, number = _Scale(each_key, table := each_key.table(), sampling), name_of()
+    each_key.attach(table, {number: np.arange(len(table))})
     each_key.sampling, each_key.trusting = None, False
     placeholder = AggregateCall(
         "", (column(number),), reader=lambda inputs: LazyColumn(inputs, iter, pa.null(), False)
     )
-    groups = aggregated(each_key, keys, {"": placeholder})
-    inputs = groups.pending.pop("").inputs[:2]
+    if keys:
+        groups = aggregated(each_key, keys, {"": placeholder})
+        inputs = groups.pending.pop("").inputs[:2]
+    else:
+        everyone = pa.ListArray.from_arrays([0, len(table)], np.arange(len(table)))
+        groups, inputs = Relation.of(rows.context, pa.table({number: everyone})), [number]
 
     def add(name: str, kind: pa.DataType, value: Any) -> None:
         def values(table: pa.Table) -> Iterator[Any]:

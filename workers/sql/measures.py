@@ -50,7 +50,7 @@ def measure(reading: StreamReading, whole: AggregateCall) -> AggregateCall:
         raise unsupported(
             call(function, *whole.arguments), "No summary answers it, since a stream's rows are not kept."
         )
-    reading.counts_rows |= is_additive and not (whole.summed and whole.summed[0] == reading.weight)
+    reading.counts_rows |= is_additive and reading.item.side not in ("semi", "anti")
     return whole._replace(arguments=tuple(map(reading.rewritten, whole.arguments)))
 
 
@@ -82,6 +82,8 @@ def _of_summary(
     if function in ("count", "sum", "min", "max") and is_alone:
         term = reading.term(value, Present if function == "count" else Totals)
         if function in ("min", "max") and reading.terms.types[term] not in NUMERIC:
+            return None
+        if reading.terms.is_ambiguous(value, term):
             return None
         if not reading.key:
             reading.summary(Present if function == "count" else Totals, term)

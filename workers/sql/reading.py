@@ -79,6 +79,7 @@ class StreamReading:
     def planned(self, whole: Aggregation, conditions: Sequence[Node]) -> Aggregation:
         """All but the calls, in terms of what the scan gives."""
         later, self._is_condition = [], True
+        conditions = [each for each in conditions if each != exp.true()]
         for condition in conditions:
             self._condition = self.terms.sql(condition) if self.is_of_row(condition) else None
             self.need.filters.update({self._condition: []} if self._condition else {})
@@ -129,13 +130,13 @@ class StreamReading:
         names = names_in(node)
         return bool(names) and all(name in self.terms.fields for name in names) and not has_subquery(node)
 
-    def is_of_row(self, node: Node) -> bool:
-        """Whether a field could be derived for it."""
+    def is_of_row(self, node: Node, with_results: bool = False) -> bool:
+        """Whether a field could be derived for it, or could be but for the results of subqueries."""
         has_result = any(isinstance(part, exp.Var) and part.name.startswith("(SELECT") for part in node.dfs())
         time = self.item.columns[0]  # which buckets stand for, unless it meets another time of the row
         has_two_times = any(is_time_cast(part) and {*names_in(part)} - {time} for part in node.dfs())
         underivable = {self.key} if has_two_times else {self.key, time}
-        return self.is_own(node) and not has_result and underivable.isdisjoint(names_in(node))
+        return self.is_own(node) and (with_results or not has_result) and underivable.isdisjoint(names_in(node))
 
     def on_cells(self, node: Node) -> Node | None:
         """The same from a cell's group and time, if they decide it."""

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from sqlglot import exp
 
 from sketchwood.algorithms.core.columns import Floats, Hashes
 from sketchwood.algorithms.sketches.estimate import Estimate
 from sketchwood.algorithms.sketches.theta import ALL
 from sketchwood.workers.sql.context import Context
+from sketchwood.workers.sql.syntax import Node, function_name
 
 # A chance of 1 is certain. Any other only shapes the best guess: rows above UNLIKELY are shown.
 LIKELY, UNLIKELY = "0.999999999e0", "1e-9"
@@ -56,7 +58,16 @@ class Sampling(NamedTuple):
     most_keys: float  # in the sample or outside it
     # For a column of sums: the stream's sampled keys, their sums, and the sums of all its keys by bucket.
     totals: Mapping[str, tuple[Hashes, Floats, Floats]]
+    key_or_null: frozenset[str] = frozenset()  # more columns: those that an outer join may have emptied
     is_unique: bool = False  # whether no key has two rows
+
+    def is_key(self, node: Node) -> bool:
+        """Whether its value is the row's key, or NULL."""
+        if isinstance(node, exp.Column):
+            return node.name in self.copies | self.key_or_null
+        results = [*(branch.args["true"] for branch in node.args.get("ifs", ())), node.args.get("default")]
+        results = node.expressions if function_name(node) == "coalesce" else list(filter(None, results))
+        return bool(results) and all(isinstance(each, exp.Null) or self.is_key(each) for each in results)
 
 
 class LazyColumn(NamedTuple):
@@ -108,6 +119,17 @@ class Relation:
     def is_sampled(self) -> bool:
         return self.sampling is not None and self.sampling.theta < ALL
 
+    @property
+    def at_hand(self) -> pa.Table | None:
+        """Its table, if it needs no SQL run. Columns are then chosen and renamed without DuckDB."""
+        return None if self.layers else self.context.database.lent.get(self.base)
+
+    def attach(self, table: pa.Table, columns: Mapping[str, Any] = {}) -> None:
+        """Becomes this table, with these further columns."""
+        for name, values in columns.items():
+            table = table.drop_columns([name] * (name in table.column_names)).append_column(name, [values])
+        self.base, self.layers = self.context.database.lend(table), []
+
     def term(self, name: str) -> Term:
         is_estimate = name in self.estimates
         return Term(name, f"{name}_low", f"{name}_high", f"{name}_doubt") if is_estimate else Term.exact(name)
@@ -126,6 +148,11 @@ class Relation:
     def put(self, term: Term, name: str | None = None, settles: bool = True) -> Term:
         """Adds a column. If it `settles`, bounds that meet make it exact, unless they hold only by chance."""
         self.columns.append(name := name or self.context.database.name())
+        if term == self.term(term.value) and (table := self.at_hand) and term.value in table.column_names:
+            parts = self.parts([term.value])
+            self.attach(table, {name + p.removeprefix(term.value): table[p].combine_chunks() for p in parts})
+            self.estimates.update([name] * (not term.is_exact))
+            return self.term(name)
         if term.is_exact:
             return Term.exact(self.add(term.value, name))
         value, low, high, doubt = map(self.add, term)
@@ -146,13 +173,14 @@ class Relation:
         names += [name for each in self.pending.values() for name in each.inputs]
         names += [self.sampling.key] if self.sampling else []
         self.columns = [name for name in dict.fromkeys(names) if name not in self.pending]
-        parts = self.parts(self.columns)
+        parts, self.estimates = self.parts(self.columns), self.estimates & set(self.columns)
+        if self.at_hand is not None and not (rest or doubt):
+            return self
         if self.in_doubt or doubt:
             chance, many = doubt.get("chance", self.chance), doubt.get("many", self.many)
             parts += f"({chance})::DOUBLE AS _chance", f"({many})::DOUBLE AS _many"
             self.in_doubt = True
         self.base, self.layers = f"(SELECT {', '.join(parts) or 1} FROM {self.sql} {rest})", []
-        self.estimates = self.estimates & set(self.columns)
         return self
 
     def keep(self, truth: Term) -> None:
@@ -167,28 +195,30 @@ class Relation:
     def table(self) -> pa.Table:
         """Runs the SQL. From then on, what has proved exact or certain costs nothing."""
         parts = [*self.parts(self.columns), *["_chance", "_many"] * self.in_doubt]
-        table = self.context.database.run(f"SELECT {', '.join(parts) or 1} FROM {self.sql}")
+        if (table := self.at_hand) is None or not parts:
+            table = self.context.database.run(f"SELECT {', '.join(parts) or 1} FROM {self.sql}")
+        table = table.select(parts or [0])
         self.estimates = {n for n in self.estimates if pc.max(table[f"{n}_doubt"]).as_py()}
         self.in_doubt = self.in_doubt and pc.min(table["_chance"]).as_py() not in (1, None)
-        self.base, self.layers = self.context.database.lend(table), []
+        self.attach(table)
         return table
 
     def resolve(self, names: Iterable[str]) -> None:
         """Works out those of these columns that are pending."""
         if not (wanted := [name for name in dict.fromkeys(names) if name in self.pending]):
             return
-        table = self.table()
+        table, added = self.table(), {}
         # Row by row, so that several columns can share one reading of a sketch.
         rows = list(zip(*(self.pending[name].values(table) for name in wanted), strict=True))
         for at, name in enumerate(wanted):
             _, _, kind, by_chance = self.pending.pop(name)
             arrays = arrays_of(name, [row[at] for row in rows], kind)
-            table = pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **arrays})
+            added |= arrays
             self.columns.append(name)
             if len(arrays) > 1:
                 self.estimates.add(name)
                 self.context.by_chance |= by_chance
-        self.base = self.context.database.lend(table)
+        self.attach(table, added)
 
     def renamed(self, names: Mapping[str, str]) -> "Relation":
         """A copy that has only these columns: each new name with its old one."""
@@ -198,14 +228,17 @@ class Relation:
             names[key := self.context.database.name()] = sampling.key
             copies = frozenset(new for new, old in names.items() if old in sampling.copies or new == key)
             totals = {new: sampling.totals[old] for new, old in names.items() if old in sampling.totals}
-            sampling = sampling._replace(key=key, copies=copies, totals=totals)
-        parts = [
-            f"{p} AS {new}{p.removeprefix(old)}" for new, old in names.items() for p in self.parts([old])
-        ]
+            key_or_null = frozenset(new for new, old in names.items() if old in sampling.key_or_null)
+            sampling = sampling._replace(key=key, copies=copies, totals=totals, key_or_null=key_or_null)
+        parts = {new + p.removeprefix(old): p for new, old in names.items() for p in self.parts([old])}
+        parts |= {name: name for name in ("_chance", "_many") if self.in_doubt}
+        base = f"(SELECT {', '.join(f'{old} AS {new}' for new, old in parts.items()) or 1} FROM {self.sql})"
+        if (table := self.at_hand) is not None and parts:
+            base = self.context.database.lend(pa.table({new: table[old] for new, old in parts.items()}))
         self.context.estimated |= {new for new, old in names.items() if old in self.context.estimated}
         return replace(
             self,
-            base=f"(SELECT {', '.join(parts + ['_chance, _many'] * self.in_doubt) or 1} FROM {self.sql})",
+            base=base,
             columns=list(names),
             estimates={new for new, old in names.items() if old in self.estimates},
             sampling=sampling,

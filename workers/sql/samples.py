@@ -63,7 +63,12 @@ def sampled_rows(
         return RollupPlan(reading, whole)
 
     tried = list(map(plan, context.pipeline.rollups_of(stream.name)))
-    if not (chosen := best_of(tried)) or context.lists_needs:
+    if not (chosen := best_of(tried)) and not is_any_few(select):
+        raise SketchwoodError(
+            f"this needs every row of {stream.name}, and rows are not kept. Aggregate them with GROUP BY, or "
+            "ask for a few with LIMIT and no ORDER BY."
+        )
+    if not chosen or context.lists_needs:
         blank = plan(RollupDefinition(stream, Rollup()))
         note_need(blank.reading, [each.reading for each in tried], met=bool(chosen))
     reading, rows, total = (chosen or blank).reading, [], 0

@@ -37,7 +37,7 @@ _FEW_SHARED = 16
 def scan(reading: StreamReading) -> Relation:
     """Also sets `reading.page`. Rows that are in no cell have the cell -1."""
     context, time = reading.context, reading.time
-    if reading.is_blank:
+    if reading.is_blank or context.lists_needs:
         return _with_traits(reading, _cells(reading, _in_range(reading, [], -ALWAYS)))
     floor, coverage = _floor(reading), context.coverage(reading.definition)
     page = _gathered(reading, max(time.start, -ALWAYS if floor is None else floor))
@@ -66,6 +66,8 @@ def scan(reading: StreamReading) -> Relation:
         if start is None or end is None or start > end:  # an open range that has no rows
             start = end = start if time.start > -ALWAYS else end
     context.note_read(reading.definition, start, end)
+    if reading.key and not (cells.in_doubt or cells.estimates):  # the fold has applied them
+        reading.filters = []
     return _with_traits(reading, cells)
 
 

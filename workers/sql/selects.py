@@ -1,6 +1,6 @@
 """Runs a bound SELECT, clause by clause."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,8 @@ from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.intervals import term_of
 from sketchwood.workers.sql.joins import is_among, join, keep, only_value, union
 from sketchwood.workers.sql.key_samples import keys_in, scaled
-from sketchwood.workers.sql.relations import Relation, Term
+from sketchwood.workers.sql.ordering import limit, named, order_by, sort_keys
+from sketchwood.workers.sql.relations import Relation, Sampling, Term
 from sketchwood.workers.sql.scan import scan
 from sketchwood.workers.sql.syntax import Node, column, function_name, mapped, names_in, readable, substituted
 from sketchwood.workers.sql.terms import StreamTerms
@@ -30,7 +31,7 @@ from sketchwood.workers.sql.tree import (
     UnionAll,
     has_subquery,
 )
-from sketchwood.workers.sql.windows import limit, named, order_by, sort_keys, with_windows
+from sketchwood.workers.sql.windows import with_windows
 
 
 class SelectRunner:
@@ -76,6 +77,7 @@ class SelectRunner:
                 names_in(*order) + [n for n in names_in(*outputs) if n in rows.columns or n in rows.pending]
             )
             limit(rows, order, select.limit, select.offset, warns)
+            order *= rows.at_hand is None or any(map(has_subquery, outputs))  # or they stay in order
         rows.resolve(names_in(*outputs))
         names = [named(rows, node) for node in self._plain(rows, outputs)]
         return rows.reshape(names, order_by(order)).renamed(dict(zip(select.outputs, names, strict=True)))
@@ -127,11 +129,14 @@ class SelectRunner:
         rows = self.result(table) if isinstance(table, BoundSelect) else table
         return rows.renamed(dict(zip(item.columns, table.columns, strict=False)))
 
-    def _joined(self, whole: Aggregation, scanned: dict[int, Relation]) -> Relation:
+    def _joined(self, whole: Aggregation, scanned: dict[int, Relation], nodes: Iterable[Node]) -> Relation:
+        """`nodes` are the expressions that will be worked out on the rows."""
+        used = names_in(*nodes, *whole.where, *(n for item in whole.items for n in (*item.on, *item.filters)))
         rows = Relation(self._context, "(SELECT 1)", [])
         for at, item in enumerate(whole.items):
             own = scanned[at] if at in scanned else self._table(item)
-            own.put(Term.exact("true"), item.marker)
+            if item.marker in used:
+                own.put(Term.exact("true"), item.marker)
             keep(own, self._plain(own, item.filters))
             rows = join(rows, own, item.side, item.on) if at else own
         keep(rows, self._plain(rows, whole.where))
@@ -145,7 +150,7 @@ class SelectRunner:
                     self._context, select, item, item.table
                 )
                 drawn, total = (len(scanned[at].table()), among) if among else (drawn, total)
-        rows = self._joined(whole, scanned)
+        rows = self._joined(whole, scanned, select.nodes)
         if total:
             samples.check_enough(select, rows, drawn, total)
         return rows
@@ -216,8 +221,8 @@ class SelectRunner:
     def _aggregated(
         self, whole: Aggregation, after: BoundSelect, ratios: dict[str, tuple[str, str]]
     ) -> Relation:
-        is_ranked = any(node.find(exp.Window) for node in after.after_grouping) or (
-            after.limit is not None and bool(after.order)
+        is_ranked = any(node.find(exp.Window) for node in after.after_grouping) or bool(
+            after.having or (after.limit is not None and after.order)
         )
         plans: list[RollupPlan] = []
         for at, item in enumerate(whole.items):
@@ -246,7 +251,14 @@ class SelectRunner:
         for at, (reading, *_) in zip(positions, plans, strict=True):
             scanned[at] = keys_in(reading, scan(reading)) if reading.key else scan(reading)
         rows, weights = (
-            self._joined(whole, scanned),
+            self._joined(
+                whole,
+                scanned,
+                [
+                    *whole.keys.values(),
+                    *(n for c in whole.calls.values() for n in (*c.arguments, *c.conditions)),
+                ],
+            ),
             [
                 plan.reading.weight
                 for at, plan in zip(positions, plans, strict=True)
@@ -275,9 +287,7 @@ class SelectRunner:
             name for name, pair in ratios.items() if context.estimated.intersection(pair)
         )
         sampling = rows.sampling
-        by_key = [
-            name for name, key in keys.items() if sampling and _is_key(key, sampling.copies, context.hashed)
-        ]
+        by_key = [name for name, key in keys.items() if sampling and _is_key(key, sampling)]
         rows.sampling = None
         rows.reshape(
             [
@@ -302,7 +312,8 @@ class SelectRunner:
         if sampling and not by_key and (rows.is_sampled or exports):
             return scaled(rows, list(keys), calls, weights, ratios)
         rows.sampling = None
-        groups = aggregated(rows, list(keys), calls, weights)
+        is_grouped = sampling and sampling.is_unique and by_key and not (calls or rows.in_doubt)
+        groups = rows if is_grouped else aggregated(rows, list(keys), calls, weights)
         if sampling and by_key:
             sources = {
                 name: each.arguments[0].name if each.arguments else "".join(weights[:1])
@@ -312,11 +323,16 @@ class SelectRunner:
             totals = {
                 name: sampling.totals[source] for name, source in sources.items() if source in sampling.totals
             }
+            x = groups.term(by_key[0])
             hidden = groups.put(
-                Term.exact(f"CASE WHEN {groups.term(by_key[0]).doubt} = 0 THEN {by_key[0]} END")
+                x if x.is_exact else Term.exact(f"CASE WHEN {x.doubt} = 0 THEN {x.value} END")
             ).value
             groups.sampling = sampling._replace(
-                key=hidden, copies=frozenset({hidden, *by_key}), totals=totals, is_unique=len(keys) == 1
+                key=hidden,
+                copies=frozenset({hidden, *by_key}),
+                totals=totals,
+                key_or_null=frozenset(n for n, key in keys.items() if sampling.is_key(key)),
+                is_unique=len(keys) == 1,
             )
         if plans and (items := plans[0].items):
             first = (
@@ -422,11 +438,10 @@ class SelectRunner:
         return rows.put(Term.exact(next(parts)) if x.is_exact else Term(*parts), name, settles=False).value
 
 
-def _is_key(node: Node, copies: frozenset[str], hashed: set[str]) -> bool:
-    is_merged = function_name(node) == "coalesce" and hashed.issuperset(names_in(node))
-    if type(node) is exp.Column and node.name in hashed and node.name not in copies:
-        return False
-    return is_merged or (type(node) is exp.Column and node.name in copies)
+def _is_key(node: Node, sampling: Sampling) -> bool:
+    """In every row. A full join's USING gives a coalesce of both sides' keys."""
+    is_merged = function_name(node) == "coalesce" and sampling.is_key(node)
+    return is_merged or (type(node) is exp.Column and node.name in sampling.copies)
 
 
 def _with_ratios(groups: Relation, ratios: dict[str, tuple[str, str]]) -> Relation:

@@ -14,6 +14,7 @@ from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.rollups.groups import ARROW_TYPES
 from sketchwood.workers.rollups.summaries import ANSWERED_BY, EXPORTED_BY
 from sketchwood.workers.rollups.summaries.frequent import Frequent
+from sketchwood.workers.rollups.summaries.present import Present
 from sketchwood.workers.rollups.summaries.quantiles import Quantiles
 from sketchwood.workers.rollups.summary import Summary
 from sketchwood.workers.sql import limits
@@ -137,7 +138,11 @@ def reader(reading: StreamReading, whole: AggregateCall) -> Reader:
     aggregate = kinds[0].aggregates[function]
     result = aggregate.type or kind
 
+    present = reading.summary(Present, term) if summary and reading.terms.is_ambiguous(value, term) else None
+
     def answer(cells: GroupCells) -> Any:
+        if present and cells.read(present)[1] < reading.page.rows[cells.widest].sum():
+            cells.is_whole, cells.unseen = False, cells.unseen + 1  # NULL may be empty text, one more value
         if result == "list":
             _check_whole(cells, function)
         sure = summary.answer(function, cells.read(summary)[0], warn)
@@ -253,8 +258,7 @@ class _Ranked:
 
         def at(ranks: Ranks) -> Estimate:
             lower, share = divmod(rank(ranks.count), 1)
-            below, above = ranks.at(int(lower)), ranks.at(int(lower) + 1) if share else ranks.at(int(lower))
-            return Estimate(*(a + (b - a) * share if share else a for a, b in zip(below, above, strict=True)))
+            return ranks.at(int(lower), share)
 
         cells, (sure, wide) = self._cells, self._cells.read(self._summary)
         if not wide.count:

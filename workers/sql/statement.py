@@ -2,6 +2,7 @@
 
 from threading import Event
 
+import duckdb
 from sqlglot import exp
 
 from sketchwood.schemas.answers import Answer
@@ -70,8 +71,12 @@ def _run(
             while True:
                 context = Context(pipeline, view, database, extent)
                 context.lists_needs = parameters is None
-                with database.scratch():
+                try:
                     result = _answer(context, statement)
+                except (duckdb.InvalidInputException, duckdb.ConversionException, OSError):
+                    if all(need.met for need in context.needs):
+                        raise
+                    result = Answer(columns=[], types=[], rows=[], bounds=[])  # it failed on made-up values
                 if extent.has_settled():
                     return result, context.needs
     except RecursionError:

@@ -64,8 +64,17 @@ class _Writer(DuckDBGenerator):
     def connector_sql(self, expression: Node, op: str, stack: Any = None) -> str:
         return self.binary(expression, op)
 
+    def distinct_sql(self, expression: Node) -> str:
+        on = self.sql(expression, "on")
+        return f"DISTINCT {f'ON {on}' if on else self.expressions(expression, flat=True)}"
+
     def ignorenulls_sql(self, expression: Node) -> str:
-        return f"{self.sql(expression, 'this')[:-1]} IGNORE NULLS)"
+        text = self.sql(expression, "this")
+        return (
+            f"{text[:-1]} IGNORE NULLS)"
+            if isinstance(expression.parent, exp.Window)
+            else f"{text} IGNORE NULLS"
+        )
 
 
 def parse(sql: str) -> Node:

@@ -70,7 +70,8 @@ class StreamTerms:
 
         def canonical(part: Node) -> Node:
             if isinstance(part, exp.Column):
-                name = self.fields.get(part.name) or ".".join(each.name for each in part.parts) or part.name
+                written = part.name if type(part.this) is str else ".".join(each.name for each in part.parts)
+                name = self.fields.get(written, written)
                 definition = self._definitions.get(name.lower())
                 return canonical(definition) if definition else exp.column(name.lower(), quoted=True)
             if function_name(part) == "try":
@@ -111,6 +112,8 @@ class StreamTerms:
             return stored
         if term in self._dotted:
             stored = exp.Substring(this=stored, start=exp.Literal.number(2))
+        if self._type(node) == SQL_TYPES[self.types[term]]:
+            return stored
         return exp.Cast(this=stored, to=exp.DataType.build(self._type(node), dialect="duckdb"))
 
     def is_dotted(self, term: str) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
-from sketchwood.workers.sql import sketches, windows
+from sketchwood.workers.sql import ordering, sketches
 
 BIG = 2**62
 TEXTS = ["a", "A", "a\\b", "a%b", "a\nb", "é", "É", None, "zz"]
@@ -101,7 +101,7 @@ def test_leaving_out_groups_that_cannot_be_shown_changes_no_answer(crowd, monkey
         for rest in ("DESC LIMIT 1", "DESC LIMIT 5 OFFSET 3", "LIMIT 5")
     ]
     answers = [crowd.ask(sql) for sql in queries]
-    monkeypatch.setattr(windows, "_FEW_ROWS", 0)
+    monkeypatch.setattr(ordering, "_FEW_ROWS", 0)
     for sql, ours in zip(queries, answers, strict=True):
         of_all = crowd.ask(sql)
         assert (ours.rows, ours.bounds) == (of_all.rows, of_all.bounds), sql

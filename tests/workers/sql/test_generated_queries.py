@@ -12,6 +12,7 @@ import pytest
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.sql import scan
+from tests.support.composed_queries import ComposedQueries
 from tests.support.data import RETAIL_DATA, data_file
 from tests.support.oracle import both
 from tests.support.queries import SHOP, Queries, shop
@@ -42,7 +43,7 @@ def test_bounds_hold_on_streams_that_overflow_every_sketch(tmp_path, partitions)
     assert tally["missed"] <= 0.05 * (tally["held"] + tally["missed"])
 
 
-ANY_TIME = timedelta(microseconds=1)
+ANY_TIME, HOUR = timedelta(microseconds=1), timedelta(hours=1)
 # Fine and brief beside coarse and lasting, each with only some of the fields and summaries.
 SEVERAL_ROLLUPS = SHOP.replace('every = "1h"', 'every = "1h"\nkeep = "30h"', 1).replace(
     "[streams.purchases]",
@@ -168,6 +169,27 @@ def test_bounds_hold_where_sketches_overflow_and_rows_are_in_doubt_too(tmp_path)
         assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 190
     assert oracle.tally["held"] > 500
     assert oracle.tally["missed"] <= 0.05 * (oracle.tally["held"] + oracle.tally["missed"])
+
+
+@pytest.mark.parametrize(
+    ("setting", "bucket", "two_sided"),
+    [("", HOUR, -1), ("", ANY_TIME, 30), ("max_groups = 3", ANY_TIME, 100)],
+)
+def test_composed_queries_are_exact_or_within_bounds_that_cannot_fail(tmp_path, setting, bucket, two_sided):
+    tables = shop(500, seed=900 + two_sided)
+    with both(SHOP.replace('every = "1h"', f'every = "1h"\n{setting}'), tables, tmp_path, 2) as oracle:
+        queries = ComposedQueries(tables, seed=two_sided, bucket=bucket).take(70)
+        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 60
+    assert_no_miss(oracle, exact=200, two_sided=two_sided)
+
+
+def test_bounds_of_composed_queries_hold_where_sketches_overflow(tmp_path):
+    coarse = 'every = "1h"\ndistinct_error = "8%"\nquantile_error = "2%"\nfrequent_error = "1%"'
+    tables = shop(30_000, seed=950, hours=48)
+    with both(SHOP.replace('every = "1h"', coarse), tables, tmp_path, 2) as oracle:
+        tally = compare(oracle, ComposedQueries(tables, seed=950).take(70))
+    assert tally["held"] > 100
+    assert tally["missed"] <= 0.05 * (tally["held"] + tally["missed"])
 
 
 @pytest.fixture(scope="module", params=RETAIL_DATA)
