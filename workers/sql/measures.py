@@ -93,12 +93,19 @@ def _of_summary(
                 PerKey.setting, (key, term), met=term in reading.rollup.keyed(PerKey.setting).get(key, ())
             )
         else:
-            raise NotForKeysError
+            return _not_for_keys(reading)
         losses = reading.column("losses", term).name if function == "sum" else "0"
         summed = (reading.weight, losses) if function in ("count", "sum") else None
         return whole._replace(arguments=(reading.column(function, term),), summed=summed)
     if function not in _OF_SKETCHES or names_in(*whole.arguments[1:]):
         return None
     if reading.key:
-        raise NotForKeysError
+        return None if function == "distinct" else _not_for_keys(reading)
     return whole._replace(arguments=(column(reading.cell),), reader=sketches.reader(reading, whole))
+
+
+def _not_for_keys(reading: StreamReading) -> AggregateCall | None:
+    """A rollup that there is may have the value in `by`. One that is advised should have the key there."""
+    if reading.rollup not in reading.terms.stream.rollups:
+        raise NotForKeysError
+    return None

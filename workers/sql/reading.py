@@ -136,7 +136,9 @@ class StreamReading:
         time = self.item.columns[0]  # which buckets stand for, unless it meets another time of the row
         has_two_times = any(is_time_cast(part) and {*names_in(part)} - {time} for part in node.dfs())
         underivable = {self.key} if has_two_times else {self.key, time}
-        return self.is_own(node) and (with_results or not has_result) and underivable.isdisjoint(names_in(node))
+        return (
+            self.is_own(node) and (with_results or not has_result) and underivable.isdisjoint(names_in(node))
+        )
 
     def on_cells(self, node: Node) -> Node | None:
         """The same from a cell's group and time, if they decide it."""

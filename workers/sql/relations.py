@@ -174,7 +174,8 @@ class Relation:
         names += [self.sampling.key] if self.sampling else []
         self.columns = [name for name in dict.fromkeys(names) if name not in self.pending]
         parts, self.estimates = self.parts(self.columns), self.estimates & set(self.columns)
-        if self.at_hand is not None and not (rest or doubt):
+        if (table := self.at_hand) is not None and parts and not (rest or doubt):
+            self.attach(table.select(parts + ["_chance", "_many"] * self.in_doubt))
             return self
         if self.in_doubt or doubt:
             chance, many = doubt.get("chance", self.chance), doubt.get("many", self.many)
