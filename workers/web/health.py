@@ -10,8 +10,8 @@ from sketchwood.workers.kafka.status import WorkerStatus
 from sketchwood.workers.web.streams import StreamReport, is_overdue
 
 State = Literal[
-    "live", "catching up", "starting", "restoring", "no topic", "stopped", "no broker", "data lost", "stuck",
-    "no query role",
+    "live", "catching up", "late", "starting", "restoring", "no topic", "stopped", "no broker", "data lost",
+    "stuck", "no query role",
 ]  # fmt: skip
 
 _BROKER_SILENCE_S = 7  # it is asked every second or two, and every five while the replica has a backlog
@@ -59,10 +59,12 @@ def _of_reports(streams: Sequence[StreamReport], pulse: Pulse) -> Iterator[tuple
     if silences and all(is_overdue(*silence) for silence in silences):
         yield "stopped", _what_has_stopped(min(silences), pulse)
         return
-    for stream in streams:
-        if stream.silent:
+    for stream in (stream for stream in streams if stream.silent):
+        if any(is_overdue(*silence) for silence in silences):
             cause = "Their ingest worker, or an aggregator, has stopped."
             yield "stopped", f"{stream.name}: partitions {stream.silent} no longer report. {cause}"
+        else:  # the last reports took as long, so workers may only be slow
+            yield "late", f"{stream.name}: the reports of partitions {stream.silent} are overdue."
     for stream in streams:
         if unheard := [partition for partition in stream.missing if partition not in stream.silent]:
             is_idle = pulse.ingest_s - pulse.broker_s > _FIRST_REPORT_S

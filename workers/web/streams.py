@@ -89,15 +89,16 @@ class _Survey:
 
     def _counted_by(self, definition: Definition, stream: StreamReport) -> list[PartitionReport]:
         """Also notes in `stream` what is amiss with this definition."""
-        silences = self._pulse.reports.get(definition.id, {})
-        stream.silent = sorted({*stream.silent, *(p for p, each in silences.items() if is_overdue(*each))})
+        reports, ages = self._view.reports(definition), self._ages(definition)
+        for partition, silence in self._pulse.reports.get(definition.id, {}).items():
+            if (last := reports.latest.get(partition)) and is_overdue(silence.seconds, last.interval_s):
+                stream.silent = sorted({*stream.silent, partition})
         try:
             coverage = self._view.coverage(definition)
             stream.missing = sorted({*stream.missing, *coverage.missing})
             stream.is_behind |= coverage.unread > 0
         except LostDataError as error:
             stream.errors.append(str(error))
-        reports, ages = self._view.reports(definition), self._ages(definition)
         return [
             _partition(p, last.tally, range(last.offset, last.end), reports.too_late(p), ages[p])
             for p, last in reports.latest.items()

@@ -80,13 +80,13 @@ def frozen(part):
 
 
 def expect_old_figures(page, health, words):
-    expect(page.locator("#notices")).to_contain_text(words)
+    expect(page.locator("#notices")).to_contain_text(words, timeout=120_000)
     expect(page.locator("#health")).to_have_text(health)
     expect(page.locator("#totals .tile").first).to_have_css("opacity", "0.5")
     expect(figure(page, "Records a second")).to_have_text("–")
     age = figure(page, "Age of answers")
     then = age.inner_text()
-    assert float(then.split()[0]) > 2
+    assert float(then.split()[0]) >= 2
     expect(age).not_to_have_text(then)
 
 

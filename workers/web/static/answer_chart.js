@@ -12,8 +12,9 @@ const size = (values) => values.reduce((total, value) => total + (isNumber(value
 export function chartOf({ columns, types, rows, bounds, aggregated }) {
   const where = (...wanted) => [...columns.keys()].filter((column) => wanted.includes(types[column]));
   const keys = where("text", "number", "integer", "boolean", "time", "date").filter((column) => !aggregated[column]);
+  if (!keys.length && rows.length > 1 && !["map", "list"].includes(types[0])) keys.push(0); // such as a cohort, which is a min(ts)
   const [histogram] = where("map");
-  const measures = where("number", "integer").filter((column) => aggregated[column]);
+  const measures = where("number", "integer").filter((column) => aggregated[column] && !keys.includes(column));
   const nameOf = (at, used) => used.map((column) => String(rows[at][column] ?? "NULL")).join(", ");
   const notes = [];
 
@@ -34,25 +35,24 @@ export function chartOf({ columns, types, rows, bounds, aggregated }) {
   }
   if (rows.length < 2 || !measures.length || !keys.length) return null;
 
-  const drawn = measures.slice(0, MOST_SERIES);
-  if (drawn.length < measures.length) notes.push(`The chart has the first ${drawn.length} of ${measures.length} columns of numbers.`);
-  const sizeOf = (group) => size(group.map((at) => rows[at][drawn[0]]));
   const clock = keys.find((column) => ["time", "date"].includes(types[column]));
-  const seriesOf = (group, name, along) =>
+  const along = clock === undefined ? keys : [clock];
+  const sizeOf = (group) => size(group.map((at) => rows[at][measures[0]]));
+  const placed =
+    clock === undefined
+      ? largest([...rows.keys()], (at) => sizeOf([at]), MOST_BARS, "group")
+      : [...rows.keys()].filter((at) => rows[at][clock] !== null).sort((a, b) => (rows[a][clock] < rows[b][clock] ? -1 : 1));
+  const apart = keys.filter((column) => !along.includes(column));
+  const groups = [...Map.groupBy(placed, (at) => nameOf(at, apart))].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
+  const drawn = measures.slice(0, Math.max(1, Math.floor(MOST_SERIES / groups.length)));
+  if (drawn.length < measures.length) notes.push(`The chart has only ${drawn.map((measure) => columns[measure]).join(", ")}.`);
+  const series = largest(groups, ([, group]) => sizeOf(group), MOST_SERIES, "group").flatMap(([name, group]) =>
     drawn.map((measure) => ({
       name: [name, (drawn.length > 1 || !name) && columns[measure]].filter(Boolean).join(": "),
       points: group.map((at) => ({ x: nameOf(at, along), y: rows[at][measure], bounds: bounds[at][measure] })),
-    }));
-  if (clock === undefined) {
-    const series = seriesOf(largest([...rows.keys()], (at) => sizeOf([at]), MOST_BARS, "group"), "", keys);
-    return { draw: (container) => drawBars(container, series), notes };
-  }
-  const apart = keys.filter((column) => column !== clock);
-  const timed = [...rows.keys()].filter((at) => rows[at][clock] !== null).sort((a, b) => (rows[a][clock] < rows[b][clock] ? -1 : 1));
-  const groups = [...Map.groupBy(timed, (at) => nameOf(at, apart))].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
-  const shown = largest(groups, ([, group]) => sizeOf(group), Math.floor(MOST_SERIES / drawn.length), "group");
-  const series = shown.flatMap(([name, group]) => seriesOf(group, name, [clock]));
-  return { draw: (container) => drawLines(container, series), notes };
+    })),
+  );
+  return { draw: (container) => (clock === undefined ? drawBars : drawLines)(container, series), notes };
 }
 
 /** A histogram's keys are its bins' upper ends. JavaScript would put those that look like integers first. */

@@ -3,6 +3,7 @@
 import { drawAccuracy, drawBars } from "./charts.js";
 import { div, number, percent, share, show, table, tile, titled } from "./dom.js";
 
+const LEAST_ROWS = 20; // the share that came true among fewer is mostly chance
 const SHOWN_THRESHOLDS = [0.01, 0.05, 0.1, 0.2, 0.5, 0.8];
 
 const score = (value) => value?.toPrecision(3) ?? "–";
@@ -29,8 +30,10 @@ export function learningCurve(container, ...beside) {
   return (model, events = []) => {
     if (model.history.length) drawAccuracy(chart, model.history, events);
     ofClass.firstChild.textContent = model.positive === null ? "Calibration" : `Calibration of ${model.positive}`;
-    const bars = (name, key) => ({ name, points: model.calibration.map((bin) => ({ x: `to ${bin.to}`, y: bin[key] })) });
-    if (model.calibration.length) drawBars(calibration, [bars("predicted", "predicted"), bars("came true", "actual")]);
+    const weight = model.calibration.reduce((total, bin) => total + bin.rows, 0);
+    const bins = model.calibration.filter((bin) => bin.rows >= Math.min(LEAST_ROWS, weight / 1000));
+    const bars = (name, key) => ({ name, points: bins.map((bin) => ({ x: `to ${bin.to}`, y: bin[key] })) });
+    if (bins.length) drawBars(calibration, [bars("predicted", "predicted"), bars("came true", "actual")]);
     const shown = model.thresholds.filter(({ threshold }) => [...SHOWN_THRESHOLDS, model.threshold].includes(threshold));
     const rows = shown.map((each) => [String(each.threshold), ...[each.flagged, each.precision, each.recall].map(share)]);
     byThreshold.hidden = !rows.length;

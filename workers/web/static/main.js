@@ -9,7 +9,7 @@ import { showAge, showStreams } from "./streams.js";
 
 const EVERY_MS = 1000;
 const PATIENCE_MS = 4000;
-const PASSING = ["catching up", "connecting", "locked", "no query role", "restoring", "starting"];
+const PASSING = ["catching up", "connecting", "late", "locked", "no query role", "restoring", "starting"];
 const MOVING = ["live", "catching up"];
 
 let [edition, queries, heardAt] = [null, [], null];
