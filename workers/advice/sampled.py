@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sketchwood.algorithms.core.columns import Mask
+from sketchwood.algorithms.core.columns import Hashes, Mask
 from sketchwood.algorithms.core.splitmix import mix
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.buckets import Grid
@@ -90,7 +90,7 @@ class SampledTerms(KnownTerms):
         if isinstance(key, Grid):
             return mix(key.start(self._times).view(np.uint64)).astype(np.uint32)
         salt = np.uint64(zlib.crc32(key.encode()))
-        hashes = self._evaluate(f"hash(TRY({quoted(key) if self.is_field(key) else key}))")
+        hashes: Hashes = self._evaluate(f"hash(TRY({quoted(key) if self.is_field(key) else key}))")
         return mix(hashes + salt).astype(np.uint32)
 
     def _rows_where(self, where: tuple[str, ...]) -> Mask:
