@@ -373,7 +373,7 @@ components:
           type: object
           properties:
             state:
-              enum: [live, catching up, starting, restoring, no topic, stopped, no broker, data lost, stuck, no query role]
+              enum: [live, catching up, late, starting, restoring, no topic, stopped, no broker, data lost, stuck, no query role]
             reasons: {$ref: "#/components/schemas/Texts"}
         roles:
           type: array
