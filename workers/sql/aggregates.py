@@ -58,7 +58,7 @@ def aggregated(
     terms = {name: bounded(rows, each, weights) for name, each in calls.items() if not each.reader}
     groups = replace(rows, columns=list(keys), estimates=rows.estimates & set(keys), layers=[], pending={})
     key_parts, name_of = rows.parts(keys), rows.context.database.name
-    parts = {}
+    parts: dict[str, str] = {}
     for name, each in calls.items():
         if each.reader:
             inputs = [parts.setdefault(sql, name_of()) for sql in _cell_lists(rows, each, weights)]

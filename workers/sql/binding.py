@@ -1,18 +1,15 @@
-"""Resolves a query's names, aliases and positions, and writes its shorthands out."""
+"""Binds a query: its WITH, its FROM and its set operations. Shorthands are written out."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from itertools import combinations, product
-from typing import NamedTuple
+from collections.abc import Callable
 
 from sqlglot import exp
 
-from sketchwood.schemas.errors import SketchwoodError, unknown
+from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.stream import Stream
-from sketchwood.workers.sql import limits
-from sketchwood.workers.sql.calls import aggregates_in, is_aggregate
+from sketchwood.workers.sql.calls import aggregates_in
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.relations import Relation
+from sketchwood.workers.sql.scopes import ClauseBinder, NameScope, Tables, UnknownFormError, VisibleColumn
 from sketchwood.workers.sql.syntax import (
     Node,
     call,
@@ -21,16 +18,12 @@ from sketchwood.workers.sql.syntax import (
     conjuncts,
     has_only,
     mapped,
-    names_in,
     substituted,
     text_of,
     unsupported,
 )
 from sketchwood.workers.sql.terms import typed_field
 from sketchwood.workers.sql.tree import (
-    EXISTS,
-    IN,
-    SCALAR,
     BoundSelect,
     FromItem,
     UnionAll,
@@ -42,51 +35,14 @@ from sketchwood.workers.sql.unions import as_set, group_each_branch, is_raw
 
 _CLAUSES = ("expressions", "from_", "joins", "where", "group", "having", "qualify", "windows", "distinct")
 _ENDINGS = ("order", "limit", "offset")
-Tables = Mapping[str, Callable[[], BoundSelect]]  # those of WITH, by name
 
 
-class _UnknownFormError(Exception):
-    """DuckDB may know the form, and can run it as it stands if all that it reads is exact."""
-
-
-class _Visible(NamedTuple):
-    table: str
-    name: str
-    node: Node
-    is_merged: bool = False  # by USING, so that only its table's name reaches it
-
-
-@dataclass
-class _Scope:
-    select: BoundSelect
-    tables: Tables
-    outer: "_Scope | None"
-    visible: list[_Visible] = field(default_factory=list)
-    aliases: dict[str, Node] = field(default_factory=dict)
-    windows: dict[str, Node] = field(default_factory=dict)
-    taken: dict[Node, str] = field(default_factory=dict)  # from the outer query
-
-    def find(self, parts: list[str]) -> Node | None:
-        """A field's name may have dots."""
-        for table, name in (("", ".".join(parts)), (parts[0].lower(), ".".join(parts[1:]))):
-            found = [v for v in self.visible if (v.table == table if table else not v.is_merged)]
-            found = [v for v in found if v.name == name] or [
-                v for v in found if v.name.lower() == name.lower()
-            ]
-            if len(found) > 1 and found[0].table != found[1].table:
-                raise SketchwoodError(f'"{name}" is ambiguous. Write {found[0].table}.{name} or the like.')
-            if found:
-                return found[0].node
-        return None
-
-
-class Binder:
+class Binder(ClauseBinder):
     def __init__(self, context: Context, run: Callable[[BoundSelect], Relation]) -> None:
-        self._context, self._run, self._name = context, run, context.database.name
-        self.subqueries: list[BoundSelect] = []
-        self._terms = 0
+        super().__init__(context)
+        self._run = run
 
-    def query(self, node: Node, tables: Tables, outer: _Scope | None = None) -> BoundSelect:
+    def query(self, node: Node, tables: Tables, outer: NameScope | None = None) -> BoundSelect:
         if written := node.args.get("with_"):
             for each in written.expressions:
                 tables = {**tables, each.alias.lower(): self._common_table(each, written, tables)}
@@ -100,14 +56,14 @@ class Binder:
                 return self._ended(self._combined(node, tables), node, tables)
             if isinstance(node, exp.Subquery) and has_only(node, "this", "alias"):
                 return self.query(node.this, tables, outer)
-            raise _UnknownFormError(node)
-        except _UnknownFormError as error:
+            raise UnknownFormError(node)
+        except UnknownFormError as error:
             if outer:
                 raise
             return self._as_written(node, tables, error.args[0])
 
     def _common_table(self, node: Node, written: Node, tables: Tables) -> Callable[[], BoundSelect]:
-        name, bound = node.alias.lower(), []
+        name, bound = node.alias.lower(), list[BoundSelect]()
 
         def bind() -> BoundSelect:
             """One of raw rows is merged into each SELECT that reads it. Any other is run once."""
@@ -190,7 +146,7 @@ class Binder:
         if len(names) != len(parts[1].names):
             raise SketchwoodError(f"the sides of {node.key.upper()} differ in their number of columns.")
         if not (is_union or is_set):
-            raise _UnknownFormError(f"{node.key.upper()} ALL")
+            raise UnknownFormError(f"{node.key.upper()} ALL")
         for side, part in enumerate(parts if is_set else ()):
             parts[side] = part = self._reading(as_set(part, self._name), names)
             part.outputs[self._name()] = exp.Literal.number(side)
@@ -206,15 +162,15 @@ class Binder:
         return select
 
     def _ended(self, select: BoundSelect, node: Node, tables: Tables) -> BoundSelect:
-        scope = _Scope(select, tables, None)
+        scope = NameScope(select, tables, None)
         scope.aliases = dict(zip(map(str.lower, select.names), select.outputs.values(), strict=True))
         self._end(node, scope)
         return select
 
-    def _select(self, node: Node, tables: Tables, outer: _Scope | None) -> BoundSelect:
-        parts, scope = node.args, _Scope(select := BoundSelect([]), tables, outer)
+    def _select(self, node: Node, tables: Tables, outer: NameScope | None) -> BoundSelect:
+        parts, scope = node.args, NameScope(select := BoundSelect([]), tables, outer)
         if not has_only(node, *_CLAUSES, *_ENDINGS, "sample") or node.find(exp.Columns):
-            raise _UnknownFormError(node)
+            raise UnknownFormError(node)
         joins = parts.get("joins") or []
         for each in [parts["from_"], *joins] if parts.get("from_") else ():
             self._join(each, scope, any(join.side in ("RIGHT", "FULL") for join in joins))
@@ -244,20 +200,20 @@ class Binder:
             if not (
                 select.streams and select.is_plain and not select.where and has_only(sample, "size", "method")
             ):
-                raise _UnknownFormError("USING SAMPLE")
+                raise UnknownFormError("USING SAMPLE")
             select.limit = self._count(sample.args["size"], scope)
         select = self._distinct(parts["distinct"], scope) if parts.get("distinct") else select
         if select.groupings:
             group_each_branch(select, self._name)
         return select
 
-    def _distinct(self, node: Node, scope: _Scope) -> BoundSelect:
+    def _distinct(self, node: Node, scope: NameScope) -> BoundSelect:
         select = scope.select
         if node.args.get("on"):
             by = [self._sort_key(each, scope) for each in node.args["on"].expressions]
             order = exp.Order(expressions=select.order) if select.order else None
             if select.qualify:
-                raise _UnknownFormError("DISTINCT ON")
+                raise UnknownFormError("DISTINCT ON")
             first = exp.Window(this=call("row_number"), partition_by=by, order=order)
             select.qualify.append(exp.EQ(this=first, expression=exp.Literal.number(1)))
             return select
@@ -273,10 +229,10 @@ class Binder:
             *ending[1:],
         )
         if result is not select and select.parameters:
-            raise _UnknownFormError(node)
+            raise UnknownFormError(node)
         return result
 
-    def _join(self, join: Node, scope: _Scope, has_right_join: bool) -> None:
+    def _join(self, join: Node, scope: NameScope, has_right_join: bool) -> None:
         node, select, method = join.this, scope.select, join.text("method").upper()
         side = (
             join.text("kind").lower()
@@ -286,7 +242,7 @@ class Binder:
         if method not in ("", "NATURAL") or not has_only(
             node, "this", "db", "catalog", "alias", "expressions"
         ):
-            raise _UnknownFormError(
+            raise UnknownFormError(
                 method or next((name.upper() for name in ("sample", "pivots") if node.args.get(name)), node)
             )
         table: BoundSelect | Stream
@@ -300,7 +256,7 @@ class Binder:
         elif isinstance(node, exp.Lateral | exp.Subquery) or any(
             type(n) is exp.Column for n in node.dfs(prune=lambda n: isinstance(n, exp.Query))
         ):
-            raise _UnknownFormError(node)
+            raise UnknownFormError(node)
         else:
             table = self._as_written(node, scope.tables, "FROM")
         names = list(types_of(table)) if isinstance(table, Stream) else list(table.names)
@@ -330,10 +286,10 @@ class Binder:
         else:
             select.items.append(item)
         alias, before = node.alias_or_name.lower() or self._name(), scope.visible
-        new = [_Visible(alias, name, each) for name, each in zip(names, nodes, strict=False)]
+        new = [VisibleColumn(alias, name, each) for name, each in zip(names, nodes, strict=False)]
         shared = [name for name in names if method and scope.find([name])]
         for name in shared or [each.name for each in join.args.get("using") or ()]:
-            left, right = (_Scope(select, {}, None, each).find([name]) for each in (before, new))
+            left, right = (NameScope(select, {}, None, each).find([name]) for each in (before, new))
             if left is None or right is None:
                 raise SketchwoodError(f'USING: "{name}" is not a column of both sides.')
             conditions.append(exp.EQ(this=left, expression=right))
@@ -343,189 +299,8 @@ class Binder:
                 [v._replace(is_merged=True) if v.name.lower() == name.lower() else v for v in each]
                 for each in (before, new)
             )
-            before.insert(at, _Visible("", before[at].name, merged))
+            before.insert(at, VisibleColumn("", before[at].name, merged))
         scope.visible = before + new
         if join.args.get("on"):
             conditions += conjuncts(self._bind(join.args["on"], scope))
         scope.visible = before if side in ("semi", "anti") else scope.visible
-
-    def _outputs(self, node: Node, scope: _Scope) -> list[tuple[str, Node]]:
-        star = node.this if isinstance(node, exp.Column) else node
-        if not isinstance(star, exp.Star):
-            output = self._bind(node.unalias(), scope)
-            spelled = (
-                v.name
-                for v in scope.visible
-                if v.node is output and v.name.lower().endswith(node.name.lower())
-            )
-            return [(node.alias or next(spelled, node.name), output)]
-        if not has_only(star, "except_", "replace"):
-            raise _UnknownFormError(star)
-        table, left_out = (
-            node.text("table").lower(),
-            {each.name.lower() for each in star.args.get("except_") or ()},
-        )
-        replaced = {
-            each.alias.lower(): self._bind(each.this, scope) for each in star.args.get("replace") or ()
-        }
-        shown = [v for v in scope.visible if (v.table == table if table else not v.is_merged)]
-        if not shown or {*left_out, *replaced} - {v.name.lower() for v in shown}:
-            raise unsupported(node, "It names a table or column that is not there.")
-        scope.select.has_star = True
-        return [
-            (v.name, replaced.get(v.name.lower(), v.node)) for v in shown if v.name.lower() not in left_out
-        ]
-
-    def _group(self, node: Node, scope: _Scope) -> None:
-        def sets(part: Node) -> list[list[Node]]:
-            if isinstance(part, exp.GroupingSets):
-                return [each for inner in part.expressions for each in sets(inner)]
-            if isinstance(part, exp.Rollup | exp.Cube):
-                units, sizes = (
-                    [sets(inner)[0] for inner in part.expressions],
-                    range(len(part.expressions), -1, -1),
-                )
-                _check_groupings(2 ** len(units) if isinstance(part, exp.Cube) else 0)
-                chosen = [
-                    c
-                    for n in sizes
-                    for c in (combinations(units, n) if type(part) is exp.Cube else [units[:n]])
-                ]
-                return [[key for unit in each for key in unit] for each in chosen]
-            keys = part.expressions if isinstance(part, exp.Tuple) else [part]
-            return [[self._position(key, scope) or self._bind(key, scope) for key in keys]]
-
-        select, choices = scope.select, list(map(sets, node.expressions))
-        if not has_only(node, "expressions", "all"):
-            raise unsupported(node)
-        if node.args.get("all"):
-            choices = [
-                [
-                    [
-                        n
-                        for n in select.outputs.values()
-                        if names_in(n) and not (aggregates_in(n) or n.find(exp.Window))
-                    ]
-                ]
-            ]
-        select.keys = list(dict.fromkeys(key for each in choices for keys in each for key in keys))
-        for chosen in product(*choices):
-            select.groupings.append(
-                tuple(sorted({select.keys.index(key) for keys in chosen for key in keys}))
-            )
-            _check_groupings(len(select.groupings))
-
-    def _end(self, node: Node, scope: _Scope) -> None:
-        select = scope.select
-        for key in node.args["order"].expressions if node.args.get("order") else ():
-            is_all = isinstance(key.this, exp.Var) and key.this.name.upper() == "ALL"
-            for each in select.outputs.values() if is_all else [self._sort_key(key.this, scope)]:
-                select.order.append(exp.Ordered(**{**key.args, "this": each}))
-        if limit := node.args.get("limit"):
-            options = limit.args.get("limit_options")
-            if options and (options.args.get("percent") or options.args.get("with_ties")):
-                raise unsupported(limit, "LIMIT takes a whole number.")
-            select.limit = self._count(
-                limit.args.get("count") or limit.expression or exp.Literal.number(1), scope
-            )
-        select.offset = (
-            self._count(node.args["offset"].expression, scope) or 0 if node.args.get("offset") else 0
-        )
-
-    def _count(self, node: Node, scope: _Scope) -> int:
-        count = (
-            int(node.name)
-            if node.is_int and isinstance(node, exp.Literal)
-            else self._context.database.value(text_of(self._bind(node, scope)))
-        )
-        if count is None:
-            return 2**61
-        if type(count) is not int or not 0 <= count < 2**61:
-            raise SketchwoodError(f"LIMIT and OFFSET take a whole number, not {text_of(node)}.")
-        return count
-
-    def _sort_key(self, node: Node, scope: _Scope) -> Node:
-        is_alias = isinstance(node, exp.Column) and not node.table and node.name.lower() in scope.aliases
-        return (
-            scope.aliases[node.name.lower()]
-            if is_alias
-            else self._position(node, scope) or self._bind(node, scope, True)
-        )
-
-    @staticmethod
-    def _position(node: Node, scope: _Scope) -> Node | None:
-        outputs = list(scope.select.outputs.values())
-        if node.is_int and not 1 <= node.to_py() <= len(outputs):
-            raise SketchwoodError(f"there is no column {node.to_py()}: SELECT has {len(outputs)}.")
-        return outputs[node.to_py() - 1] if node.is_int else None
-
-    def _bind(self, node: Node, scope: _Scope, after_grouping: bool = False) -> Node:
-        if isinstance(node, exp.Column):
-            found = self._column([part.name for part in node.parts], scope, after_grouping)
-            self._terms += sum(1 for _ in found.dfs())
-            if self._terms > limits.MAX_TERMS:
-                raise SketchwoodError(
-                    f"with its aliases written out, the query has over {limits.MAX_TERMS:,} terms."
-                )
-            return found
-        if isinstance(node, exp.In) and node.args.get("query"):
-            number, *taken = self._subquery(node.args["query"], scope, is_set=True)
-            if taken or isinstance(node.this, exp.Tuple):
-                raise _UnknownFormError("IN")
-            return call(IN, number, self._bind(node.this, scope, after_grouping))
-        if isinstance(node, exp.Exists):
-            return call(EXISTS, *self._subquery(node.this, scope, is_set=True, has_value=False))
-        if isinstance(node, exp.Subquery):
-            return call(SCALAR, *self._subquery(node, scope))
-        if isinstance(node, exp.Query | exp.Any | exp.All):
-            raise _UnknownFormError(node)
-        if isinstance(node, exp.Window):
-            parts = dict(node.args)
-            for _ in scope.windows:  # one may build on another
-                base = scope.windows.get(parts.pop("alias").name.lower()) if parts.get("alias") else None
-                parts = {**base.args, **{k: v for k, v in parts.items() if v}} if base else parts
-            node = exp.Window(**{k: parts.get(k) for k in ("this", "partition_by", "order", "spec")})
-        return mapped(node, lambda child: self._bind(child, scope, after_grouping and not is_aggregate(node)))
-
-    def _column(self, parts: list[str], scope: _Scope, after_grouping: bool = False) -> Node:
-        alias, found = scope.aliases.get(".".join(parts).lower()), scope.find(parts)
-        if alias and (not found or (after_grouping and scope.select.keys and found not in scope.select.keys)):
-            return alias
-        if (
-            alias
-            and after_grouping
-            and aggregates_in(alias)
-            and found not in scope.select.keys
-            and not scope.select.keys
-        ):
-            return alias
-        if found:
-            return found
-        if len(parts) > 1 and (struct := scope.find(parts[:-1])):
-            return call("struct_extract", struct, exp.Literal.string(parts[-1]))
-        if not scope.outer:
-            raise SketchwoodError(unknown("column", ".".join(parts), [each.name for each in scope.visible]))
-        if (taken := self._column(parts, scope.outer)) not in scope.taken:
-            scope.taken[taken] = self._name(parts[-1])
-            scope.select.parameters[scope.taken[taken]] = taken
-        return column(scope.taken[taken])
-
-    def _subquery(
-        self, node: Node, scope: _Scope, is_set: bool = False, has_value: bool = True
-    ) -> list[Node]:
-        """Its number, and what it takes from the outer query."""
-        select = self.query(node, scope.tables, scope)
-        if has_value and len(select.outputs) != 1:
-            raise unsupported(node, "Here, a subquery selects one column.")
-        if not has_value and select.is_plain:
-            select.outputs = {self._name(): exp.true()}
-        is_total = select.groupings == [()] and len(select.items) == 1 and not (select.having or is_set)
-        if select.parameters and (select.limit is not None or not (select.is_plain if is_set else is_total)):
-            raise _UnknownFormError("correlated subquery")
-        self.subqueries.append(as_set(select, self._name) if is_set and not select.parameters else select)
-        return [exp.Literal.number(len(self.subqueries) - 1), *select.parameters.values()]
-
-
-def _check_groupings(count: int) -> None:
-    if count > limits.MAX_GROUPINGS:
-        raise SketchwoodError(f"GROUP BY has more than {limits.MAX_GROUPINGS} grouping sets, the limit.")

@@ -163,7 +163,7 @@ def _skips_null(function: str) -> bool:
 
 def _branches(node: Node) -> list[tuple[tuple[Node, ...], Node]]:
     """Each result of a CASE that is not NULL, with all that must hold for it."""
-    found, failed = [], []
+    found, failed = [], list[Node]()
     for branch in node.args["ifs"]:
         found.append(((*failed, *conjuncts(branch.this)), branch.args["true"]))
         failed.append(exp.Not(this=exp.Is(this=branch.this, expression=exp.true())))

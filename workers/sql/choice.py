@@ -13,10 +13,11 @@ from sketchwood.schemas.stream import Stream
 from sketchwood.workers.rollups.summaries.frequent import Frequent
 from sketchwood.workers.sql.calls import AggregateCall
 from sketchwood.workers.sql.context import Context
-from sketchwood.workers.sql.items import ItemGroups, NotInSketchError, restricted_reader
+from sketchwood.workers.sql.items import ItemGroups
 from sketchwood.workers.sql.key_samples import plan_keys
 from sketchwood.workers.sql.measures import measure, without_null_test
 from sketchwood.workers.sql.reading import StreamReading
+from sketchwood.workers.sql.restrictions import NotInSketchError, restricted_reader
 from sketchwood.workers.sql.scan import horizon_met
 from sketchwood.workers.sql.syntax import Node, column, names_in, readable, unsupported
 from sketchwood.workers.sql.terms import StreamTerms

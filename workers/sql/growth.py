@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.workers.sql import limits
-from sketchwood.workers.sql.syntax import Node, call, case, function_name
+from sketchwood.workers.sql.syntax import Node, call, function_name
 
 _A_VALUE = 64  # bytes that a field is taken to have
 _LARGE, _MOST = 16 * _A_VALUE, limits.MAX_HELD_BYTES // 2048  # DuckDB works on so many rows at once
@@ -98,7 +98,7 @@ def _guard_series(node: Node) -> float:
     start = node.expressions[0] if at else exp.Literal.number(0)
     end, step = [*node.expressions[at:], exp.Literal.number(1)][:2]
     if start.is_int and end.is_int:
-        return abs(int(end.to_py() - start.to_py())) + 1
+        return abs(int(end.to_py()) - int(start.to_py())) + 1
     reach = exp.Mul(this=step, expression=exp.Literal.number(_MOST_STEPS))
     edges = [move(this=start, expression=reach) for move in (exp.Add, exp.Sub)]
     is_near = exp.Between(this=end, low=call("least", *edges), high=call("greatest", *edges))
@@ -109,5 +109,5 @@ def _guard(node: Node, at: int, is_too_many: Node, most: int) -> float:
     if any(function_name(part) == "error" for part in is_too_many.dfs()):
         return inf  # a guard repeats the arguments, so each one inside another would double the query
     message = exp.Literal.string(f"{function_name(node)}() is limited to {most:,} items. Ask for fewer.")
-    node.expressions[at] = case([(is_too_many, call("error", message))], node.expressions[at])
+    node.expressions[at] = call("if", is_too_many, call("error", message), node.expressions[at])
     return most

@@ -54,7 +54,7 @@ class StreamReading:
             Node, str
         ] = {}  # all that the rest of the query needs to know of a cell's group and time
         self.key = next((name for name in item.columns if name in context.hashed), None)
-        self.summaries: dict[Summary, int] = {}  # with their positions in a page
+        self.summaries: dict[Any, int] = {}  # with their positions in a page
         self.page: Any = None  # once it is read
         self.is_blank = False  # whether it only shows what is needed, and has no cells
         self.last_read: dict[object, tuple[object, Any]] = {}
@@ -72,7 +72,7 @@ class StreamReading:
         own = self.terms.conditions(self.rollup.where)
         meanings = [self.terms.meaning(each) if own else "" for each in conditions]
         if not own <= set(meanings):
-            self.lack(f"the rows outside its `where = {as_toml(self.rollup.where)}`")
+            self.lack(f"the rows outside its `where = {as_toml(str(self.rollup.where))}`")
         others = (each for each, meaning in zip(conditions, meanings, strict=True) if meaning not in own)
         return [each for each in others if has_subquery(each) or not self.time.narrows(each)]
 

@@ -198,7 +198,7 @@ class Relation:
         parts = [*self.parts(self.columns), *["_chance", "_many"] * self.in_doubt]
         if (table := self.at_hand) is None or not parts:
             table = self.context.database.run(f"SELECT {', '.join(parts) or 1} FROM {self.sql}")
-        table = table.select(parts or [0])
+        table = table.select(parts or table.column_names)
         self.estimates = {n for n in self.estimates if pc.max(table[f"{n}_doubt"]).as_py()}
         self.in_doubt = self.in_doubt and pc.min(table["_chance"]).as_py() not in (1, None)
         self.attach(table)
@@ -208,7 +208,7 @@ class Relation:
         """Works out those of these columns that are pending."""
         if not (wanted := [name for name in dict.fromkeys(names) if name in self.pending]):
             return
-        table, added = self.table(), {}
+        table, added = self.table(), dict[str, pa.Array]()
         # Row by row, so that several columns can share one reading of a sketch.
         rows = list(zip(*(self.pending[name].values(table) for name in wanted), strict=True))
         for at, name in enumerate(wanted):

@@ -152,7 +152,7 @@ def _pages(reading: StreamReading, start: int) -> Iterator[Page]:
     if time.is_bare or not set(cuts) <= set(edges):
         reading.summary(Times)
     within, positions = (
-        [*time.grids, *filter(None, [time.is_bare and reading.rollup.grid])],
+        [*time.grids, *filter(None, [reading.rollup.grid if time.is_bare else None])],
         sorted(reading.summaries.values()),
     )
     for first, end in pairwise(edges) if start < time.end else ():
@@ -166,7 +166,7 @@ def _together(reading: StreamReading, pages: list[Page]) -> Page:
 
 
 def _in_range(reading: StreamReading, pages: list[Page], start: int) -> Page:
-    page, times = reading.page_type.concat(pages), reading.summaries.get(reading.page_type.find(Times))  # type: ignore[arg-type]
+    page, times = reading.page_type.concat(pages), reading.summaries.get(reading.page_type.find(Times))
     if times is None:
         return replace(
             page,

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlglot import exp
 
@@ -94,9 +94,9 @@ class TimeUse:
 
     _zones: tuple[str, ...] = ()
 
-    def _tests(self, node: Node) -> list[tuple[type, int, int]]:
+    def _tests(self, node: Node) -> list[tuple[Any, int, int]]:
         """Each comparison, with the times from which its subject reaches the constant, and is past it."""
-        subject, tests = node.args.get("this"), []
+        subject, tests = node.args.get("this"), list[tuple[Any, Node]]()
         if isinstance(node, COMPARISONS):
             tests = [(type(node), node.expression)]
             if not names_in(subject):

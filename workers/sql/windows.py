@@ -43,7 +43,8 @@ def window(rows: Relation, node: Node) -> str:
         term = Term(value, first, last, f"CASE WHEN {first} = {last} THEN {floor} ELSE 1 END")
         term = term._replace(value=f"least(greatest({value}, {first}), {last})::BIGINT")
     elif kind == "dense_rank":
-        term = Term(value, *(f"CASE WHEN {is_steady} THEN {value} ELSE {end} END" for end in (1, last)), "1")
+        low, high = (f"CASE WHEN {is_steady} THEN {value} ELSE {end} END" for end in (1, last))
+        term = Term(value, low, high, "1")
     elif is_aggregate(function):
         over = over.replace(f"{SHOWN} ", "1 ", 1)
         term = bounded(rows, call_of(function), over=over)

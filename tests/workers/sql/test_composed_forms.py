@@ -81,6 +81,7 @@ def sampled(tmp_path_factory):
         "SELECT extract(hour FROM ts AT TIME ZONE 'Asia/Tokyo'), strftime(ts, '%a'), count(*) FROM visits "
         "WHERE date_trunc('day', ts - INTERVAL 5 HOUR) = '2026-02-28' GROUP BY ALL ORDER BY ALL",
         "SELECT count(*) FROM visits WHERE ts::DATE = (SELECT max(ts)::DATE FROM visits)",
+        "SELECT count(*) FROM visits WHERE spent > 2 * (SELECT avg(spent) FROM visits)",
         FUNNEL,
         FUNNEL_BY_JOIN,
         RETENTION,

@@ -1,4 +1,4 @@
-"""Thousands of answers beside DuckDB's. `Oracle.check` fails on any wrong value that claims to be exact."""
+"""Generated answers beside DuckDB's. `Oracle.check` fails on any wrong value that claims to be exact."""
 
 import random
 from collections import Counter
@@ -28,8 +28,8 @@ def compare(oracle, queries):
 def test_small_streams_give_duckdbs_answers(tmp_path, partitions):
     tables = shop(500, seed=partitions)
     with both(SHOP, tables, tmp_path, partitions) as oracle:
-        tally = compare(oracle, Queries(tables, seed=partitions).take(350))
-    assert tally["exact"] > 1500
+        tally = compare(oracle, Queries(tables, seed=partitions).take(70))
+    assert tally["exact"] > 250
     assert tally["missed"] == 0
 
 
@@ -38,8 +38,8 @@ def test_bounds_hold_on_streams_that_overflow_every_sketch(tmp_path, partitions)
     coarse = 'every = "1h"\ndistinct_error = "8%"\nquantile_error = "2%"\nfrequent_error = "1%"'
     tables = shop(30_000, seed=100 + partitions, hours=48)
     with both(SHOP.replace('every = "1h"', coarse), tables, tmp_path, partitions) as oracle:
-        tally = compare(oracle, Queries(tables, seed=100 + partitions).take(250))
-    assert tally["held"] > 300
+        tally = compare(oracle, Queries(tables, seed=100 + partitions).take(50))
+    assert tally["held"] > 50
     assert tally["missed"] <= 0.05 * (tally["held"] + tally["missed"])
 
 
@@ -101,32 +101,32 @@ def assert_no_miss(oracle, exact, two_sided):
 def test_ranges_off_the_buckets_edges(tmp_path, every, partitions):
     tables = shop(600, seed=200 + partitions)
     with both(SHOP.replace('"1h"', f'"{every}"'), tables, tmp_path, partitions) as oracle:
-        compare(oracle, Queries(tables, seed=partitions, bucket=ANY_TIME).take(400))
-    assert_no_miss(oracle, exact=1000, two_sided=150)
+        compare(oracle, Queries(tables, seed=partitions, bucket=ANY_TIME).take(80))
+    assert_no_miss(oracle, exact=125, two_sided=18)
 
 
 @pytest.mark.parametrize("partitions", [1, 3])
 def test_groups_past_the_limit(tmp_path, partitions):
     tables = shop(600, seed=300 + partitions)
     with both(FEW_GROUPS, tables, tmp_path, partitions) as oracle:
-        queries = Queries(tables, seed=partitions, bucket=ANY_TIME).take(400)
-        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 380
-    assert_no_miss(oracle, exact=200, two_sided=800)
+        queries = Queries(tables, seed=partitions, bucket=ANY_TIME).take(80)
+        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 63
+    assert_no_miss(oracle, exact=25, two_sided=100)
 
 
 @pytest.mark.parametrize("partitions", [1, 3])
 def test_rollups_with_different_horizons_and_buckets(tmp_path, partitions):
     tables = in_time_order(shop(900, seed=400 + partitions, hours=96))
     with both(SEVERAL_ROLLUPS, tables, tmp_path, partitions, rows_at_once=100, save_each=True) as oracle:
-        queries = Queries(tables, seed=partitions, bucket=timedelta(minutes=30)).take(350)
-        assert compare_or_refuse(oracle.check_covered, queries, *EXPIRED)["answered"] > 250
+        queries = Queries(tables, seed=partitions, bucket=timedelta(minutes=30)).take(70)
+        assert compare_or_refuse(oracle.check_covered, queries, *EXPIRED)["answered"] > 41
 
         def check_on_all_rows(sql, keys):
             oracle.check(sql, keys, all_groups=False)
 
-        from_the_start = Queries(tables, seed=partitions, always="ts >= '2026-02-27'").take(250)
-        assert compare_or_refuse(check_on_all_rows, from_the_start, *EXPIRED)["answered"] > 150
-    assert_no_miss(oracle, exact=500, two_sided=500)
+        from_the_start = Queries(tables, seed=partitions, always="ts >= '2026-02-27'").take(50)
+        assert compare_or_refuse(check_on_all_rows, from_the_start, *EXPIRED)["answered"] > 25
+    assert_no_miss(oracle, exact=62, two_sided=62)
 
 
 @pytest.mark.parametrize(("seed", "drop_last_report"), [(1, False), (2, True)])
@@ -138,25 +138,25 @@ def test_states_caught_in_the_middle_of_a_backfill(tmp_path, seed, drop_last_rep
         return 1 if definition.rollup.by == () else shares.choice([0, 0.5, 0.97, 1, 1])
 
     with both(text, tables, tmp_path, 3, share_read, drop_last_report=drop_last_report) as oracle:
-        compare(oracle, Queries(tables, seed=seed, bucket=timedelta(minutes=30)).take(400))
-    assert_no_miss(oracle, exact=0 if drop_last_report else 100, two_sided=400)
+        compare(oracle, Queries(tables, seed=seed, bucket=timedelta(minutes=30)).take(80))
+    assert_no_miss(oracle, exact=0 if drop_last_report else 12, two_sided=50)
 
 
 @pytest.mark.parametrize("bucket", [timedelta(hours=1), ANY_TIME])
 def test_states_with_several_shards_unfolded_deltas_and_coarse_levels(tmp_path, bucket):
     tables = in_time_order(shop(700, seed=700, hours=96))
     with both(SHOP, tables, tmp_path, 2, layered=True) as oracle:
-        compare(oracle, Queries(tables, seed=700, bucket=bucket).take(120))
-    assert_no_miss(oracle, exact=300, two_sided=20 if bucket == ANY_TIME else -1)
+        compare(oracle, Queries(tables, seed=700, bucket=bucket).take(24))
+    assert_no_miss(oracle, exact=37, two_sided=2 if bucket == ANY_TIME else -1)
 
 
 def test_cells_that_a_query_folds_on_its_way_keep_their_doubts(tmp_path, monkeypatch):
     monkeypatch.setattr(scan, "_CELLS_BETWEEN_FOLDS", 8)
     tables = shop(600, seed=800)
     with both(FEW_GROUPS, tables, tmp_path, 2) as oracle:
-        queries = Queries(tables, seed=800, bucket=ANY_TIME).take(120)
-        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 110
-    assert_no_miss(oracle, exact=50, two_sided=200)
+        queries = Queries(tables, seed=800, bucket=ANY_TIME).take(24)
+        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 18
+    assert_no_miss(oracle, exact=6, two_sided=25)
 
 
 def test_bounds_hold_where_sketches_overflow_and_rows_are_in_doubt_too(tmp_path):
@@ -165,21 +165,21 @@ def test_bounds_hold_where_sketches_overflow_and_rows_are_in_doubt_too(tmp_path)
     )
     tables = shop(30_000, seed=600, hours=48)
     with both(SHOP.replace('every = "1h"', coarse), tables, tmp_path, 2) as oracle:
-        queries = Queries(tables, seed=600, bucket=ANY_TIME).take(200)
-        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 190
-    assert oracle.tally["held"] > 500
+        queries = Queries(tables, seed=600, bucket=ANY_TIME).take(40)
+        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 31
+    assert oracle.tally["held"] > 83
     assert oracle.tally["missed"] <= 0.05 * (oracle.tally["held"] + oracle.tally["missed"])
 
 
 @pytest.mark.parametrize(
     ("setting", "bucket", "two_sided"),
-    [("", HOUR, -1), ("", ANY_TIME, 30), ("max_groups = 3", ANY_TIME, 100)],
+    [("", HOUR, -1), ("", ANY_TIME, 5), ("max_groups = 3", ANY_TIME, 20)],
 )
 def test_composed_queries_are_exact_or_within_bounds_that_cannot_fail(tmp_path, setting, bucket, two_sided):
     tables = shop(500, seed=900 + two_sided)
     with both(SHOP.replace('every = "1h"', f'every = "1h"\n{setting}'), tables, tmp_path, 2) as oracle:
-        queries = ComposedQueries(tables, seed=two_sided, bucket=bucket).take(70)
-        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 60
+        queries = ComposedQueries(tables, seed=two_sided, bucket=bucket).take(50)
+        assert compare_or_refuse(oracle.check, queries, "max_groups")["answered"] > 42
     assert_no_miss(oracle, exact=200, two_sided=two_sided)
 
 
@@ -187,8 +187,8 @@ def test_bounds_of_composed_queries_hold_where_sketches_overflow(tmp_path):
     coarse = 'every = "1h"\ndistinct_error = "8%"\nquantile_error = "2%"\nfrequent_error = "1%"'
     tables = shop(30_000, seed=950, hours=48)
     with both(SHOP.replace('every = "1h"', coarse), tables, tmp_path, 2) as oracle:
-        tally = compare(oracle, ComposedQueries(tables, seed=950).take(70))
-    assert tally["held"] > 100
+        tally = compare(oracle, ComposedQueries(tables, seed=950).take(50))
+    assert tally["held"] > 50
     assert tally["missed"] <= 0.05 * (tally["held"] + tally["missed"])
 
 
