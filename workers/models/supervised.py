@@ -14,6 +14,7 @@ from sketchwood.algorithms.core.weights import read_weights
 from sketchwood.schemas.batch import Batch
 from sketchwood.schemas.definitions import ModelDefinition
 from sketchwood.schemas.errors import SketchwoodError
+from sketchwood.schemas.model_kinds import REGRESSORS
 from sketchwood.workers.models.kind import Kind, LateLearner, Predicted
 from sketchwood.workers.models.notes import Late, as_notes, from_notes
 from sketchwood.workers.models.saved import saved_for
@@ -34,8 +35,9 @@ class SupervisedKind(Kind, Generic[G]):
         super().__init__(definition)
         model, key = definition.model, self.predicts
         if (field := getattr(model, key)) is None:
+            other = " For a number, name it as `target`." * (model.kind in REGRESSORS)
             raise SketchwoodError(
-                f"{definition}: a {model.kind} model needs a `{key}`: the field to predict."
+                f"{definition}: a {model.kind} model needs a `{key}`: the field to predict.{other}"
             )
         if not 0 < len(model.features) <= MAX_FEATURES:
             raise SketchwoodError(
