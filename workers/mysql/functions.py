@@ -57,6 +57,8 @@ _BUCKETS = {
     "date(date_sub($1, INTERVAL (dayofyear($1) - 1) DAY))": "CAST(date_trunc('year', $1) AS DATE)",
 }
 _BUCKETS["floor(unix_timestamp($1) / $2)"] = _BUCKETS["unix_timestamp($1) DIV $2"]
+# Superset 6 loses the inner DATE() as it reformats these.
+_BUCKETS |= {text.replace("date_add(date($1)", "date_add($1"): bucket for text, bucket in _BUCKETS.items()}
 _TIME_PARTS = dict(zip("YymdHhIjpbfwaU%", "YymdHIIjpbfwaU%", strict=True)) | {
     "i": "M",
     "s": "S",

@@ -17,6 +17,7 @@ MYSQL_RANGE = (
 SUPERSET_GRAINS = {
     "DATE_ADD(DATE(ts), INTERVAL (HOUR(ts)*60 + MINUTE(ts)) MINUTE)": "date_trunc('minute', ts)::TIMESTAMP",
     "DATE_ADD(DATE(ts), INTERVAL HOUR(ts) HOUR)": "date_trunc('hour', ts)::TIMESTAMP",
+    "DATE_ADD(ts, INTERVAL (HOUR(ts)) HOUR)": "date_trunc('hour', ts)::TIMESTAMP",
     "DATE(ts)": "ts::DATE",
     "DATE(DATE_SUB(ts, INTERVAL DAYOFWEEK(ts) - 1 DAY))": "ts::DATE - dayofweek(ts)::INT",
     "DATE(DATE_SUB(ts, INTERVAL DAYOFWEEK(DATE_SUB(ts, INTERVAL 1 DAY)) - 1 DAY))": (
