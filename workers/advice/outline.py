@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from sqlglot import exp
+
 from sketchwood.schemas.buckets import Grid
 from sketchwood.schemas.duration import DAY, SECOND, Period
 from sketchwood.schemas.errors import SketchwoodError
@@ -13,7 +15,7 @@ from sketchwood.schemas.expressions import compile_expression
 from sketchwood.schemas.rollup import Rollup
 from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
 from sketchwood.workers.advice.queries import has_parameters
-from sketchwood.workers.advice.terms import KnownTerms
+from sketchwood.workers.advice.terms import KnownTerms, tree_of
 from sketchwood.workers.rollups.summaries import BY_SETTING
 from sketchwood.workers.sql.needs import Need
 
@@ -80,6 +82,10 @@ def outline_of(need: Need, terms: KnownTerms) -> Outline:
                 kept += [Kept("totals", weight) for weight in weights]
             else:
                 kept += [Kept(setting, term, weight) for weight in weights] or [Kept(setting, term)]
+    lookups = [term for term in by if _is_lookup(term, need, terms)]
+    if len(lookups) == 1 and not kept:  # a count of the rows with one value, which only a sketch has for all
+        by.remove(lookups[0])
+        kept.append(Kept("frequent", *terms.fields_in(lookups[0])))
     by = _once(plain for term in by for plain in _plainer(term, terms))
     filters = {
         test: frozenset(spelled(own)) for test, own in need.filters.items() if not has_parameters(test)
@@ -91,6 +97,15 @@ def outline_of(need: Need, terms: KnownTerms) -> Outline:
         if terms.has_many(term):
             raise SketchwoodError(_too_many_values(term, terms))
     return outline
+
+
+def _is_lookup(term: str, need: Need, terms: KnownTerms) -> bool:
+    """As `WHERE url = $url` is."""
+    if not has_parameters(term) or need.filters.get(term) != [term]:
+        return False
+    test = tree_of(term)
+    is_equality = isinstance(test, exp.EQ | exp.In) and isinstance(test.this, exp.Column)
+    return is_equality and len(fields := terms.fields_in(term)) == 1 and terms.has_many(fields[0])
 
 
 def _plainer(term: str, terms: KnownTerms) -> list[str]:

@@ -71,11 +71,21 @@ def test_advice_adds_to_the_derived_fields_that_there_are_under_new_names():
     assert len(answer_on(followed(text, refusal_of(text, sql)), rows, sql).rows) == 2
 
 
-def test_advice_serves_every_value_of_a_parameter():
-    rows, sql = requests(300), "SELECT count(*) FROM requests WHERE host = $host"
-    text = without_rollups("requests", rows)
-    text = followed(text, refusal_of(text, sql, parameters={"host": "web-1"}))
-    assert answer_on(text, rows, sql, {"host": "web-2"}).rows == [[rows["host"].to_pylist().count("web-2")]]
+@pytest.mark.parametrize(("field", "setting"), [("host", "by"), ("client_ip", "frequent")])
+def test_advice_serves_every_value_of_a_parameter(field, setting):
+    rows, sql = requests(300), f"SELECT count(*) FROM requests WHERE {field} = $it AND status < 999"
+    text, values = without_rollups("requests", rows), rows[field].to_pylist()
+    text = followed(text, refusal_of(text, sql, parameters={"it": "another"}))
+    assert tomllib.loads(text)["streams"]["requests"]["rollups"][0][setting] == [field]
+    assert answer_on(text, rows, sql, {"it": values[0]}).rows == [[values.count(values[0])]]
+
+
+def test_a_combination_of_fields_is_counted_once_it_is_cast_as_advised():
+    rows, sql = requests(300), "SELECT count(DISTINCT (client_ip, host){}) FROM requests"
+    text, cast = without_rollups("requests", rows), sql.format("::TEXT")
+    assert "cast it" in refusal_of(text, sql.format(""))
+    pairs = rows.group_by(["client_ip", "host"]).aggregate([])
+    assert answer_on(followed(text, refusal_of(text, cast)), rows, cast).rows == [[len(pairs)]]
 
 
 def test_a_derived_field_that_fails_on_rows_which_the_query_leaves_out_loses_none():
