@@ -56,11 +56,11 @@ def is_overdue(silent_s: float, usual_s: float) -> bool:
 def stream_reports(worker: Worker) -> list[StreamReport] | None:
     if worker.query and (pulse := worker.query.pulse()):
         with suppress(NotReadyError), worker.query.view() as view:
-            return list(_Survey(worker.pipeline, view, pulse).streams())
+            return list(_StreamSurvey(worker.pipeline, view, pulse).streams())
     return None
 
 
-class _Survey:
+class _StreamSurvey:
     def __init__(self, pipeline: Pipeline, view: GlobalView, pulse: Pulse) -> None:
         self._pipeline, self._view, self._pulse = pipeline, view, pulse
         self._joined = [model for model in map(pipeline.model, pipeline.models) if model.sides]
