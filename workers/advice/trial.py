@@ -60,6 +60,7 @@ def view_of_samples(pipeline: Pipeline, samples: Mapping[str, Batch]) -> Iterato
                 file, rows = stream.encode().ljust(16)[:16], np.arange(len(batch))
                 run.file_list.begin(stream, file, "sample")
                 run.feed(stream, file, Batch(batch.columns, batch.times, rows), 0 * rows, len(rows))
+                run.file_list.finish(stream, file)
             run.save()
         with local_view(pipeline, Path(folder), wall_clock()) as view:
             yield view

@@ -10,7 +10,7 @@ from sketchwood.workers.advice.asking import answer_or_advise
 from sketchwood.workers.advice.trial import view_of_samples
 from sketchwood.workers.agents.global_view import GlobalView
 from sketchwood.workers.input.records.rows import RowReader
-from tests.workers.analysts.data import TABLES, queries, requests
+from tests.workers.analysts.data import LATER_TABLES, TABLES, queries, requests
 from tests.workers.analysts.test_analysts import MANY_VALUED
 
 TYPES = {pa.string(): "text", pa.int64(): "integer", pa.float64(): "number", pa.bool_(): "boolean"}
@@ -48,9 +48,9 @@ def answer_on(text, rows, sql, parameters=None):
         return answer_or_advise(pipeline, view, sql, parameters)
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("table", TABLES | LATER_TABLES)
 def test_following_a_refusals_advice_makes_the_query_run(table):
-    rows = TABLES[table](300)
+    rows = (TABLES | LATER_TABLES)[table](300)
     bare, advised = without_rollups(table, rows), 0
     for sql in queries(table).values():
         if "Add this" in (advice := refusal_of(bare, sql)):
@@ -77,7 +77,8 @@ def test_advice_serves_every_value_of_a_parameter(field, setting):
     text, values = without_rollups("requests", rows), rows[field].to_pylist()
     text = followed(text, refusal_of(text, sql, parameters={"it": "another"}))
     assert tomllib.loads(text)["streams"]["requests"]["rollups"][0][setting] == [field]
-    assert answer_on(text, rows, sql, {"it": values[0]}).rows == [[values.count(values[0])]]
+    answer = answer_on(text, rows, sql, {"it": values[0]})
+    assert (answer.rows, answer.bounds, answer.warnings) == ([[values.count(values[0])]], [[None]], [])
 
 
 def test_a_combination_of_fields_is_counted_once_it_is_cast_as_advised():
