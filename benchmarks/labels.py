@@ -41,7 +41,10 @@ def speed(options):
         for partitions in options.partitions:
             runs, job = {Job: [], OneLearner: []}, Job(options.rows or 2_000_000, partitions)
             with topic_with(Job(TINY, partitions), broker) as tiny, topic_with(job, broker) as topic:
-                start_s = {kind: sketchwood(kind(TINY, partitions), broker, tiny).cpu_s for kind in runs}
+                start_s = {
+                    kind: min(sketchwood(kind(TINY, partitions), broker, tiny).cpu_s for _ in range(2))
+                    for kind in runs
+                }
                 for kind in [*runs] * options.repeats:
                     runs[kind].append(sketchwood(kind(job.events, partitions), broker, topic))
             rates = {
