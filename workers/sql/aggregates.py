@@ -109,7 +109,7 @@ def bounded(rows: Relation, whole: AggregateCall, weights: Sequence[str] = (), o
         return Term.exact(of(written if weight == "1" else f"sum({_times(x.value, weight)})"))
 
     counts = f"{chance} > 0" + f" AND ({x.doubt} > 0 OR {x.value} IS NOT NULL)" * has_rule
-    counts += f" AND {x.value} IS DISTINCT FROM 0" * (function == "count" and bool(whole.summed))
+    counts += f" AND {x.high} IS DISTINCT FROM 0" * (function == "count" and bool(whole.summed))
     is_sure, is_shown = f"{chance} = 1 AND {x.doubt} < 2", f"{chance} > {UNLIKELY} AND {rows.many} = 1"
     unsure = of("count(*)", counts, f"({chance} < 1 OR {any_doubt(inputs)} > 0)")
     is_exact = "false" if rows.trusting else f"{unsure} = 0"
@@ -152,8 +152,8 @@ def bounded(rows: Relation, whole: AggregateCall, weights: Sequence[str] = (), o
 
     amount, losses, gains = x.value, f"least({low}, 0)", f"greatest({high}, 0)"
     if function == "count" and whole.summed:
-        amount = low = high = gains = f"coalesce({x.value}, 1)"
-        losses = "0"
+        amount, low, losses = f"coalesce({x.value}, 1)", x.low, "0"
+        high = gains = f"coalesce({x.high}, 1)"
     elif function == "count":
         amount, low, high, losses, gains = f"({x.value} IS NOT NULL)::BIGINT", "1", "1", "0", "1"
     elif whole.summed:

@@ -137,10 +137,6 @@ def _plan(reading: StreamReading, whole: Aggregation, in_sketches: bool) -> Roll
         return reading.is_of_row(node, with_results=True) and not reading.on_cells(node)
 
     items, size, keys = None, None, dict(whole.keys)
-    if column(time := reading.item.columns[0]) in keys.values() and not reading.key:
-        raise unsupported(
-            column(time), f"Group by time_bucket(INTERVAL '1 hour', {readable(time)}) or the like."
-        )
     conditions = reading.restricted(reading.item.filters)
     if candidates := [name for name, key in keys.items() if in_sketches and is_inner(key)]:
         name = max(
@@ -149,6 +145,11 @@ def _plan(reading: StreamReading, whole: Aggregation, in_sketches: bool) -> Roll
         items = ItemGroups(reading, name, keys.pop(name))
     inner, on_cells = split(conditions)
     planned = reading.planned(replace(whole, keys=keys), on_cells)
+    time = column(reading.item.columns[0])
+    for name, key in planned.keys.items() if not reading.key else ():
+        if time in key.dfs(prune=lambda part: isinstance(part, exp.Predicate)):
+            bucket = f"time_bucket(INTERVAL '1 hour', {readable(time.name)})"
+            raise unsupported(keys[name], f"It varies inside buckets. Group by {bucket} or the like.")
     calls = dict(whole.calls)
     if items or (inner and keys):
         size = items.size if items else reading.context.database.name()

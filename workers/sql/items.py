@@ -67,7 +67,8 @@ class ItemGroups:
             dict(zip(table.column_names, table.columns, strict=True)),
             reading.context.database.name(),
         )
-        empty = OrNull(None, "", "") if reading.terms.is_ambiguous(self.subject, test.term) else None
+        lost = OrNull(None, "", "") if test.kind == "text" else UNKNOWN
+        empty = lost if reading.terms.is_ambiguous(self.subject, test.term) else None
         columns |= arrays_of(
             stored,
             [UNKNOWN if i is UNLISTED else empty if i is None else i for i in items],

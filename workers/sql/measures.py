@@ -84,7 +84,10 @@ def _of_summary(
         if function in ("min", "max") and reading.terms.types[term] not in NUMERIC:
             return None
         if reading.terms.is_ambiguous(value, term):
-            return None
+            if reading.key:
+                return _not_for_keys(reading)
+            reading.ambiguous.add(term)
+            reading.summary(Present, term)
         if not reading.key:
             reading.summary(Present if function == "count" else Totals, term)
         elif function in ("count", "sum") and reading.terms.types[term] in NUMERIC:

@@ -60,7 +60,8 @@ class Restriction:
         )
         self.is_set = bool(conditions)
         self._chosen: dict[Any, bool] = {}
-        if reading.terms.is_ambiguous(subject, self.term) and len(set(self.chosen([None, ""]))) > 1:
+        lost = [None, ""] if self.kind == "text" else [None, math.inf, -math.inf, math.nan]
+        if reading.terms.is_ambiguous(subject, self.term) and len(set(self.chosen(lost))) > 1:
             raise NotInSketchError
 
     def chosen(self, values: Sequence[Any], kind: str | None = None) -> list[bool]:

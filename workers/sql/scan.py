@@ -199,7 +199,9 @@ def _cells(reading: StreamReading, page: Page, has_sums: bool = True) -> Relatio
         )
         unknown, bound = page.hashes == SHARED, values
         if term in reading.ambiguous:
-            bound = pc.if_else(unknown, values, values.fill_null(""))
+            bound = (
+                pc.if_else(unknown, values, values.fill_null("")) if values.type == pa.string() else values
+            )
             unknown = values.is_null().to_numpy(zero_copy_only=False)
         add(name, values, bound, bound, 2 * unknown)
     if time.is_used:
@@ -212,7 +214,14 @@ def _cells(reading: StreamReading, page: Page, has_sums: bool = True) -> Relatio
         columns[reading.moment] = instants
         add(reading.span, middle, instants, end, is_cut)
     for wanted, name in reading.columns.items() if has_sums and not reading.key else ():
-        columns[name] = totals_of(reading, page, wanted)
+        columns[name] = values = totals_of(reading, page, wanted)
+        if wanted.term in reading.ambiguous and len(page):
+            has_null = totals_of(reading, page, wanted._replace(part="count")).to_numpy() < page.rows
+            bound = pc.if_else(has_null, None, values)
+            if wanted.part == "count":
+                add(name, values, values, pc.if_else(has_null, page.rows, values), has_null)
+            else:
+                add(name, bound if wanted.part == "losses" else values, bound, bound, 2 * has_null)
     if (share < 1).any():
         columns |= {"_chance": share, "_many": np.ones(len(page))}
     cells, grid = Relation.of(reading.context, pa.table(columns)), reading.rollup.grid

@@ -107,6 +107,14 @@ def reader(reading: StreamReading, whole: AggregateCall) -> Reader:
     term = reading.term(value, *kinds)
     summary = reading.summary(next((kind for kind in kinds if reading.keeps(kind, term)), kinds[0]), term)
     kind, database, warn = reading.terms.types[term], reading.context.database, reading.context.warn
+    present = reading.summary(Present, term) if summary and reading.terms.is_ambiguous(value, term) else None
+
+    def with_nulls(cells: GroupCells) -> GroupCells:
+        """Rows whose derived field is NULL may have had any value."""
+        if present and (nulls := int(reading.page.rows[cells.widest].sum()) - cells.read(present)[1]):
+            cells.is_whole, cells.unseen = False, cells.unseen + nulls
+        return cells
+
     if function in EXPORTED_BY:
 
         def export(cells: GroupCells) -> bytes:
@@ -125,7 +133,7 @@ def reader(reading: StreamReading, whole: AggregateCall) -> Reader:
         def top(cells: GroupCells) -> Any:
             ranked, certain = cells.read(summary)[1].ranking(count)
             ranked = [item[1:] for item in ranked] if reading.terms.is_dotted(term) else ranked
-            if certain and cells.is_whole:
+            if certain and with_nulls(cells).is_whole:
                 return ranked or None
             warn(f"The order is not certain: counts in approx_top_k({term}) overlap.")
             return OrNull(ranked or None, None, None)
@@ -133,16 +141,15 @@ def reader(reading: StreamReading, whole: AggregateCall) -> Reader:
         return reader_of(reading, pa.list_(ARROW_TYPES[kind]), top, False)
     if options:
         arrow_type, describe = distribution_of(database, whole, kind)
-        return reader_of(reading, arrow_type, lambda cells: describe(_Ranked(cells, summary, kind)), True)
+        return reader_of(
+            reading, arrow_type, lambda cells: describe(_Ranked(with_nulls(cells), summary, kind)), True
+        )
 
     aggregate = kinds[0].aggregates[function]
     result = aggregate.type or kind
 
-    present = reading.summary(Present, term) if summary and reading.terms.is_ambiguous(value, term) else None
-
     def answer(cells: GroupCells) -> Any:
-        if present and cells.read(present)[1] < reading.page.rows[cells.widest].sum():
-            cells.is_whole, cells.unseen = False, cells.unseen + 1  # NULL may be empty text, one more value
+        cells = with_nulls(cells)
         if result == "list":
             _check_whole(cells, function)
         sure = summary.answer(function, cells.read(summary)[0], warn)

@@ -65,7 +65,9 @@ def respelled(statement: Node, now: str, parameters: Parameters | None) -> Node:
             return exp.cast(exp.Literal.string(now), kind, dialect="duckdb")
         if isinstance(node, exp.Ordered) and function_name(node.this) == "random":
             return exp.Ordered(this=exp.Rand())
-        if _REFUSED.fullmatch(name) or isinstance(node, exp.Parameter | exp.Into | exp.DML | exp.DDL):
+        if _REFUSED.fullmatch(name) or isinstance(
+            node, exp.Parameter | exp.PositionalColumn | exp.Into | exp.DML | exp.DDL
+        ):
             raise unsupported(node)
         is_source = isinstance(node, exp.Table | exp.Lateral)
         if is_source and not (

@@ -120,8 +120,12 @@ class StreamTerms:
         return term in self._dotted
 
     def is_ambiguous(self, node: Node, term: str) -> bool:
-        """Whether NULL in the term may stand for empty text."""
-        return term not in self._dotted and self.may_be_empty(node)
+        """Whether NULL in the term may stand for empty text, or for what a division by zero gives."""
+        if term in self._dotted:
+            return False
+        divisors = (part.expression for part in node.find_all(exp.Div))
+        may_be_zero = any(not each.is_number and function_name(each) != "nullif" for each in divisors)
+        return self.may_be_empty(node) or (may_be_zero and self.types[term] == "number")
 
     def may_be_empty(self, node: Node) -> bool:
         return not _is_never_empty(node) and self._type(node) == "VARCHAR"

@@ -82,6 +82,8 @@ def sampled(tmp_path_factory):
         "WHERE date_trunc('day', ts - INTERVAL 5 HOUR) = '2026-02-28' GROUP BY ALL ORDER BY ALL",
         "SELECT count(*) FROM visits WHERE ts::DATE = (SELECT max(ts)::DATE FROM visits)",
         "SELECT count(*) FROM visits WHERE spent > 2 * (SELECT avg(spent) FROM visits)",
+        f"SELECT DATE '2026-01-01' + INTERVAL (n) DAY, INTERVAL (n + 1) HOUR > INTERVAL 9 DAY FROM {BY_SITE} "
+        "ORDER BY 1",
         FUNNEL,
         FUNNEL_BY_JOIN,
         RETENTION,
@@ -197,6 +199,20 @@ def test_an_expression_uses_the_derived_field_that_it_matches(shaped):
 def test_empty_text_which_a_derived_field_holds_as_null_is_in_doubt(shaped):
     assert shaped.check("SELECT count(*) FROM t WHERE split_part(url, '?', 2) = ''").bounds == [[[0, 1]]]
     shaped.agree("SELECT count(*) FROM t WHERE split_part(url, '?', 2) = 'x'")
+
+
+def test_a_division_by_zero_which_a_derived_field_holds_as_null_is_in_doubt(tmp_path):
+    text = """name = "p"
+    [streams.t]
+    fields = { g = "text", a = "number", b = "integer" }
+    derive = { share = "a / b" }
+    rollups = [{ by = ["g"], quantiles = ["share"] }]"""
+    rows = {"g": ["x", "x", "y"], "a": [1.0, 2.0, 6.0], "b": [1, 0, 2], "share": [1.0, None, 3.0]}
+    with both(text, {"t": rows | {"ts": np.zeros(3, "datetime64[us]")}}, tmp_path) as t:
+        answer = t.ask("SELECT count(a / b), sum(a / b), max(a / b), median(a / b) FROM t GROUP BY g")
+        assert t.ask("SELECT sum(share) FROM t").bounds == [[None]]
+    assert answer.rows == [[1, 1, 1, 1], [1, 3, 3, 3]]
+    assert answer.bounds == [[[1, 2], *[[None, None]] * 3], [None] * 4]
 
 
 def test_a_rollup_with_a_where_answers_only_a_query_that_has_it(shaped):
