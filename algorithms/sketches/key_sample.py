@@ -62,14 +62,6 @@ class KeySample:
         total, slack = self._scaled(values, chosen), self._slack(KeyColumn(values, column.buckets), chosen)
         return _around(total, slack)
 
-    def rows(self, column: KeyColumn, chosen: Mask) -> Estimate:
-        """The total of a column of counts, which is at least what the kept keys show."""
-        value, low, high = self.total(column, chosen)
-        if column.buckets is not None:
-            high = min(high, column.buckets.sum() + column.values[~self._named].sum())
-        low = math.floor(max(low, column.values[chosen].sum()))
-        return Estimate.within(round(value), low, math.ceil(high))
-
     def ratio(self, sums: KeyColumn, counts: KeyColumn, chosen: Mask) -> Estimate:
         above, below = np.nan_to_num(sums.values), counts.values
         if not (count := self._scaled(below, chosen)):
@@ -84,12 +76,6 @@ class KeySample:
         # The count is an estimate too, and one that is too high would shrink what missed keys can add.
         slack *= 1 + _DEVIATIONS * math.sqrt((1 - self._chance) / np.count_nonzero(below[chosen]))
         return _around(ratio, slack)
-
-    def mean(self, column: KeyColumn, chosen: Mask) -> Estimate:
-        """The mean over keys, each of which counts once."""
-        present = ~np.isnan(column.values)
-        even = np.full(BUCKETS, np.count_nonzero(present) / self._chance / BUCKETS)
-        return self.ratio(column, KeyColumn(present.astype(np.float64), even), chosen)
 
     def quantile(self, column: KeyColumn, chosen: Mask, fraction: float) -> Estimate:
         values = np.sort(

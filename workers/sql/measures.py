@@ -102,8 +102,10 @@ def _of_summary(
         return whole._replace(arguments=(reading.column(function, term),), summed=summed)
     if function not in _OF_SKETCHES or names_in(*whole.arguments[1:]):
         return None
+    if reading.key and function == "distinct":
+        return None
     if reading.key:
-        return None if function == "distinct" else _not_for_keys(reading)
+        raise NotForKeysError
     return whole._replace(arguments=(column(reading.cell),), reader=sketches.reader(reading, whole))
 
 
