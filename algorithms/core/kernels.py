@@ -14,6 +14,8 @@ from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
+from sketchwood.algorithms.core.compiler import KernelCompiler
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Numba compiles a helper again for each width of integer, and each constant, that it is called with.
@@ -59,7 +61,7 @@ def expanded(function: F) -> F:
 def _compiled(function: F, **options: Any) -> F:
     # With no runtime, arrays are not reference-counted, which would cost more than a hash or a tree's step.
     shared: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-    return cast(F, njit(**shared)(function))
+    return cast(F, njit(pipeline_class=KernelCompiler, **shared)(function))
 
 
 @cache

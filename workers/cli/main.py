@@ -1,5 +1,6 @@
 """Gathers the commands, and turns a user's mistake into one message."""
 
+import gc
 import io
 import os
 import sys
@@ -25,6 +26,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Imports, Numba and batches each make tens of thousands of objects. Collecting among them is wasted time.
+    gc.set_threshold(200_000)
     # Idle BLAS threads spin, and a result's last bits would depend on their number.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # With an allocator of its own, Arrow keeps freed memory that NumPy and RocksDB could have used.
