@@ -8,10 +8,17 @@ from contextlib import ExitStack, closing
 import pytest
 
 from sketchwood.workers.cli.demo.cluster import Cluster
-from sketchwood.workers.cli.demo.shop import Shop, as_records
+from sketchwood.workers.cli.demo.shop import Shop
 from sketchwood.workers.kafka.demo_broker import PARTITIONS
 from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 from tests.support.workers import SKETCHWOOD
+
+
+def _bounded(shown):
+    """Each row's bounds and exact value."""
+    number = r"(-?[\d,.]*\d)"
+    rows = re.findall(rf"{number} to {number} +{number}", shown)
+    return [[float(cell.replace(",", "")) for cell in row] for row in rows]
 
 
 def test_the_demo_shows_a_dip_and_a_recovery_and_right_answers_and_leaves_nothing_running(monkeypatch):
@@ -24,7 +31,14 @@ def test_the_demo_shows_a_dip_and_a_recovery_and_right_answers_and_leaves_nothin
     before, after = ([float(p) for p in re.findall(r"(\d+\.\d)%", half)] for half in shown.split("habits"))
     assert before[-1] > 92 > 75 > after[0]
     assert after[-1] > 92
-    assert re.search(r"count\(\*\) FROM visits +200,000 +no error +200,000", shown)
+    assert re.search(r"count\(\*\) FROM visits +120,000 +no error +120,000", shown)
+    answers, window = (_bounded(part) for part in shown.split("OVER (ORDER BY"))
+    assert re.search(r"median\(price\).* to ", shown)
+    assert len(answers) >= 4
+    assert len(window) == 3
+    assert window[1][1] < -5_000  # fewer users come once habits have changed
+    for low, high, exact in answers + window:  # one in twenty may miss its bounds, but not by much
+        assert low - (high - low) / 2 <= exact <= high + (high - low) / 2
     with pytest.raises(ProcessLookupError):
         os.killpg(demo.pid, 0)
 
@@ -37,7 +51,7 @@ def test_a_takeover_needs_nothing_that_the_embedded_broker_has_dropped():
         reader = stack.enter_context(closing(PartitionReader(cluster._connection, "test")))
 
         def feed(total):
-            cluster.send(as_records(shop.visits(2_000, changed=False)))
+            cluster.send("visits", shop.visits(2_000, changed=False))
             cluster.until(lambda: cluster.client.query("SELECT count(*) FROM visits").rows[0][0] == total)
 
         feed(2_000)

@@ -11,6 +11,8 @@ from secrets import token_hex
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
+import pyarrow as pa
+
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.pipeline import load_pipeline
 from sketchwood.workers.cli.demo import shop
@@ -20,14 +22,14 @@ from sketchwood.workers.kafka.demo_broker import PARTITIONS, borrowed_broker, em
 from sketchwood.workers.kafka.sender import Sender
 
 T = TypeVar("T")
-_PATIENCE_S = 180
+_PATIENCE_S = 300
 
 
 class Cluster:
     def __init__(self, stack: ExitStack, broker: str | None) -> None:
         self._folder = Path(stack.enter_context(TemporaryDirectory(prefix="sketchwood-demo-")))
         self._file = self._folder / "shop.toml"
-        self._file.write_text(shop.PIPELINE.format(name=f"demo-{token_hex(3)}"))
+        self._file.write_text(shop.PIPELINE.replace("NAME", f"demo-{token_hex(3)}"))
         self.pipeline = load_pipeline(self._file)
         kafka = embedded_broker(self.pipeline) if broker is None else borrowed_broker(self.pipeline, broker)
         self._connection: Connection = stack.enter_context(kafka)
@@ -37,9 +39,10 @@ class Cluster:
         self.until(lambda: all("ingest role is running" in self._log(n) for n in range(2)))
         self.client = Client(self.pipeline, url=self.url)
 
-    def send(self, records: Iterator[bytes]) -> None:
-        topic = self.pipeline.stream("visits").topic
-        for number, record in enumerate(records):
+    def send(self, stream: str, rows: pa.Table) -> None:
+        """With only the fields that the stream declares."""
+        declared, topic = self.pipeline.stream(stream).declared, self.pipeline.stream(stream).topic
+        for number, record in enumerate(shop.as_records(rows.select(["ts", *declared]))):
             self._sender.send(topic, None, record, partition=number % PARTITIONS)
 
     def until(self, attempt: Callable[[], T | None]) -> T:
