@@ -3,20 +3,20 @@ import sys
 
 # Kernels that another kernel calls are compiled into it, so only those that Python calls are looked at.
 UNCOMPILED = """
-import importlib, pkgutil
+import gc, importlib, pkgutil
 from numba.core.dispatcher import Dispatcher
 from sketchwood import algorithms
 from sketchwood.workers import models, rollups
 from sketchwood.workers.cli.main import build_app
 
 build_app()(["compile"], standalone_mode=False)
-kernels = {
-    (name, value)
+modules = {
+    importlib.import_module(module.name).__name__
     for package in (algorithms, models, rollups)
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + ".")
-    for name, value in vars(importlib.import_module(module.name)).items()
-    if isinstance(value, Dispatcher)
 }
+dispatchers = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]  # `direct` hides some
+kernels = [(each.__name__, each) for each in dispatchers if each.py_func.__module__ in modules]
 inner = {name for _, kernel in kernels for name in kernel.py_func.__code__.co_names}
 assert len(kernels) > 50
 print(*sorted(name for name, kernel in kernels if not kernel.signatures and name not in inner))
