@@ -20,6 +20,8 @@ from sketchwood.workers.sql.relations import LazyColumn, OrNull, Relation, Sampl
 from sketchwood.workers.sql.sketches import cannot_bound, distribution_of, runs_in, settled
 from sketchwood.workers.sql.syntax import call, column, unsupported
 
+_HEAVY = 0.2  # one key's share of the sum of squares, past which the sample's variance tells little
+
 
 def scaled(
     rows: Relation,
@@ -79,7 +81,9 @@ def scaled(
             else "".join(weights[:1])
         )
         scale.totals[name] = (
-            sampling.totals.get(source) if each.function in ("sum", "avg") or weights else None
+            sampling.totals.get(source)
+            if len(weights) == 1 or (each.function in ("sum", "avg") and not weights)
+            else None
         )
         kind = scale.kind(name)
         scale.once_a_key.update(
@@ -181,12 +185,12 @@ class _Scale:
             values = np.nan_to_num(values, posinf=np.inf, neginf=-np.inf)
             if np.isinf(values).any():
                 return UNKNOWN
-            if function != "sum" and values.max(initial=0) <= 1:
+            if np.isin(values, (0, 1)).all() and not (function == "sum" and self.totals.get(name)):
                 found = self.count(at[values > 0])
-                most = self.sampling.most_keys if name in self.once_a_key else math.inf
+                most = self.sampling.most_keys if name in self.once_a_key and function != "sum" else math.inf
                 return Estimate.within(found.value, min(found.low, most), min(found.high, most))
             sample, chosen, (column,) = self.sample(at[values != 0], (name, values[values != 0]))
-            value, low, high = sample.total(column, chosen)
+            value, low, high = self._opened(name, sample.total(column, chosen), values)
             return Estimate(value, low if function == "sum" else max(low, values.sum()), high)
 
         value, low, high = map(estimate, sides) if doubt.any() else [estimate(sides[0])] * 3
@@ -212,7 +216,7 @@ class _Scale:
         (sums, *_, doubts), (counts, *_, more) = self.sides(above, at), self.sides(below, at)
         self._warn_if_few(len(at))
         sample, chosen, columns = self.sample(at, (above, sums), (below, counts))
-        found = sample.ratio(columns[0], columns[1], chosen)
+        found = self._opened(above, sample.ratio(columns[0], columns[1], chosen), np.nan_to_num(sums))
         if not (doubts.any() or more.any()):
             return found if self.sampling.theta < ALL else found.value
         (_, a, b), (_, c, d) = (
@@ -244,6 +248,14 @@ class _Scale:
         return ThetaSketch.holding(
             np.sort(self.hashes[at[counts > 0]]), self.sampling.theta, 0
         ).to_datasketches()
+
+    def _opened(self, name: str, found: Estimate, values: Floats) -> Estimate:
+        """Where one key outweighs the others, a missed one may outweigh it, unless the stream's sums tell."""
+        is_heavy = np.abs(values).max(initial=0) ** 2 > _HEAVY * (values**2).sum()
+        if self.totals.get(name) or self.sampling.theta == ALL or not is_heavy:
+            return found
+        low, high = -math.inf if values.min() < 0 else found.low, math.inf if values.max() > 0 else found.high
+        return Estimate(found.value, low, high)
 
     def _warn_if_few(self, keys: int) -> None:
         if self.sampling.theta < ALL and keys < FEW_KEYS:

@@ -126,6 +126,16 @@ def test_what_an_estimate_has_decided_is_never_shown_as_exact(sampled, sql):
     assert sampled.misses == []
 
 
+def test_bounds_hold_on_a_product_of_counts_that_a_few_missed_keys_outweigh(stream):
+    groups, users = 20, np.arange(20 * 1500)
+    user = users.repeat(np.minimum(np.random.default_rng(0).zipf(2.3, len(users)), 2000))
+    rollup = 'by = ["g"]\nper = { user = [] }\ndistinct_error = "20%"'
+    with stream(rollup, user=user, g=user % groups) as t:
+        t.check("SELECT g, count(*) FROM t a JOIN t b USING (user, g) GROUP BY g", keys=1)
+        t.check("SELECT g, sum(n * n) FROM (SELECT g, count(*) n FROM t GROUP BY g, user) GROUP BY g", keys=1)
+    assert t.tally["held"] >= 0.95 * 2 * groups
+
+
 def test_bounds_can_be_columns(sampled):
     [[bounds]] = sampled.ask("SELECT count(DISTINCT user) / 2 FROM visits").bounds
     answer = sampled.ask(
