@@ -113,7 +113,8 @@ class IngestJob(Job[IngestTask]):
         source = Source(
             tp.partition, topic.partitions, topic.id, first, changelog.partitions, changelog.id, end
         )
-        source.is_fleeting = _is_fleeting(self.topics.settings(topic.name))
+        # The embedded broker gives a topic no id and no settings, and keeps only its newest megabytes.
+        source.is_fleeting = not topic.id or _is_fleeting(self.topics.settings(topic.name))
         users = [
             user for s in self._streams if s.topic == tp.topic for user in self.pipeline.users_of(s.name)
         ]

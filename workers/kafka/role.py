@@ -62,7 +62,7 @@ class Role(Generic[T]):
         self._working = asyncio.Lock()  # held by whoever touches the tasks
         self._sent = self._expected = 0
         self._taken = asyncio.Event()
-        self._behind = self._is_busy = False
+        self._behind = self._is_busy = self._has_new_partitions = False
         self._checkpointed: dict[TopicPartition, int] = {}
         self._paused: dict[TopicPartition, Fetched] = {}  # with the records that could not be read yet
         self._failure: asyncio.Future[None] = asyncio.Future()
@@ -165,7 +165,7 @@ class Role(Generic[T]):
             self._reader.assign({p: n for p, n in self.slots.offsets.items() if p not in self._paused})
             if self.slots.by_partition.keys() - before:
                 # What came during a handover is read before the first report, and so is no backlog.
-                self.pacer.last_ended_s = time.monotonic()
+                self.pacer.last_ended_s, self._has_new_partitions = time.monotonic(), True
             self._expected = self._sent
             self.phase = "running"
             log.info("The %s role is running, with slots %s.", self.job.role, owned)
@@ -236,14 +236,20 @@ class Role(Generic[T]):
                 self._paused[fetched.tp] = fetched
                 self._reposition()
         self._is_busy = self.job.follow_up(self.slots.by_partition, self._is_read_to)
-        if self._needs_checkpoint and self.pacer.is_due(
-            self.slots.tasks, time.monotonic(), behind=self._behind
-        ):
+        if self._needs_checkpoint and self._is_checkpoint_due(time.monotonic()):
             await self._checkpoint(False)
         return None
 
+    def _is_checkpoint_due(self, now_s: float) -> bool:
+        """Early once new partitions have been read to their ends, since answers are waiting for them."""
+        return self.pacer.is_due(self.slots.tasks, now_s, behind=self._behind) or (
+            self._has_new_partitions
+            and now_s - self.pacer.last_ended_s >= self.job.settings.checkpoint_interval_s / 10
+            and all(self._is_read_to(tp, offset) for tp, offset in self.slots.offsets.items())
+        )
+
     async def _checkpoint(self, final: bool) -> None:
-        tasks, pacer = self.slots.tasks, self.pacer
+        tasks, pacer, self._has_new_partitions = self.slots.tasks, self.pacer, False
         self.job.interval_s = pacer.due_in(pacer.last_ended_s, self._behind) + pacer.last_cost_s
         try:
             # First, so that records of a topic that has been replaced are never stored.

@@ -11,6 +11,7 @@ from typing import Any, cast
 import faust
 from aiokafka import client
 from faust.assignor import PartitionAssignor
+from faust.tables import TableManager
 from faust.transport.drivers import aiokafka
 from mode.threads import WorkerThread
 
@@ -56,6 +57,7 @@ def build_app(
         topic_allow_declare=False,
         topic_disable_leader=True,
         web_enabled=False,
+        TableManager=_TableManager,
         PartitionAssignor=PartitionAssignor if changelog.id else _EmbeddedBrokerAssignor,
     )
     app.boot_strategy.enable_kafka_producer = False
@@ -72,6 +74,15 @@ def build_app(
 
 def refusal_of(app: faust.App) -> Exception | None:
     return cast(_ConsumerThread, cast(_Consumer, app.consumer)._thread).refusal
+
+
+class _TableManager(TableManager):
+    logger = FAUST_LOG
+
+    async def on_start(self) -> None:
+        """Faust first waits a second for more tables to be declared."""
+        await self._update_channels()
+        await self.recovery.start()
 
 
 class _DaemonThread(WorkerThread):
