@@ -172,5 +172,5 @@ class Topics:
 
 
 def _is_embedded(cluster: ClusterMetadata) -> bool:
-    """Whether this is the embedded broker, which has no controller and so no admin API."""
-    return cluster.controller_id not in cluster.brokers
+    """The embedded broker has no admin API. Having no controller is no sign: a fenced broker names none."""
+    return str(cluster.cluster_id).startswith("mockCluster")
