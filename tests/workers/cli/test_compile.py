@@ -15,11 +15,14 @@ modules = {
     for package in (algorithms, models, rollups)
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + ".")
 }
+gc.unfreeze()  # `uniq` freezes the collector
 dispatchers = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]  # `direct` hides some
 kernels = [(each.__name__, each) for each in dispatchers if each.py_func.__module__ in modules]
 inner = {name for _, kernel in kernels for name in kernel.py_func.__code__.co_names}
 assert len(kernels) > 50
-print(*sorted(name for name, kernel in kernels if not kernel.signatures and name not in inner))
+outer = [kernel for name, kernel in kernels if name not in inner]
+outer = [kernel for kernel in outer if not kernel.targetoptions.get("no_cpython_wrapper")]
+print(*sorted(kernel.__name__ for kernel in outer if not kernel.signatures))
 """
 
 
