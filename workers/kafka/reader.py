@@ -88,6 +88,11 @@ class PartitionReader:
         self._topics = {tp.topic for tp in offsets}
         self.behind, self._heard = set(offsets), set()
 
+    @property
+    def backlog(self) -> int:
+        """Of all partitions, since one read may bring only a join topic's few large records."""
+        return sum(max(0, self.ends[tp] - self._positions[tp]) for tp in self._heard)
+
     def is_read_to(self, tp: TopicPartition, offset: int) -> bool:
         """Whether it had nothing from this offset on, at the latest fetch from its broker."""
         return (

@@ -181,7 +181,7 @@ class Role(Generic[T]):
             async with self._working:
                 self._reposition()
             return
-        backlog = sum(self._reader.ends[lot.tp] - lot.end for lot in fetched)
+        backlog = self._reader.backlog if fetched else 0
         self._behind = self._is_busy or backlog > most or (backlog > 0 and self._reader.was_cut_short)
         self._sent += 1
         self._taken.clear()
