@@ -110,6 +110,8 @@ def _plainer(node: Node, name: str) -> Node:
         case exp.Case(), _ if node.this:
             branches = ((exp.EQ(this=node.this, expression=b.this), b.args["true"]) for b in node.args["ifs"])
             return case(branches, node.args.get("default"))
+        case exp.EQ(), _ if isinstance(node.expression, exp.Any) and type(node.expression.this) is exp.Array:
+            return _plainer(exp.In(this=node.this, field=node.expression.this), "")
         case exp.In(), _ if isinstance(listed := node.args.get("field"), exp.Array):
             return (
                 exp.In(this=node.this, expressions=listed.expressions) if listed.expressions else exp.false()

@@ -84,6 +84,8 @@ def sampled(tmp_path_factory):
         "SELECT count(*) FROM visits WHERE spent > 2 * (SELECT avg(spent) FROM visits)",
         f"SELECT DATE '2026-01-01' + INTERVAL (n) DAY, INTERVAL (n + 1) HOUR > INTERVAL 9 DAY FROM {BY_SITE} "
         "ORDER BY 1",
+        "SELECT count(*) FROM visits WHERE site = ANY(['Apps', 'Music'])",
+        "SELECT string_agg(DISTINCT site, ',' ORDER BY site), list(DISTINCT paid ORDER BY paid) FROM visits",
         FUNNEL,
         FUNNEL_BY_JOIN,
         RETENTION,
