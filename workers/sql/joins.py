@@ -20,8 +20,10 @@ def keep(rows: Relation, conditions: Sequence[Node]) -> None:
         rows.keep(term_of(rows, joined(exp.And, some)))
 
 
-def join(left: Relation, right: Relation, side: str, conditions: Sequence[Node]) -> Relation:
-    """`side` is "inner", "left", "right", "full", "semi" or "anti"."""
+def join(
+    left: Relation, right: Relation, side: str, conditions: Sequence[Node], is_shown: bool = False
+) -> Relation:
+    """`side` is "inner", "left", "right", "full", "semi" or "anti". `is_shown` if rows are not grouped."""
     sampling, name = _sampling_of(left, right, side, conditions), left.context.database.name
     keys = [each.sampling.key for each in (left, right) if each.sampling]
     outer = [each for each, own in ((left, "left"), (right, "right")) if side in (own, "full")]
@@ -53,12 +55,26 @@ def join(left: Relation, right: Relation, side: str, conditions: Sequence[Node])
         ]
         rows = alone[0] if is_filter else rows
         rows.append([] if is_filter else alone)
+        for own in outer if is_shown and not is_filter else ():
+            _doubt_the_match(rows, [n for n in (right if own is left else left).columns if n not in keys])
     if sampling:
         key = rows.put(
             Term.exact(keys[0] if is_filter or len(keys) == 1 else f"coalesce({', '.join(keys)})"), name()
         ).value
         rows.sampling = sampling._replace(key=key, copies=sampling.copies | {key}, is_unique=False)
     return rows
+
+
+def _doubt_the_match(rows: Relation, names: Sequence[str]) -> None:
+    """An outer join's row is there with or without a match, so doubt of the match is doubt of its values."""
+    rows.reshape(chance=rows.chance)
+    names = [name for name in names if name in rows.columns]
+    parts = [*rows.parts(name for name in rows.columns if name not in names), "_chance", "_many"]
+    for name in names:
+        x = rows.term(name)
+        parts += name, f"CASE WHEN _chance < 1 THEN 2 ELSE {x.doubt} END AS {name}_doubt"
+        parts += f"{x.low} AS {name}_low", f"{x.high} AS {name}_high"
+    rows.base, rows.estimates = f"(SELECT {', '.join(parts)} FROM {rows.sql})", rows.estimates | set(names)
 
 
 def _pair(rows: Relation, left: Relation, right: Relation, on: str, loose: Sequence[Node]) -> None:

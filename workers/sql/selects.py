@@ -124,7 +124,9 @@ class SelectRunner:
         rows = self.result(table) if isinstance(table, BoundSelect) else table
         return rows.renamed(dict(zip(item.columns, table.columns, strict=False)))
 
-    def _joined(self, whole: Aggregation, scanned: dict[int, Relation], nodes: Iterable[Node]) -> Relation:
+    def _joined(
+        self, whole: Aggregation, scanned: dict[int, Relation], nodes: Iterable[Node], is_shown: bool = False
+    ) -> Relation:
         """`nodes` are the expressions that will be worked out on the rows."""
         used = names_in(*nodes, *whole.where, *(n for item in whole.items for n in (*item.on, *item.filters)))
         rows = Relation(self._context, "(SELECT 1)", [])
@@ -133,7 +135,7 @@ class SelectRunner:
             if item.marker in used:
                 own.put(Term.exact("true"), item.marker)
             keep(own, self._plain(own, item.filters))
-            rows = join(rows, own, item.side, item.on) if at else own
+            rows = join(rows, own, item.side, item.on, is_shown) if at else own
         keep(rows, self._plain(rows, whole.where))
         return rows
 
@@ -145,7 +147,7 @@ class SelectRunner:
                     self._context, select, item, item.table
                 )
                 drawn, total = (len(scanned[at].table()), among) if among else (drawn, total)
-        rows = self._joined(whole, scanned, select.nodes)
+        rows = self._joined(whole, scanned, select.nodes, is_shown=True)
         if total:
             samples.check_enough(select, rows, drawn, total)
         return rows

@@ -138,6 +138,14 @@ def test_bounds_hold_on_a_product_of_counts_that_a_few_missed_keys_outweigh(stre
     assert t.tally["held"] >= 0.95 * 2 * groups
 
 
+@pytest.mark.parametrize("test", ["> {}", "< {}", "> {} - 1"])
+def test_an_outer_join_to_a_row_in_doubt_has_bounds_for_either_outcome(sampled, test):
+    [[guess]] = sampled.ask("SELECT count(DISTINCT user) FROM visits").rows
+    right = f"SELECT 1 AS k, count(*) AS n FROM visits HAVING count(DISTINCT user) {test.format(guess)}"
+    answer = sampled.ask(f"SELECT k, coalesce(n, 0) FROM (SELECT 1 AS k) LEFT JOIN ({right}) USING (k)")
+    assert answer.bounds in ([[None, [None, None]]], [[None, [0, 30_000]]])
+
+
 def test_bounds_can_be_columns(sampled):
     [[bounds]] = sampled.ask("SELECT count(DISTINCT user) / 2 FROM visits").bounds
     answer = sampled.ask(
