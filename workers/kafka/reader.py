@@ -83,6 +83,9 @@ class PartitionReader:
         self.behind: set[TopicPartition] = set()  # partitions not known to have been read to their end
 
     def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
+        for topic in {tp.topic for tp in offsets} - self._topics:
+            with suppress(KafkaException):  # unasked, the client looks for new topics' leaders once a second
+                self._consumer.list_topics(topic, timeout=0)
         self._consumer.assign([tp.at(offset) for tp, offset in offsets.items()])
         self._positions = dict(offsets)
         self._topics = {tp.topic for tp in offsets}
@@ -126,7 +129,7 @@ class PartitionReader:
         if self._fetch_limits != self._wanted_limits():
             with self._reconnecting:
                 self._consumer.close()
-                self._consumer = self._connect()
+                self._consumer, self._topics = self._connect(), set()
             self.assign(self._positions)
         messages = self._consumer.consume(1, idle_s) if idle_s else []
         if messages or not idle_s:

@@ -82,7 +82,7 @@ def received(monkeypatch):
         counts.clear()
         return total
 
-    monkeypatch.setattr(Connection, "client_config", lambda self: client_config(self) | watched)
+    monkeypatch.setattr(Connection, "client_config", lambda *given: client_config(*given) | watched)
     monkeypatch.setattr(PartitionReader, "close", count_and_close)
     return since_last
 
