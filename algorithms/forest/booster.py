@@ -109,7 +109,8 @@ class Booster(BoostedTrees):
         """Add the labelled rows, at most `due_in`, to the window."""
         if not len(learned := (labels >= 0).nonzero()[0]):
             return
-        columns = rows.numbers, keys, labels, np.log(np.maximum(rows.weights, 1e-300)), scores
+        log_weights = np.log(np.maximum(rows.weights, 1e-300))
+        columns: list[NDArray[Any]] = [rows.numbers, keys, labels, log_weights, scores]
         start, self._size = self._size, self._size + len(learned)
         for kept, column in zip(self._rows, columns, strict=True):
             kept[start : self._size] = column if len(learned) == len(labels) else column[learned]
