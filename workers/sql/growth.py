@@ -45,18 +45,31 @@ def bound_growth(statement: Node) -> None:
             parts = [part for part in parts if not isinstance(part, exp.With | exp.From | exp.Join)]
         if isinstance(node, exp.Table) and function_name(node.this) in _SERIES:  # its rows come one by one
             parts = node.this.expressions
+        given = max([column, *named.values()])
         sizes = [size(part, column, named) for part in parts]
+        if isinstance(node, exp.With) and node.args.get("recursive"):
+            recurring = (each for part, each in zip(parts, sizes, strict=True) if _reads_itself(part))
+            if max(recurring, default=0) >= 2 * given:  # it could double at every step
+                raise _too_large("WITH RECURSIVE")
         result = _result(node, sizes) if sizes else 1
         if isinstance(node, exp.Alias | exp.CTE):
             named[node.alias.lower()] = max(result, named.get(node.alias.lower(), 0))
         if result > _LARGE and isinstance(node, exp.Func | exp.DPipe) and (spent := spent + result) > _MOST:
-            raise SketchwoodError(
-                f"{function_name(node) or 'an expression'} could build texts or lists that pass the query's "
-                f"limit of {limits.MAX_HELD_BYTES >> 20} MB of memory. Build shorter ones, or fewer."
-            )
+            raise _too_large(function_name(node) or "an expression")
         return result
 
     size(statement, _A_VALUE, {})
+
+
+def _too_large(builder: str) -> SketchwoodError:
+    return SketchwoodError(
+        f"{builder} could build texts or lists that pass the query's "
+        f"limit of {limits.MAX_HELD_BYTES >> 20} MB of memory. Build shorter ones, or fewer."
+    )
+
+
+def _reads_itself(common_table: Node) -> bool:
+    return any(table.name.lower() == common_table.alias.lower() for table in common_table.find_all(exp.Table))
 
 
 def _result(node: Node, sizes: list[float]) -> float:

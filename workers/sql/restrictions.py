@@ -172,6 +172,7 @@ class ItemWeights:
 
     def __init__(self, reading: StreamReading, whole: AggregateCall, test: Restriction) -> None:
         self.test, self.is_sum, self.kind, self._net = test, whole.function == "sum", "integer", None
+        self._present = None
         if whole[:2] == ("count", ()):
             self.summaries = [reading.summary(Frequent, test.term)]
             return
@@ -183,8 +184,11 @@ class ItemWeights:
             [reading.summary(kind, test.term, weight) for kind in (Gains, Losses)],
         )
         self._net = reading.summary(Net, test.term, weight) if reading.keeps(Net, test.term, weight) else None
+        if reading.terms.is_ambiguous(whole.arguments[0], weight):
+            self._present = reading.summary(Present, weight)
 
     def counters(self, cells: GroupCells) -> list[Counters]:
+        cells.with_nulls(self._present)
         return [each for summary in self.summaries for each in cells.read(summary)]
 
     def of_item(self, cells: GroupCells, item: Any) -> Any:

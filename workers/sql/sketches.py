@@ -50,6 +50,12 @@ class GroupCells:
             self._read[summary] = reading.last_read[summary][1]
         return self._read[summary]
 
+    def with_nulls(self, present: Summary | None) -> "GroupCells":
+        """Rows whose derived field is NULL may have had any value."""
+        if present and (nulls := int(self._reading.page.rows[self.widest].sum()) - self.read(present)[1]):
+            self.is_whole, self.unseen = False, self.unseen + nulls
+        return self
+
     def count(self, sure: Estimate, wide: Estimate, most_a_row: float = 1) -> Estimate:
         """Bounds on what further rows can only add to."""
         high = max(sure.low, wide.high) + (self.unseen and self.unseen * most_a_row)
@@ -109,12 +115,6 @@ def reader(reading: StreamReading, whole: AggregateCall) -> Reader:
     kind, database, warn = reading.terms.types[term], reading.context.database, reading.context.warn
     present = reading.summary(Present, term) if summary and reading.terms.is_ambiguous(value, term) else None
 
-    def with_nulls(cells: GroupCells) -> GroupCells:
-        """Rows whose derived field is NULL may have had any value."""
-        if present and (nulls := int(reading.page.rows[cells.widest].sum()) - cells.read(present)[1]):
-            cells.is_whole, cells.unseen = False, cells.unseen + nulls
-        return cells
-
     if function in EXPORTED_BY:
 
         def export(cells: GroupCells) -> bytes:
@@ -133,7 +133,7 @@ def reader(reading: StreamReading, whole: AggregateCall) -> Reader:
         def top(cells: GroupCells) -> Any:
             ranked, certain = cells.read(summary)[1].ranking(count)
             ranked = [item[1:] for item in ranked] if reading.terms.is_dotted(term) else ranked
-            if certain and with_nulls(cells).is_whole:
+            if certain and cells.with_nulls(present).is_whole:
                 return ranked or None
             warn(f"The order is not certain: counts in approx_top_k({term}) overlap.")
             return OrNull(ranked or None, None, None)
@@ -142,14 +142,17 @@ def reader(reading: StreamReading, whole: AggregateCall) -> Reader:
     if options:
         arrow_type, describe = distribution_of(database, whole, kind)
         return reader_of(
-            reading, arrow_type, lambda cells: describe(_Ranked(with_nulls(cells), summary, kind)), True
+            reading,
+            arrow_type,
+            lambda cells: describe(_Ranked(cells.with_nulls(present), summary, kind)),
+            True,
         )
 
     aggregate = kinds[0].aggregates[function]
     result = aggregate.type or kind
 
     def answer(cells: GroupCells) -> Any:
-        cells = with_nulls(cells)
+        cells = cells.with_nulls(present)
         if result == "list":
             _check_whole(cells, function)
         sure = summary.answer(function, cells.read(summary)[0], warn)

@@ -224,13 +224,16 @@ def test_empty_text_which_a_derived_field_holds_as_null_is_in_doubt(shaped):
 def test_a_division_by_zero_which_a_derived_field_holds_as_null_is_in_doubt(tmp_path):
     text = """name = "p"
     [streams.t]
-    fields = { g = "text", a = "number", b = "integer" }
+    fields = { g = "text", item = "text", a = "number", b = "integer" }
     derive = { share = "a / b" }
-    rollups = [{ by = ["g"], quantiles = ["share"] }]"""
-    rows = {"g": ["x", "x", "y"], "a": [1.0, 2.0, 6.0], "b": [1, 0, 2], "share": [1.0, None, 3.0]}
+    rollups = [{ by = ["g"], quantiles = ["share"], weighted = { item = ["share"] } }]"""
+    rows = {"g": ["x", "x", "y"], "item": ["i"] * 3}
+    rows |= {"a": [1.0, 2.0, 6.0], "b": [1, 0, 2], "share": [1.0, None, 3.0]}
     with both(text, {"t": rows | {"ts": np.zeros(3, "datetime64[us]")}}, tmp_path) as t:
         answer = t.ask("SELECT count(a / b), sum(a / b), max(a / b), median(a / b) FROM t GROUP BY g")
         assert t.ask("SELECT sum(share) FROM t").bounds == [[None]]
+        for weighted in "WHERE item = 'i' GROUP BY g", "GROUP BY g, item":
+            assert t.ask(f"SELECT sum(a / b) FROM t {weighted} ORDER BY g").bounds == [[[None, None]], [None]]
     assert answer.rows == [[1, 1, 1, 1], [1, 3, 3, 3]]
     assert answer.bounds == [[[1, 2], *[[None, None]] * 3], [None] * 4]
 

@@ -7,6 +7,8 @@ from sketchwood.workers.sql.spelling import respelled
 from sketchwood.workers.sql.syntax import parse, text_of
 from tests.workers.analysts.data import TABLES, queries
 
+RECURSIVE = "WITH RECURSIVE r(n, s) AS (SELECT 1, 'ab' UNION ALL SELECT n + 1, {} FROM r WHERE n < 40) FROM r"
+
 
 def bounded(sql):
     tree = respelled(parse(sql), "2026-01-01", {})
@@ -33,6 +35,7 @@ def chained(step, count=30):
         "SELECT [range(9999) FOR x IN range(9999)]",
         "SELECT " + ", ".join(["repeat(s, 1000)"] * 20) + " FROM t",
         "SELECT 'ab' AS s0" + "".join(f", s{n} || s{n} AS s{n + 1}" for n in range(30)),
+        *(RECURSIVE.format(step) for step in ("s || s", "hex(s)", "repeat(s, 2)")),
         *map(chained, ["s || s", "concat(s, s)", "[s, s]", "replace(s, 'a', s)", "hex(s)", "[s]::TEXT"]),
     ],
     ids=lambda sql: sql[-40:],
@@ -66,6 +69,7 @@ def test_ordinary_queries_are_left_as_they_are():
         chained("coalesce(s, lower(s))"),
         chained("round(s / s, 2)::DOUBLE"),
         "FROM range(1000000000)",
+        *(RECURSIVE.format(step) for step in ("s || '/x'", "(n * 2)::TEXT", "upper(s)")),
     ]
     for sql in [*long, *(sql for table in TABLES for sql in queries(table).values())]:
         assert bounded(sql) == text_of(respelled(parse(sql), "2026-01-01", {}))
