@@ -1,5 +1,6 @@
 """Plans one reading of a stream from one rollup: what its cells must tell, and what it lacks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -7,7 +8,9 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
+from sketchwood.schemas.buckets import MONDAY
 from sketchwood.schemas.definitions import RollupDefinition
+from sketchwood.schemas.duration import Period
 from sketchwood.schemas.errors import SketchwoodError
 from sketchwood.schemas.settings import NUMERIC
 from sketchwood.schemas.summary_kinds import SUMMARY_KINDS
@@ -117,9 +120,11 @@ class StreamReading:
                 if coverage.grid and not coverage.grid.nests_in(g, start, max(start, end))
             ):
                 zone = f" in {grid.zone}" if grid.zone else ""
+                is_moved = not grid.every.months and grid.origin != MONDAY
+                length = Period(math.gcd(grid.every, grid.origin - MONDAY)) if is_moved else grid.every
                 old = " (its first weeks were stored from Thursdays: start the range after them)"
                 self.lack(
-                    f'every = "{grid.every}"{zone} or a part of it'
+                    f'every = "{length}"{zone} or a part of it'
                     + old * bool(coverage.grid and coverage.grid.joined)
                 )
 

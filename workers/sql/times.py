@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from sqlglot import exp
 
@@ -150,10 +150,7 @@ class TimeUse:
             )
         if not isinstance(node.expression, exp.Interval) or names_in(node.expression):
             return None
-        sql = text_of(node.expression)
-        shift = self._database.value(
-            f"CASE WHEN year({sql}) = 0 AND month({sql}) = 0 THEN epoch_us({sql}) END"
-        )
+        shift = self._length(text_of(node.expression))
         return (
             wall._replace(shift=wall.shift + (shift if type(node) is exp.Add else -shift)) if shift else None
         )
@@ -167,6 +164,11 @@ class TimeUse:
             case "date_trunc" | "date_part", [exp.Literal() as unit, time]:
                 rounds = name == "date_trunc"
                 every = _period((_UNITS if rounds else _PARTS).get(unit.name.removesuffix("s")))
+            case "time_bucket", [width, exp.Column() as time, exp.Cast() | exp.Interval() as start] if (
+                time.name == self._column and not names_in(width, start)
+            ):
+                grid = self._moved_grid(width, start)
+                return grid, grid and _WallTime()
             case "time_bucket", [width, time, *rest] if not names_in(width) and len(rest) < 2:
                 every, rounds, zone = self._width(text_of(width)), True, _zone(rest[0]) if rest else None
                 every = (
@@ -186,6 +188,22 @@ class TimeUse:
             return None, None
         every = Period(DAY) if wall.shift and every.months else every
         return Grid(every, zone or wall.zone, MONDAY - wall.shift), wall if rounds else None
+
+    def _moved_grid(self, width: Node, start: Node) -> Grid | None:
+        """Of a `time_bucket` that is given an origin or an offset."""
+        every, sql = self._width(text_of(width)), text_of(start)
+        kind = self._database.value(f"typeof({sql})")
+        if not every or every.months or not kind.startswith(("TIMESTAMP", "DATE", "INTERVAL")):
+            return None
+        origin = self._length(sql) if kind == "INTERVAL" else self._database.value(f"epoch_us({sql})")
+        if origin is None or origin % SECOND:
+            return None
+        return Grid(every, None, origin + MONDAY * (kind == "INTERVAL"))
+
+    def _length(self, interval: str) -> int | None:
+        """None if it has months."""
+        sql = f"CASE WHEN year({interval}) = 0 AND month({interval}) = 0 THEN epoch_us({interval}) END"
+        return cast("int | None", self._database.value(sql))
 
     def _width(self, sql: str) -> Period | None:
         sql = f"({sql})::INTERVAL"

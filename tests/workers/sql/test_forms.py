@@ -42,6 +42,11 @@ def test_two_small_streams_give_these_exact_values(small, sql, rows):
         "FROM visits SELECT DISTINCT site ORDER BY site",
         "SELECT site = 'Apps' AS app, site = 'apps', count() FROM visits GROUP BY ALL ORDER BY app",
         "SELECT time_bucket(INTERVAL '90 minutes', ts) AS t, count(*) FROM visits GROUP BY t ORDER BY t",
+        "SELECT time_bucket(INTERVAL '1 day', ts, INTERVAL '5 hours') AS t, count(*) FROM visits "
+        "GROUP BY t ORDER BY t",
+        "SELECT time_bucket(INTERVAL '5 hours', ts, TIMESTAMPTZ '2026-03-01 02:00+00') AS t, count(*) "
+        "FROM visits WHERE time_bucket(INTERVAL '2 days', ts, DATE '2026-01-01') > '2026-02-27' "
+        "GROUP BY t ORDER BY t",
         "SELECT time_bucket(INTERVAL '7 hours', ts), date_trunc('quarter', ts), ts::DATE FROM visits "
         "GROUP BY ALL ORDER BY 1",
         "SELECT count(*) FROM visits WHERE ts >= TIMESTAMPTZ '2026-03-01 11:00:00+01' "

@@ -26,6 +26,7 @@ USERS = "SELECT user FROM purchases"
         ("SELECT site, count(*) FROM visits", "GROUP BY"),
         ("SELECT count(*) FROM visits GROUP BY 1", "not supported"),
         ("SELECT count(*) FROM visits GROUP BY ts", "time_bucket"),
+        ("SELECT 1 FROM visits GROUP BY time_bucket('1 day', ts, INTERVAL '90 minutes')", 'every = "90m"'),
         ("SELECT count(*) FROM visits GROUP BY time_bucket(INTERVAL '30 minutes', ts)", 'every = "30m"'),
         ("SELECT count(*) FROM visits WHERE minute(ts) < 5", 'every = "1m"'),
         ("SELECT count(*) FROM visits WHERE ts > 'yesterday'", "invalid timestamp"),
