@@ -27,6 +27,7 @@ class Connections:
         """Until it is cancelled."""
         listener.setblocking(False)
         async with asyncio.TaskGroup() as serving:
+            serving.create_task(self._keep_sweeping())
             while True:
                 if connection := await self._next(listener):
                     serving.create_task(_quietly(serve(connection)))
@@ -43,12 +44,15 @@ class Connections:
             if handle and handle.fileno() in self._open:
                 self._idle_since[number] = time.monotonic()
 
-    async def _next(self, listener: socket.socket) -> socket.socket | None:
-        try:
-            async with asyncio.timeout(_SWEEP_EVERY_S):
-                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
-        except OSError:  # none has come, or it has gone again, or no file is to be had
+    async def _keep_sweeping(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_EVERY_S)
             self._sweep(MOST_CONNECTIONS)
+
+    async def _next(self, listener: socket.socket) -> socket.socket | None:
+        try:  # with no timeout, which would lose a connection that came just then
+            connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+        except OSError:  # it has gone again, or no file is to be had
             await asyncio.sleep(0.01)
             return None
         self._sweep(MOST_CONNECTIONS - 1)
