@@ -18,7 +18,8 @@ from tests.support.oracle import both
 from tests.support.workers import Cluster, sketchwood
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The page on dead letters comes last, because it leaves a bad record in the topic that pages share.
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"), key=lambda p: ("letters" in p.name, p))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 RUN = ("sketchwood ", "curl ", "seq ")  # not make, docker, helm or the benchmarks
 ONLY_PARSED = ("sketchwood worker ", "sketchwood reset ")  # one stays up, the other needs it down

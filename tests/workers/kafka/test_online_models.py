@@ -44,7 +44,8 @@ def test_every_kind_goes_on_exactly_after_a_crash_that_loses_the_disk(cluster):
         kind, snapshots, decisions = kind_of(load_pipeline(cluster.file).model(name)), {}, {}
         for partition in range(PARTITIONS):
             learner, own = kind.start(), places[partition::PARTITIONS]
-            for offset, decision in enumerate(learner.learn(batch_of(columns.take(own), own)).to_pylist()):
+            batch = batch_of(columns.take(own), (1_700_000_000 + own) * 10**6)
+            for offset, decision in enumerate(learner.learn(batch).to_pylist()):
                 decisions[partition, offset] = decision
             snapshots[partition] = learner.snapshot()
         expected = json.loads(msgspec.json.encode(kind.describe(kind.combine(snapshots))))

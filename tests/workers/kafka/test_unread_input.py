@@ -148,13 +148,6 @@ def test_a_stopped_pipeline_is_quiet_until_its_input_grows_and_an_open_transacti
     topic = f"{cluster.name}.visits"
     cluster.produce(topic, visits(100), partitions=2)
     cluster.produce(f"{cluster.name}.labels", [{"id": n, "outcome": str(n % 2)} for n in range(100)], 1)
-    transactions = {"transactional.id": cluster.name, "transaction.timeout.ms": 600_000}
-    producer = Producer({"bootstrap.servers": cluster.broker, **transactions})
-    producer.init_transactions()
-    producer.begin_transaction()
-    for row in visits(20_000):
-        producer.produce(topic, json.dumps(row), partition=1)
-    producer.flush()
     worker, asker = cluster.start("--role", "ingest", "--role", "aggregate"), cluster.start("--role", "query")
 
     def warnings(source):
@@ -164,6 +157,13 @@ def test_a_stopped_pipeline_is_quiet_until_its_input_grows_and_an_open_transacti
 
     cluster.until_covered(asker, "visits", 100)
     cluster.until(lambda: cluster.client(asker).describe("later")["seen"] == 100)
+    transactions = {"transactional.id": cluster.name, "transaction.timeout.ms": 600_000}
+    producer = Producer({"bootstrap.servers": cluster.broker, **transactions})
+    producer.init_transactions()
+    producer.begin_transaction()
+    for row in visits(20_000):
+        producer.produce(topic, json.dumps(row), partition=1)
+    producer.flush()
     cluster.until(lambda: warnings(asker) == [[], [], []])
     assert worker.stop() == 0
     cluster.until(lambda: cluster.client(asker).query(COUNT).covers.age_s > 14)

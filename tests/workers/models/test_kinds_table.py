@@ -15,8 +15,9 @@ from sketchwood.workers.models.classifier import ClassifierKind
 from tests.support.online_kinds import mixed_rows, pipeline_for
 
 ROOT = Path(__file__).parents[3]
-# The table, and two writers of a pipeline file, which choose a kind as a user does.
-MAY_NAME_KINDS = {"schemas/model_kinds.py", "workers/cli/demo/shop.py", "workers/input/drafting/draft.py"}
+# The table, and the demo and `init`, which choose a kind as a user does.
+MAY_NAME_KINDS = {"schemas/model_kinds.py", "workers/input/drafting/draft.py"}
+MAY_NAME_KINDS |= {"workers/cli/demo/shop.py", "workers/cli/demo/show.py"}
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -17,7 +17,7 @@ from sketchwood.workers.cli.demo.shop import PRICE, QUESTIONS, WINDOW_QUESTION, 
 from sketchwood.workers.kafka.demo_broker import PARTITIONS
 
 _VISITS_A_SECOND = 1000
-# In seconds of the shop's time. Short at first, while the forest is learning. The longest must fit in the
+# In seconds of the shop's time. Short at first, while the model is learning. The longest must fit in the
 # embedded broker.
 _ROUNDS = (2, 2, 2, 4, 20, 30)
 _BUCKET_MS = 30_000

@@ -47,7 +47,8 @@ class LetterSender:
         receipts = receipts_topic(self._pipeline.name)
         if "delete" in self._topics.settings(receipts).get("cleanup.policy", ""):  # it was made by hand
             lift_default_retention(self._topics, receipts)
-        self._topics.ensure(receipts, 1, RECEIPT_SETTINGS)
+        elif self._topics.find(receipts) is None:
+            self._topics.ensure(receipts, 1, RECEIPT_SETTINGS)
         limits, closed = self._input_topics()
         try:
             producer = Producer(

@@ -199,7 +199,7 @@ class CvfdtRegressorKind(RegressorKind):
     gives_reasons = True
 
     def details(self, ensemble: RegressorEnsemble) -> dict[str, Any]:
-        """A tree for each of the description's `partitions`, in the same order. Of a forest, its first."""
+        """A tree for each of the description's `partitions`, in the same order. Of several, the first."""
         trees = [(model.n_nodes, model.to_dict(_SHOWN_LEAVES)) for model in ensemble.models]
         return {
             "importance": [

@@ -88,7 +88,4 @@ def _features(description: dict[str, Any]) -> tuple[str, list[tuple[Any, float]]
 def _busiest_tree(description: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     pairs = zip(description["partitions"], description["trees"], strict=True)
     partition, tree = max(pairs, key=lambda pair: pair[0]["seen"])
-    return (
-        f"The {'first ' * (description['kind'] == 'forest')}tree of partition {partition['partition']}",
-        tree,
-    )
+    return f"The first tree of partition {partition['partition']}", tree
