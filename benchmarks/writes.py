@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import struct
 import time
 from collections import Counter
 from contextlib import nullcontext
@@ -13,12 +12,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 from aiokafka.client import AIOKafkaClient
-from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.record.memory_records import MemoryRecords
 from confluent_kafka import Producer
 
 from benchmarks.reference.job import Job
 from benchmarks.reference.tables import print_header, print_row
+from benchmarks.reference.written import new_batches, records_of, uncompressed_size
 from benchmarks.system.latency import COUNT
 from benchmarks.system.rig import rig_for
 from sketchwood.schemas.pipeline import load_pipeline
@@ -33,7 +31,6 @@ from tests.support.records import record
 INPUT, OFFSETS = "input", "__consumer_offsets"
 LATEST_P99_S = 5
 _AFTER_TIME = len(b'{"ts":1767225600000')
-_FETCH_BYTES = 32 * 2**20
 
 _ROLLUPS = [
     {"by": by, "every": every, **summaries}
@@ -133,8 +130,6 @@ def measure(job, preload, settle_s, seconds, broker):
 
 
 class _Measurement:
-    """Follows the topics as they are written, because compaction would remove records before the end."""
-
     def __init__(self, rig):
         self._rig, self._name = rig, rig.cluster.name
         names = [rig.topic, OFFSETS, *own_topics(load_pipeline(rig.cluster.file))]
@@ -155,8 +150,8 @@ class _Measurement:
         answering = asyncio.ensure_future(asyncio.to_thread(self._ask, sending))
         while not sending.done():
             await asyncio.sleep(0.5)
-            while await self._fetch(client, offsets):
-                pass
+            async for topic, batch in new_batches(client, offsets):
+                self._count(topic, batch)
         await client.close()
         reader.close()
         sent, (times, covered) = await sending, await answering
@@ -200,49 +195,13 @@ class _Measurement:
                 deadline = deadline or times[-1] + 120
                 assert times[-1] < deadline, f"{rig.sent} events were sent, and the answer is {answer}"
 
-    async def _fetch(self, client, offsets):
-        """Counts the batches from `offsets` on. Returns whether it may have left some."""
-        await client.force_metadata_update()
-        by_leader, total = {}, 0
-        for partition, offset in offsets.items():
-            wanted = by_leader.setdefault(client.cluster.leader_for_partition(partition), {})
-            wanted.setdefault(partition.topic, []).append((partition.partition, offset, _FETCH_BYTES))
-        for leader, wanted in by_leader.items():
-            reply = await client.send(leader, FetchRequest(0, 0, _FETCH_BYTES, 0, list(wanted.items())))
-            for topic, partitions in reply.topics:
-                for partition, error, *_, data in partitions:
-                    assert not error, f"Kafka error {error} on {topic}"
-                    total += len(data or b"")
-                    for batch, end in _batches(data or b""):
-                        offsets[TopicPartition(topic, partition)] = end
-                        self._count(topic, batch)
-        return total > _FETCH_BYTES // 2
-
     def _count(self, topic, batch):
-        records = list(MemoryRecords(batch).next_batch())
-        if topic == OFFSETS and not any(self._name.encode() in (each.key or b"") for each in records):
+        keys = (each.key or b"" for each in records_of(batch))
+        if topic == OFFSETS and not any(self._name.encode() in key for key in keys):
             return
         name = INPUT if topic == self._rig.topic else topic.removeprefix(f"{self._name}.")
         self._writes.appended[name] += len(batch)
-        self._writes.uncompressed[name] += sum(
-            len(each.key or b"")
-            + len(each.value or b"")
-            + sum(len(k) + len(v or b"") for k, v in each.headers)
-            for each in records
-        )
-
-
-def _batches(data):
-    """Each whole record batch, with the offset after it."""
-    header, at = (
-        struct.Struct(">qi11xi"),
-        0,
-    )  # its base offset, length, and last record's offset from the base
-    while at + header.size <= len(data):
-        base, length, last = header.unpack_from(data, at)
-        if (end := at + 12 + length) <= len(data):
-            yield data[at:end], base + last + 1
-        at = end
+        self._writes.uncompressed[name] += uncompressed_size(batch)
 
 
 def _endless(job):

@@ -93,6 +93,7 @@ def show(row, ours):
         *rate_and_ratio("whole_process"),
         *(f"{row[seconds]:.1f}" for seconds in ("start_cpu_s", "cpu_s", "wall_s")),
         f"{row['peak_mb']:.0f}",
+        *(f"{row[size] / row['events']:.0f}" for size in ("appended_bytes", "uncompressed_bytes")),
         "" if row["accuracy"] is None else f"{row['accuracy']:.1%}",
     )
 
@@ -115,7 +116,7 @@ def main():
         return
     options.json.parent.mkdir(parents=True, exist_ok=True)
     rates = "After start-up", "Ours ÷ theirs", "Range", "Whole process", "Ours ÷ theirs"
-    costs = "Start-up CPU s", "CPU s", "Wall s", "Peak MB"
+    costs = "Start-up CPU s", "CPU s", "Wall s", "Peak MB", "Bytes written an event", "Uncompressed"
     print_header("Job", "Contestant", "Events", *rates, *costs, "Accuracy")
     results = []
     with real_broker() as broker:

@@ -14,6 +14,7 @@ from benchmarks.reference.bench import cluster_for, unique_name, until_counted
 from benchmarks.reference.environments import QUIX, python_with, streams_java
 from benchmarks.reference.peers.tally import Orders
 from benchmarks.reference.processes import measure, reap
+from benchmarks.reference.written import batches_written, uncompressed_size
 from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
 from sketchwood.workers.kafka.topics import Topics
@@ -24,10 +25,12 @@ class Result(NamedTuple):
     wall_s: float
     peak_mb: float
     accuracy: float | None
+    appended_bytes: int
+    uncompressed_bytes: int
 
 
 def sketchwood(job, broker, topic):
-    with cluster_for(job, broker, topic) as cluster:
+    with cluster_for(job, broker, topic) as cluster, batches_written(broker, cluster.name) as written:
         started = time.monotonic()
         worker = cluster.start(quick=False)
         until_counted(cluster, job, job.events)
@@ -35,7 +38,8 @@ def sketchwood(job, broker, topic):
         worker.process.send_signal(signal.SIGTERM)
         cpu_s, peak_mb = reap(worker.process)
         assert worker.process.returncode == 0, worker.log[-3000:]
-        return Result(cpu_s, time.monotonic() - started, peak_mb, accuracy)
+        wall_s = time.monotonic() - started
+    return Result(cpu_s, wall_s, peak_mb, accuracy, *_sizes(written))
 
 
 def loop(job, broker, topic):
@@ -61,18 +65,23 @@ def _peer(command, job, broker, topic, changelog=None):
         features = list(job.features) if job.model else []
         shape = job.events, job.partitions, job.format, job.fields, features, job.sketches
         sizes = (12, 200, 10) if job.default_sketches else ()
-        orders = Orders(broker, topic, name, folder, *shape, *sizes)
+        orders = Orders(broker, topic, name, folder, *shape, job.is_live, *sizes)
         topics = Topics(Connection(broker))
         if changelog:
             settings = {"cleanup.policy": "compact", "max.message.bytes": str(orders.largest_record)}
             changelog = topics.ensure(changelog.format(name=name, topic=topic), job.partitions, settings).name
-        usage = measure([*command, msgspec.json.encode(orders).decode()], OPENBLAS_NUM_THREADS="1")
+        with batches_written(broker, name) as written:
+            usage = measure([*command, msgspec.json.encode(orders).decode()], OPENBLAS_NUM_THREADS="1")
         if changelog:
             assert all(_ends(broker, changelog, job.partitions)), f"a partition of {changelog} is empty"
     counts = msgspec.json.decode(usage.printed.splitlines()[-1])
     expected = job.events * job.sketches, job.events * job.sketches, job.events * job.model
     assert (counts["amounts"], counts["items"], counts["learned"]) == expected, f"{command}: {counts}"
-    return Result(*usage[:3], counts["right"] / job.events if job.model else None)
+    return Result(*usage[:3], counts["right"] / job.events if job.model else None, *_sizes(written))
+
+
+def _sizes(batches):
+    return sum(map(len, batches)), sum(map(uncompressed_size, batches))
 
 
 def _ends(broker, topic, partitions):

@@ -168,7 +168,7 @@ class TimeUse:
                 time.name == self._column and not names_in(width, start)
             ):
                 grid = self._moved_grid(width, start)
-                return grid, grid and _WallTime()
+                return grid, _WallTime() if grid else None
             case "time_bucket", [width, time, *rest] if not names_in(width) and len(rest) < 2:
                 every, rounds, zone = self._width(text_of(width)), True, _zone(rest[0]) if rest else None
                 every = (

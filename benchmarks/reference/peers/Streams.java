@@ -30,7 +30,7 @@ public class Streams {
     static JsonFactory parsers;
     static InstancesHeader header;
     static boolean sketches, model;
-    static long unread, dueMs;
+    static long unread, dueMs, checkpointBeganMs;
     static final Map<String, Integer> columns = new HashMap<>();
     static final List<Tally> tallies = new ArrayList<>();
     static final CompletableFuture<Void> done = new CompletableFuture<>();
@@ -38,7 +38,7 @@ public class Streams {
 
     record Key(long minute, String site) implements Serializable {}
 
-    record Head(long seen, long right, ArrayList<Key> keys, HoeffdingAdaptiveTree tree) implements Serializable {}
+    record Head(long seen, long right, ArrayList<Key> keys) implements Serializable {}
 
     static class Cell {
         final Union users = SetOperation.builder().setLogNominalEntries(number("theta_lg_k")).buildUnion();
@@ -51,7 +51,7 @@ public class Streams {
     static class Tally implements Processor<byte[], byte[], Void, Void> {
         final Map<Key, Cell> cells = new HashMap<>();
         HoeffdingAdaptiveTree tree;
-        long seen, saved, right;
+        long seen, saved, right, treeDueMs = System.currentTimeMillis() + millis("save_tree_every_s");
         ProcessorContext<Void, Void> context;
         KeyValueStore<String, byte[]> store;
 
@@ -60,16 +60,17 @@ public class Streams {
             store = context.getStateStore("tallies");
             if (store.get("head") != null) {
                 restore();
+            }
+            if (store.get("tree") != null) {
+                tree = (HoeffdingAdaptiveTree) read("tree");
             } else if (model) {
                 tree = new HoeffdingAdaptiveTree();
                 tree.prepareForUse();
                 tree.setModelContext(header);
             }
             tallies.add(this);
-            var interval = Duration.ofMillis((long) (orders.get("save_every_s").asDouble() * 1000));
-            context.schedule(interval, PunctuationType.WALL_CLOCK_TIME, now -> {
-                if (now >= dueMs) {
-                    dueMs = now + interval.toMillis() * 9 / 10; // the other tasks' timers are just behind
+            context.schedule(Duration.ofMillis(100), PunctuationType.WALL_CLOCK_TIME, now -> {
+                if (dueMs > 0 && now >= dueMs) {
                     checkpoint();
                 }
             });
@@ -117,6 +118,9 @@ public class Streams {
                 tree.trainOnInstance(instance);
             }
             seen++;
+            if (dueMs == 0) {
+                dueMs = System.currentTimeMillis() + intervalMs();
+            }
             if (--unread == 0) {
                 checkpoint();
                 done.complete(null);
@@ -125,6 +129,8 @@ public class Streams {
 
         /** A commit covers every task of the thread, so all are saved first. */
         void checkpoint() {
+            checkpointBeganMs = System.currentTimeMillis();
+            dueMs = 0; // the next record, which comes after the commit, sets it
             tallies.stream().filter(tally -> tally.seen > tally.saved).forEach(Tally::save);
             context.commit();
         }
@@ -138,26 +144,36 @@ public class Streams {
                     cell.changed = false;
                 }
             });
-            var bytes = new ByteArrayOutputStream();
-            try (var output = new ObjectOutputStream(bytes)) {
-                output.writeObject(new Head(seen, right, new ArrayList<>(cells.keySet()), tree));
-            } catch (IOException error) {
-                throw new UncheckedIOException(error);
+            write("head", new Head(seen, right, new ArrayList<>(cells.keySet())));
+            if (seen >= number("events") / number("partitions") || System.currentTimeMillis() >= treeDueMs) {
+                write("tree", tree);
+                treeDueMs = System.currentTimeMillis() + millis("save_tree_every_s");
             }
-            store.put("head", bytes.toByteArray());
             saved = seen;
         }
 
-        void restore() {
-            Head head;
-            try (var input = new ObjectInputStream(new ByteArrayInputStream(store.get("head")))) {
-                head = (Head) input.readObject();
+        void write(String key, Object value) {
+            var bytes = new ByteArrayOutputStream();
+            try (var output = new ObjectOutputStream(bytes)) {
+                output.writeObject(value);
+            } catch (IOException error) {
+                throw new UncheckedIOException(error);
+            }
+            store.put(key, bytes.toByteArray());
+        }
+
+        Object read(String key) {
+            try (var input = new ObjectInputStream(new ByteArrayInputStream(store.get(key)))) {
+                return input.readObject();
             } catch (IOException | ClassNotFoundException error) {
                 throw new IllegalStateException(error);
             }
+        }
+
+        void restore() {
+            Head head = (Head) read("head");
             seen = saved = head.seen();
             right = head.right();
-            tree = head.tree();
             unread -= seen;
             for (Key key : head.keys()) {
                 Cell cell = new Cell();
@@ -171,6 +187,18 @@ public class Streams {
 
     static int number(String name) {
         return orders.get(name).asInt();
+    }
+
+    static long millis(String name) {
+        return (long) (orders.get(name).asDouble() * 1000);
+    }
+
+    /** As `Orders.interval_after`. */
+    static long intervalMs() {
+        boolean isPatient = checkpointBeganMs > 0 && !orders.get("is_live").asBoolean();
+        long checkpointMs = isPatient ? System.currentTimeMillis() - checkpointBeganMs : 0;
+        long patienceMs = Math.min(checkpointMs * number("work_for_each_saving_second"), 30_000);
+        return Math.max(millis("save_every_s"), patienceMs);
     }
 
     static String text(String name) {

@@ -50,10 +50,11 @@ async def main(orders):
                 tally.add(event.value)
             unsaved[partition].append(event)
             if tally.seen == share or time.monotonic() > due[partition]:
+                began = time.monotonic()
                 tally.save(partial(put, partition))
                 for saved in unsaved.pop(partition):
                     await stream.ack(saved)
-                due[partition] = time.monotonic() + orders.save_every_s
+                due[partition] = time.monotonic() + orders.interval_after(time.monotonic() - began)
                 if sum(tally.seen for tally in tallies.values()) >= orders.events:
                     done.set()
 

@@ -1,5 +1,7 @@
 """Quix Streams. Tallies live in memory, and go to the state store as each checkpoint begins."""
 
+import time
+
 from quixstreams import Application, message_context
 from quixstreams.sinks import BaseSink
 
@@ -37,13 +39,24 @@ def open_state(record, state):
 class SaveTallies(BaseSink):
     """Quix flushes sinks first, then sends the changelog, then commits the offsets."""
 
+    began = None
+
     def add(self, *record, **details):
         pass
 
     def flush(self):
+        SaveTallies.began = time.monotonic()
         for partition, state in states.items():
             tallies[partition].save(state.set_bytes)
         states.clear()
+
+
+def begin_paced():
+    """Quix's own interval is fixed. This runs as each checkpoint ends."""
+    if SaveTallies.began:
+        context.commit_interval = orders.interval_after(time.monotonic() - SaveTallies.began)
+        SaveTallies.began = None
+    type(context).init_checkpoint(context)
 
 
 app = Application(
@@ -58,6 +71,8 @@ app = Application(
     broker_availability_timeout=0,  # a check that would run for every record
     loglevel="WARNING",
 )
+context = app._processing_context
+context.init_checkpoint = begin_paced
 topic = app.topic(orders.topic, value_deserializer="bytes")
 app.dataframe(topic).filter(count).update(open_state, stateful=True).sink(SaveTallies())
 app.run()

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import time
 from operator import attrgetter
 
 import datasketches
@@ -21,11 +22,18 @@ class Orders(msgspec.Struct):
     fields: dict[str, str]
     features: list[str]  # none: no model
     sketches: bool
+    is_live: bool  # or else all the events are a backlog
     theta_lg_k: int = 13  # the sizes nearest to Sketchwood's default errors
     kll_k: int = 925
     frequent_lg_k: int = 11
-    save_every_s: float = 2.0
+    save_every_s: float = 2.0  # Sketchwood's pace, as are the next two
+    work_for_each_saving_second: int = 20
+    save_tree_every_s: float = 30.0
     largest_record: int = 64 * 2**20  # a tree is stored whole, and outgrows Kafka's default
+
+    def interval_after(self, checkpoint_s):
+        patience = 0 if self.is_live else min(checkpoint_s * self.work_for_each_saving_second, 30)
+        return max(self.save_every_s, patience)
 
 
 def read_orders():
@@ -43,7 +51,7 @@ class Tally:
         self.sketches, self.features = orders.sketches, orders.features
         self.cells, self.changed, self.restored_users = {}, {}, {}
         self.seen = self.right = 0
-        self.tree = None
+        self.tree, self.tree_due = None, time.monotonic() + orders.save_tree_every_s
         if self.features:
             from river.tree import HoeffdingTreeClassifier
 
@@ -77,11 +85,16 @@ class Tally:
                 compact = users.compact(ordered=False)
             put(str(key), pickle.dumps((compact.serialize(), amounts.serialize(), items.serialize())))
         self.changed.clear()
-        put("head", pickle.dumps((self.seen, self.right, list(self.cells), self.tree)))
+        put("head", pickle.dumps((self.seen, self.right, list(self.cells))))
+        if self.seen >= self.orders.events // self.orders.partitions or time.monotonic() >= self.tree_due:
+            put("tree", pickle.dumps(self.tree))
+            self.tree_due = time.monotonic() + self.orders.save_tree_every_s
 
     def restore(self, get):
+        if tree := get("tree"):
+            self.tree = pickle.loads(tree)
         if head := get("head"):
-            self.seen, self.right, keys, self.tree = pickle.loads(head)
+            self.seen, self.right, keys = pickle.loads(head)
             for key in keys:
                 users, amounts, items = pickle.loads(get(str(key)))
                 self.restored_users[key] = datasketches.compact_theta_sketch.deserialize(users)
