@@ -51,6 +51,8 @@ class IngestJob(Job[IngestTask]):
         self._joins = {d.join_topic: d for d in map(pipeline.model, pipeline.models) if d.sides}
         # A learner holds on disk whatever one partition is ahead of another.
         self.fetching = "even events" if self._joins else "events"
+        has_output = any(model.output for model in pipeline.models.values())
+        self.is_prompt = has_output or bool(self._joins) or settings.checkpoint_interval_s < 1
         registry = registry_of(settings.connection)
         self._readers = [StreamInput(pipeline, stream, registry) for stream in self._streams]
         self._inputs: dict[str, Topic | None] = {}

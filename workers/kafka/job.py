@@ -25,6 +25,7 @@ class Job(ABC, Generic[T]):
 
     role: ClassVar[str]
     fetching: Fetching
+    is_prompt = True  # or else its work shows only at checkpoints, so records may gather until then
     records_at_once: ClassVar[int]
     unsaved_limit: ClassVar[int] = UNSAVED_LIMIT
     reports_when_idle: ClassVar[bool] = False

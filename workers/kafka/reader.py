@@ -67,8 +67,10 @@ class OutOfRangeError(Exception):
 class PartitionReader:
     """Joins no group. `group` only names the offsets that `commit` writes."""
 
-    def __init__(self, connection: Connection, group: str, fetching: Fetching = "events") -> None:
-        self._fetching = fetching
+    def __init__(
+        self, connection: Connection, group: str, fetching: Fetching = "events", *, is_prompt: bool = True
+    ) -> None:
+        self._fetching, self._is_prompt = fetching, is_prompt
         self.was_cut_short = False  # whether the last `read` stopped at its limit in bytes
         self._broker = connection.broker
         self._connection, self._group = connection, group
@@ -186,6 +188,8 @@ class PartitionReader:
         if self._fetching in ("events", "even events"):
             settings |= _in_bulk(*self._fetch_limits)
             settings |= {"statistics.interval.ms": 500, "stats_cb": self._fetch_size.note}
+            if not self._is_prompt:  # or else each of a producer's small batches costs a fetch
+                settings |= {"fetch.min.bytes": min(self._fetch_limits[1], _MIB), "fetch.wait.max.ms": 250}
         else:
             settings |= _in_bulk(4 * _MIB, 4 * _MIB) if self._fetching == "pages" else _WITHOUT_READING_AHEAD
         return Consumer(self._connection.client_config(settings))

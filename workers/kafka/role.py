@@ -58,7 +58,9 @@ class Role(Generic[T]):
         self.phase: Phase = "joining"
         self.status = RoleStatus(job.role, self.phase)  # any thread may read it, and `progressed_at`
         self.progressed_at = self._assigned_at = time.monotonic()
-        self._reader = PartitionReader(settings.connection, job.layout.offsets_group(job.role), job.fetching)
+        self._reader = PartitionReader(
+            settings.connection, job.layout.offsets_group(job.role), job.fetching, is_prompt=job.is_prompt
+        )
         self._working = asyncio.Lock()  # held by whoever touches the tasks
         self._sent = self._expected = 0
         self._taken = asyncio.Event()
@@ -176,7 +178,7 @@ class Role(Generic[T]):
             # A backlog needs no waiting, so it is read on this thread, whose CPU cache then holds it.
             fetched = self._reader.read(most, 0) if self._behind and not self._is_busy else []
             if not fetched and not self._is_busy:
-                fetched = await asyncio.to_thread(self._reader.read, most, _TICK_S, self._idle_s())
+                fetched = await asyncio.to_thread(self._reader.read, most, *self._waits())
         except OutOfRangeError:
             async with self._working:
                 self._reposition()
@@ -192,10 +194,11 @@ class Role(Generic[T]):
         async with self._working:
             pass
 
-    def _idle_s(self) -> float:
-        """How long to wait for a first record. Waking up is most of what an idle worker costs."""
+    def _waits(self) -> tuple[float, float]:
+        """How long to gather, and before that to wait for a first record. Waking up is the main cost."""
         due_in = self.pacer.due_in(time.monotonic()) if self._needs_checkpoint else _LONGEST_IDLE_S
-        return min(max(due_in, _TICK_S), _LONGEST_IDLE_S)
+        wait_s = min(max(due_in, _TICK_S), _LONGEST_IDLE_S)
+        return (_TICK_S, wait_s) if self.job.is_prompt or self._has_new_partitions else (wait_s, 0)
 
     @property
     def _needs_checkpoint(self) -> bool:
