@@ -22,9 +22,8 @@ HEAVY = """
 
 
 def overload(options, broker):
-    print_header(
-        "Clients", "Heavy alone s", "Finished", "Refused", "`count(*)` p50 s", "Slowest s", "Behind s"
-    )
+    replies = "Finished", "Refused", "Past the deadline"
+    print_header("Clients", "Heavy alone s", *replies, "`count(*)` p50 s", "Slowest s", "Behind s")
     with rig_for(Job(rate=100, sites=200), broker) as rig:
         rig.burst(options.events)
         url = rig.workers[0].url
@@ -33,9 +32,8 @@ def overload(options, broker):
         for name, texts in (("one text", 1), ("a text each", CLIENTS)):
             outcomes, counts, behind_s = _flood(rig, url, texts, 3 * options.seconds)
             times = (f"{each:.2f}" for each in (np.median(counts), max(counts), behind_s))
-            print_row(
-                f"{CLIENTS}, {name}", f"{alone:.2f}", outcomes.pop(200, 0), outcomes.pop(429, 0), *times
-            )
+            replies = [outcomes.pop(status, 0) for status in (200, 429, 400)]
+            print_row(f"{CLIENTS}, {name}", f"{alone:.2f}", *replies, *times)
             assert not outcomes, outcomes
 
 

@@ -8,6 +8,7 @@ import math
 import resource
 import shutil
 import signal
+import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -82,6 +83,8 @@ class Worker:
         # A batch makes tens of thousands of objects and no cycles. Collecting among them is wasted time.
         gc.freeze()
         gc.set_threshold(200_000)
+        # A cheap query lets go of the GIL hundreds of times, and waits this long for a busy thread each time.
+        sys.setswitchinterval(0.001)
         _allow_more_open_files()
         with _exclusive(self.settings.state, self.pipeline.name):
             running = [asyncio.ensure_future(self._run_job(job, stop)) for job in self.jobs]

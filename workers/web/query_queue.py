@@ -30,6 +30,7 @@ class QueryQueue:
 
     def __init__(self, heavy_at_once: int) -> None:
         self._quick = Lane("queries", QUICK_AT_ONCE)
+        self._suspects = Lane("queries", 1)
         self._heavy = Lane("heavy queries", heavy_at_once, most_work_s=DEADLINE_S / 3)
         self._costs: dict[int, _Cost] = {}  # by the hash of a query, and of its shape
 
@@ -40,7 +41,7 @@ class QueryQueue:
                 return await self._run(hash(text), hash(_LITERALS.sub("?", text) + "?"), work)
         except TimeoutError:
             raise SketchwoodError(
-                f"the query was stopped after {DEADLINE_S} s, its wait included. Ask for less."
+                f"the query was stopped after {DEADLINE_S} s, its wait included. Ask for less, or later."
             ) from None
 
     async def _run(self, query: int, shape: int, work: Callable[[threading.Event], T]) -> T:
@@ -50,6 +51,8 @@ class QueryQueue:
                 if is_heavy := self._cost(query, 0) >= _QUICK_S / 2:
                     await place.enter_async_context(self._heavy.place(work_s=self._cost(query, 0)))
                 else:
+                    if self._cost(shape, 0) >= _QUICK_S / 2:  # so that its like cannot fill the quick lane
+                        await place.enter_async_context(self._suspects.place())
                     await place.enter_async_context(self._quick.place(rank=self._cost(shape, _QUICK_S / 4)))
                     if self._cost(query, 0) >= _QUICK_S / 2:  # as its twin has shown meanwhile
                         continue

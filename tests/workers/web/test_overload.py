@@ -91,7 +91,7 @@ def test_a_deadline_counts_the_wait(heavy, url, monkeypatch):
         late = call(url, "/query", HEAVY)
     assert (late.status, late.json["error"]) == (
         400,
-        "the query was stopped after 1 s, its wait included. Ask for less.",
+        "the query was stopped after 1 s, its wait included. Ask for less, or later.",
     )
 
 
