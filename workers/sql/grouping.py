@@ -12,6 +12,7 @@ from sketchwood.workers.sql.calls import AggregateCall, broken_up, call_of, is_a
 from sketchwood.workers.sql.choice import RollupPlan, choose
 from sketchwood.workers.sql.context import Context
 from sketchwood.workers.sql.intervals import term_of
+from sketchwood.workers.sql.items import top_of
 from sketchwood.workers.sql.joins import keep
 from sketchwood.workers.sql.key_samples import keys_in
 from sketchwood.workers.sql.relations import Relation, Sampling, Term
@@ -216,21 +217,7 @@ class Grouper:
                 is_unique=len(keys) == 1,
             )
         if plans and (items := plans[0].items):
-            first = (
-                after.order[0]
-                if after.order and after.limit is not None and not (after.having or after.qualify)
-                else None
-            )
-            if (
-                first
-                and first.args.get("desc")
-                and not first.args.get("nulls_first")
-                and not any(n.find(exp.Window) for n in after.after_grouping)
-            ):
-                items.top = (
-                    first.this.name if type(first.this) is exp.Column else "",
-                    after.offset + (after.limit or 0),
-                )
+            items.top = top_of(after, {name for name in keys if name != items.key})
             groups = items.split(groups)
         elif plans and plans[0].size:
             keep(groups, [exp.GT(this=column(plans[0].size), expression=exp.Literal.number(0))])

@@ -1,6 +1,6 @@
 """GROUP BY a field that is not in `by`, from the sketches of its frequent values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,31 @@ from sketchwood.workers.sql.reading import StreamReading
 from sketchwood.workers.sql.relations import LIKELY, UNLIKELY, OrNull, Relation, arrays_of
 from sketchwood.workers.sql.restrictions import UNLISTED, ItemWeights, Restriction
 from sketchwood.workers.sql.sketches import GroupCells, Reader, groups_in, reader_of, settled
-from sketchwood.workers.sql.syntax import (
-    Node,
-    column,
-    is_null,
-    text_of,
-)
+from sketchwood.workers.sql.syntax import Node, column, function_name, is_null, names_in, text_of
+from sketchwood.workers.sql.tree import BoundSelect
+
+
+def top_of(select: BoundSelect, keys: Collection[str]) -> tuple[str, int] | None:
+    """A column and a count, if only so many of its greatest can be shown for each value of the keys."""
+    windows = {window for node in select.after_grouping for window in node.find_all(exp.Window)}
+    match select.having, select.qualify:
+        case [], [] if select.limit is not None and not windows:
+            order, most = select.order, select.offset + select.limit
+        case [], [exp.LTE(this=window) | exp.LT(this=window) | exp.EQ(this=window) as test] if (
+            windows == {window}
+            and test.expression.is_int
+            and function_name(window.this) in ("row_number", "rank")
+            and set(names_in(*window.args.get("partition_by") or ())) <= set(keys)
+        ):
+            order, most = (
+                (window.args.get("order") or exp.Order()).expressions,
+                max(0, int(test.expression.to_py())),
+            )
+        case _:
+            return None
+    first = order[0] if order else None
+    is_falling = first and first.args.get("desc") and not first.args.get("nulls_first")
+    return (first.this.name, most) if first and is_falling and type(first.this) is exp.Column else None
 
 
 class ItemGroups:

@@ -194,6 +194,8 @@ class ItemWeights:
     def of_item(self, cells: GroupCells, item: Any) -> Any:
         if item is UNLISTED:
             return OrNull(*self._weight(cells, Counters.others))
+        if cells.is_whole and not self.is_sum:  # the usual case, which a query may meet a million times
+            return settled(cells.read(self.summaries[0])[0].estimate(item))
         return self._of_items(cells, [item])
 
     def of_chosen(self, cells: GroupCells) -> Any:

@@ -189,6 +189,23 @@ def test_the_top_of_each_group_comes_from_sketches_that_have_dropped_items(strea
             t.ask(sql.format(500))
 
 
+@pytest.mark.parametrize(
+    "place",
+    [
+        "rank() OVER (PARTITION BY g ORDER BY n DESC) <= 4",
+        "rank() OVER (ORDER BY n DESC) < 9",
+        "row_number() OVER (PARTITION BY g ORDER BY n DESC, page) = 5",
+        "row_number() OVER (PARTITION BY g ORDER BY n DESC, page) <= 0",
+        "row_number() OVER (PARTITION BY page ORDER BY n DESC, g) = 1",
+        "dense_rank() OVER (PARTITION BY g ORDER BY n DESC) <= 3",
+    ],
+)
+def test_the_top_of_each_group_is_exact_with_ties(stream, place):
+    pages = np.random.default_rng(0).integers(0, 40, 300)
+    with stream('by = ["g"]\nfrequent = ["page"]', page=pages, g=np.arange(len(pages)) % 3) as t:
+        t.agree(f"SELECT g, page, count(*) AS n FROM t GROUP BY g, page QUALIFY {place} ORDER BY g, page")
+
+
 SHAPED = """
 name = "p"
 [streams.t]
