@@ -43,7 +43,7 @@ def show(description: dict[str, Any], console: Console) -> None:
     ]
     print_table(console, ["class", "rows", "precision", "recall", "PR AUC"], classes, numeric=True)
     if new := description["new_class_rows"]:
-        console.print(f"Log loss leaves out {new:,.0f} rows whose class was not yet known.", highlight=False)
+        console.print(f"Rows whose class was new, and which log loss omits: {new:,.0f}.", highlight=False)
     _show_thresholds(description, console)
     calibration = [
         (
