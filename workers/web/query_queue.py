@@ -16,13 +16,28 @@ T = TypeVar("T")
 DEADLINE_S = 30
 QUICK_AT_ONCE = 2
 _QUICK_S = 0.25
+_HEAVY_CPU_S = _QUICK_S / 2  # a busy worker gives a query about half a core
+_EXCUSES = 3
 _REMEMBERED, _REMEMBERED_S = 1_000, 10
 _LITERALS = re.compile(r"'[^']*'|\d+")
 
 
 class _Cost(NamedTuple):
     seconds: float  # of CPU
-    noted_at: float
+    noted_at: float = 0
+    excuses: int = 0  # slow runs to overlook after a cheap one: a cold cache or a busy machine may cause them
+
+    @property
+    def is_heavy(self) -> bool:
+        return self.seconds >= _HEAVY_CPU_S
+
+    def after(self, seconds: float, is_final: bool) -> "_Cost":
+        now = time.monotonic()
+        if seconds >= _HEAVY_CPU_S and self.excuses:
+            return _Cost(self.seconds, now, self.excuses - 1)
+        if not is_final:
+            return _Cost(max(seconds, self.seconds), now, self.excuses)
+        return _Cost(seconds, now, _EXCUSES if seconds < _HEAVY_CPU_S else 0)
 
 
 class QueryQueue:
@@ -45,16 +60,17 @@ class QueryQueue:
             ) from None
 
     async def _run(self, query: int, shape: int, work: Callable[[threading.Event], T]) -> T:
-        patience_s = _QUICK_S
+        patience_s = _QUICK_S * (1 + self._cost(query).excuses)
         while True:
             async with AsyncExitStack() as place:
-                if is_heavy := self._cost(query, 0) >= _QUICK_S / 2:
-                    await place.enter_async_context(self._heavy.place(work_s=self._cost(query, 0)))
+                if is_heavy := self._cost(query).is_heavy:
+                    await place.enter_async_context(self._heavy.place(work_s=self._cost(query).seconds))
                 else:
-                    if self._cost(shape, 0) >= _QUICK_S / 2:  # so that its like cannot fill the quick lane
+                    if self._cost(shape).is_heavy:  # so that its like cannot fill the quick lane
                         await place.enter_async_context(self._suspects.place())
-                    await place.enter_async_context(self._quick.place(rank=self._cost(shape, _QUICK_S / 4)))
-                    if self._cost(query, 0) >= _QUICK_S / 2:  # as its twin has shown meanwhile
+                    rank = self._cost(shape, _HEAVY_CPU_S / 2).seconds
+                    await place.enter_async_context(self._quick.place(rank))
+                    if self._cost(query).is_heavy:  # as its twin has shown meanwhile
                         continue
                 stop = threading.Event()
                 running = asyncio.ensure_future(asyncio.to_thread(_timed, work, stop))
@@ -76,17 +92,17 @@ class QueryQueue:
                 raise outcome
             patience_s *= 2  # if it had too little CPU to show what it is
 
-    def _cost(self, key: int, default: float) -> float:
+    def _cost(self, key: int, default_s: float = 0) -> _Cost:
         """Forgotten after a while, so that a query which was slow once gets another chance."""
         cost = self._costs.get(key)
         is_fresh = cost is not None and time.monotonic() - cost.noted_at < _REMEMBERED_S + cost.seconds
-        return cost.seconds if cost and is_fresh else default
+        return cost if cost and is_fresh else _Cost(default_s)
 
     def _note(self, seconds: float, *keys: int, is_final: bool) -> None:
         for key in keys:
-            known = seconds if is_final else max(seconds, self._cost(key, 0))
+            cost = self._cost(key).after(seconds, is_final)
             self._costs.pop(key, None)
-            self._costs[key] = _Cost(known, time.monotonic())
+            self._costs[key] = cost
         while len(self._costs) > _REMEMBERED:
             del self._costs[next(iter(self._costs))]
 
