@@ -115,8 +115,8 @@ class ChangelogDisk:
                 raise BrokerError(f'topic "{tp.topic}" has stopped answering.')
             try:
                 lot = self._reader.read(_DENSE_WINDOW, 0, 0.5)
-            except OutOfRangeError:
-                raise BrokerError(f'topic "{tp.topic}" changed while it was read. Try again.') from None
+            except OutOfRangeError as error:
+                raise BrokerError(f"{error}. Try again.") from None
             for fetched in lot:
                 self._next, heard_at = (tp, fetched.end), time.monotonic()
                 for record in fetched.records:

@@ -60,7 +60,7 @@ class Fetched(NamedTuple):
     end: int  # the next offset to read. Transaction markers can put it past the last record
 
 
-class OutOfRangeError(Exception):
+class OutOfRangeError(BrokerError):
     """A partition does not have the offset asked for."""
 
 
@@ -147,7 +147,7 @@ class PartitionReader:
                 fetched[tp] = Fetched(tp, records, last)
                 self.behind.discard(tp)
             elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-                raise OutOfRangeError(tp)
+                raise OutOfRangeError(f'topic "{tp.topic}" changed while it was read')
             elif error.fatal() or error.code() in _REFUSALS:
                 raise BrokerError(f'cannot read topic "{tp.topic}" at {self._broker}: {error.str()}')
             else:

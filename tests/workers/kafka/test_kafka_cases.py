@@ -5,14 +5,19 @@ import os
 import shutil
 import time
 from contextlib import closing
+from unittest.mock import patch
 from urllib.request import urlopen
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
+from sketchwood.workers.kafka import reader
+from sketchwood.workers.kafka.changelog import read_changelog
+from sketchwood.workers.kafka.connection import Connection
 from sketchwood.workers.kafka.faust.table import SlotStore
 from sketchwood.workers.kafka.layout import Layout
+from sketchwood.workers.kafka.topics import BrokerError
 from sketchwood.workers.state import keys
 from sketchwood.workers.state.disk import DiskPart, RocksDisk, open_database
 
@@ -66,6 +71,21 @@ def test_records_that_expired_unread_are_an_error_until_the_user_accepts_the_los
     assert cluster.until_covered(worker, "visits", 100) == 75
     (warning,) = cluster.client(worker).query("SELECT count(*) FROM visits").warnings
     assert warning.startswith("25 offsets of visits left the topic")
+
+
+def test_a_changelog_cut_under_its_reader_is_a_broker_error_and_reads_on_when_tried_again(cluster):
+    """A worker that is restoring a slot tries again after a `BrokerError`, and stops on any other."""
+    cluster.produce(cluster.name, [b"page"] * 10, partitions=1)
+    tp = reader.TopicPartition(cluster.name, 0)
+    with closing(reader.PartitionReader(Connection(cluster.broker), cluster.name, "pages")) as pages:
+        stale = pages.bounds(tp)
+        drop_records_below(cluster, cluster.name, 6)
+        with (
+            patch.object(pages, "bounds", return_value=stale),
+            pytest.raises(BrokerError, match=f'"{cluster.name}" changed while it was read'),
+        ):
+            list(read_changelog(pages, tp, 0))
+        assert [r.offset() for lot in read_changelog(pages, tp, 0) for r in lot.records] == [6, 7, 8, 9]
 
 
 def test_aborted_records_do_not_count_and_new_partitions_are_read(cluster):

@@ -125,8 +125,8 @@ class _SlotCopy:
                 self._disk.apply(changes_in(fetched))
                 for record in fetched.records:
                     self._note_manifest(record.key() or b"", record.value(), record.timestamp()[1])
-        except OutOfRangeError:
-            raise LostDataError(f'topic "{self._tp.topic}" changed while it was read. Try again.') from None
+        except OutOfRangeError as error:
+            raise LostDataError(f"{error}. Try again.") from None
         reader.assign({})
 
     def _note_manifest(self, key: bytes, value: bytes | None, timestamp_ms: int) -> None:
