@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 from contextlib import ExitStack, closing
+from urllib.request import urlopen
 
 import pytest
 
@@ -43,23 +44,34 @@ def test_the_demo_shows_a_dip_and_a_recovery_and_right_answers_and_leaves_nothin
         os.killpg(demo.pid, 0)
 
 
+def _restored_by(log):
+    """How many ingest changelog records the worker with this log has put on its disk."""
+    with urlopen(re.search(r"Listening on (\S+)", log)[1] + "/metrics") as metrics:
+        return float(re.search(rb'restored_records_total{.*"ingest".*} (\S+)', metrics.read())[1])
+
+
 def test_a_takeover_needs_nothing_that_the_embedded_broker_has_dropped():
     """It compacts nothing, and keeps only a partition's newest megabytes. A freeze causes a takeover."""
     with ExitStack() as stack:
         cluster, shop = Cluster(stack, None), Shop()
         changelog = f"{cluster.pipeline.name}.ingest-changelog"
+        slots = [TopicPartition(changelog, partition) for partition in range(PARTITIONS)]
         reader = stack.enter_context(closing(PartitionReader(cluster._connection, "test")))
 
         def feed(total):
             cluster.send("visits", shop.visits(2_000, changed=False))
             cluster.until(lambda: cluster.client.query("SELECT count(*) FROM visits").rows[0][0] == total)
 
+        def wait_for_standbys():
+            logged = sum(reader.bounds(tp)[1] for tp in slots)
+            cluster.until(lambda: _restored_by(cluster._log(0)) + _restored_by(cluster._log(1)) >= logged)
+
         feed(2_000)
-        for partition in range(PARTITIONS):
-            tp = TopicPartition(changelog, partition)
-            _, written = reader.bounds(tp)
-            while reader.bounds(tp)[0] < written:
-                cluster._sender.send(changelog, b"\xff", os.urandom(200_000), partition=partition)
+        written = {tp: reader.bounds(tp)[1] for tp in slots}
+        while any(reader.bounds(tp)[0] < written[tp] for tp in slots):
+            wait_for_standbys()  # a flood would drop records that none has yet
+            for tp in slots * 14:
+                cluster._sender.send(changelog, b"\xff", os.urandom(200_000), partition=tp.partition)
                 asyncio.run(cluster._sender.flush())
         feed(4_000)
         cluster._workers[1].send_signal(signal.SIGSTOP)
