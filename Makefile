@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.product
 	@$(BIN)/sketchwood demo
 
-# Kernels are compiled once, before the processes that share them start. Kafka's tests mostly wait.
+# Kernels and bytecode are compiled once, before the processes that share them start. Kafka's tests mostly wait.
 test: .venv/.test
+	$(BIN)/python -m compileall -q algorithms schemas workers
 	$(BIN)/sketchwood compile
 	$(BIN)/pytest -n 3 --dist loadfile
 

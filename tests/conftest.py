@@ -19,7 +19,7 @@ def give_up(error, remedy):
 def broker():
     """`host:port` of a real Apache Kafka."""
     try:
-        with real_broker() as address:
+        with real_broker(is_timed=False) as address:
             yield address
     except NoBrokerError as error:
         give_up(error, "Set KAFKA_BOOTSTRAP, or install Docker, or Java 17 and Maven.")

@@ -37,7 +37,7 @@ def kafka_jars(version=KAFKA_VERSION):
 class JarBroker:
     """Kafka's own jars in KRaft mode. Keeps its data and ports through `stop` and `start`."""
 
-    def __init__(self, folder, settings=None, *, version=KAFKA_VERSION, plugin=None):
+    def __init__(self, folder, settings=None, *, version=KAFKA_VERSION, plugin=None, is_timed=False):
         """`plugin` is a Java source file, whose classes the settings may name."""
         self.folder = Path(folder)
         self.address = f"127.0.0.1:{free_port()}"
@@ -47,7 +47,7 @@ class JarBroker:
             subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", self.folder, plugin], check=True)
             jars += os.pathsep + str(self.folder)
         self._java = ["java", "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars]
-        if settings:  # a test's own broker lives for seconds, and optimizing it would cost more than it saves
+        if not is_timed:  # a test's broker does so little that optimizing it costs more than it saves
             self._java[1:1] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
         self._properties = self.folder / "server.properties"
         settings = self._default_settings() | (settings(self) if callable(settings) else settings or {})
@@ -149,7 +149,7 @@ def three_brokers(folder, version):
 
 
 @contextmanager
-def real_broker():
+def real_broker(*, is_timed=True):
     """Yields `host:port`: KAFKA_BOOTSTRAP if set, else a container, else Kafka's jars."""
     if address := os.environ.get("KAFKA_BOOTSTRAP"):
         yield address
@@ -159,7 +159,7 @@ def real_broker():
         with KafkaContainer().with_kraft() as container:
             yield container.get_bootstrap_server()
     else:
-        with jar_broker() as broker:
+        with jar_broker(is_timed=is_timed) as broker:
             yield broker.address
 
 
