@@ -44,5 +44,5 @@ def name():
 def cluster(broker, name, tmp_path):
     from tests.support.workers import Cluster
 
-    with closing(Cluster(broker, name, tmp_path)) as workers:
+    with closing(Cluster(broker, name, tmp_path, longest_pause_s=0.6)) as workers:
         yield workers

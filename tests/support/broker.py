@@ -73,6 +73,7 @@ class JarBroker:
             "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
             "log.cleaner.backoff.ms": 1000,
+            "log.cleaner.dedupe.buffer.size": 8 * 2**20,  # each cleaning wipes it whole
         }
 
     def start(self):

@@ -73,7 +73,8 @@ class Cluster:
 
     QUICK = ("--checkpoint-interval", "0.4", "--session-timeout", "6")
 
-    def __init__(self, broker, name, folder):
+    def __init__(self, broker, name, folder, longest_pause_s=0.1):
+        self.longest_pause_s = longest_pause_s  # between polls. It blurs what a benchmark times
         self.broker = broker
         self.name = name
         self.folder = folder
@@ -138,12 +139,14 @@ class Cluster:
         """Polls until `condition()` is true, and returns it. A worker that is not up yet is no failure."""
         deadline, last = time.monotonic() + timeout, None
         while time.monotonic() < deadline and not self._has_failed_unexpectedly():
+            asked_at = time.monotonic()
             try:
                 if last := condition():
                     return last
             except SketchwoodError as error:
                 last = error
-            time.sleep(0.1)
+            # A costly question is asked less often, or it takes the CPU from what it waits for.
+            time.sleep(min(max(0.1, 4 * (time.monotonic() - asked_at)), self.longest_pause_s))
         logs = "\n".join(f"--- {worker.log_file.name}\n{worker.log[-3000:]}" for worker in self.workers[-4:])
         raise AssertionError(f"still {last!r} after {timeout} s\n{logs}")
 
