@@ -50,6 +50,7 @@ label = "bought"
 id = "id"
 labels.stream = "outcomes"
 labels.wait = "1m"
+labels.learn = "on_label"  # so that no visit waits behind a newer one, whose outcome the next round sends
 window = 10_000
 max_bytes = 4_000_000  # so that its stored state fits in the embedded broker
 """
