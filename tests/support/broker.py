@@ -47,10 +47,12 @@ class JarBroker:
             subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", self.folder, plugin], check=True)
             jars += os.pathsep + str(self.folder)
         self._java = ["java", "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars]
+        defaults = self._default_settings()
         if not is_timed:  # a test's broker does so little that optimizing it costs more than it saves
             self._java[1:1] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+            defaults["log.cleaner.dedupe.buffer.size"] = 8 * 2**20  # each cleaning wipes it whole
         self._properties = self.folder / "server.properties"
-        settings = self._default_settings() | (settings(self) if callable(settings) else settings or {})
+        settings = defaults | (settings(self) if callable(settings) else settings or {})
         self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={_CLUSTER_ID}", "-c", self._properties]
         subprocess.run([*self._java, *tool], check=True, capture_output=True)
@@ -73,7 +75,6 @@ class JarBroker:
             "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
             "log.cleaner.backoff.ms": 1000,
-            "log.cleaner.dedupe.buffer.size": 8 * 2**20,  # each cleaning wipes it whole
         }
 
     def start(self):
