@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from prometheus_client.parser import text_string_to_metric_families
 
 from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.workers.kafka.pulse import Pulse
@@ -102,6 +103,11 @@ def call(url, path, body=None, **headers):
         connection.request("GET" if body is None else "POST", path, data, named)
         response = connection.getresponse()
         return Reply(response.status, response.headers, response.read())
+
+
+def samples_at(url):
+    families = text_string_to_metric_families(call(url, "/metrics").body.decode())
+    return [sample for family in families for sample in family.samples]
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import re
 import signal
 import subprocess
 from contextlib import ExitStack, closing
-from urllib.request import urlopen
 
 import pytest
 
@@ -12,6 +11,7 @@ from sketchwood.workers.cli.demo.cluster import Cluster
 from sketchwood.workers.cli.demo.shop import Shop
 from sketchwood.workers.kafka.demo_broker import PARTITIONS
 from sketchwood.workers.kafka.reader import PartitionReader, TopicPartition
+from tests.support.web import samples_at
 from tests.support.workers import SKETCHWOOD
 
 
@@ -46,8 +46,9 @@ def test_the_demo_shows_a_dip_and_a_recovery_and_right_answers_and_leaves_nothin
 
 def _restored_by(log):
     """How many ingest changelog records the worker with this log has put on its disk."""
-    with urlopen(re.search(r"Listening on (\S+)", log)[1] + "/metrics") as metrics:
-        return float(re.search(rb'restored_records_total{.*"ingest".*} (\S+)', metrics.read())[1])
+    samples = samples_at(re.search(r"Listening on (\S+)", log)[1])
+    by_role = {s.labels["role"]: s.value for s in samples if s.name == "sketchwood_restored_records_total"}
+    return by_role["ingest"]
 
 
 def test_a_takeover_needs_nothing_that_the_embedded_broker_has_dropped():

@@ -3,12 +3,12 @@ import random
 import signal
 import struct
 from datetime import UTC, datetime, timedelta
-from urllib.request import urlopen
 
 import duckdb
 from confluent_kafka import Producer
 
 from tests.support.commands import invoke
+from tests.support.web import samples_at
 
 CLICKS = """
 name = "{name}"
@@ -134,12 +134,9 @@ def test_a_shaped_clickstream_agrees_with_duckdb_through_a_kill(cluster):
     left_out = {"filtered": len(events) - len(wanted), "repeated": len(wanted) - len(set(wanted))}
     status = json.loads(invoke("status", cluster.file, "--broker", cluster.broker, "--json").stdout)
     assert status["definitions"][0].items() >= (left_out | {"rejected": 0}).items()
-    with urlopen(f"{worker.url}/metrics") as response:
-        samples = [line.split() for line in response.read().decode().splitlines()]
+    samples = samples_at(worker.url)
     for name, count in left_out.items():
-        assert (
-            sum(float(line[-1]) for line in samples if line[0].startswith(f"sketchwood_{name}_rows")) == count
-        )
+        assert sum(s.value for s in samples if s.name.startswith(f"sketchwood_{name}_rows")) == count
 
 
 def is_wanted(event):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from sketchwood.schemas.answers import Answer
 from sketchwood.schemas.errors import LostDataError, SketchwoodError
@@ -13,7 +12,7 @@ from sketchwood.schemas.pipeline import parse_pipeline
 from sketchwood.schemas.standing_query import StandingQuery
 from sketchwood.workers.standing.runs import check_queries, run_query
 from tests.support.tools import run_tool
-from tests.support.web import call
+from tests.support.web import call, samples_at
 
 CALLS = """
 name = "{name}"
@@ -38,11 +37,9 @@ def calls(start, end):
 
 
 def gauges(worker):
-    families = text_string_to_metric_families(call(worker.url, "/metrics").body.decode())
     return {
         (s.name.removeprefix("sketchwood_query_"), s.labels.get("by_job"), s.labels.get("column")): s.value
-        for family in families
-        for s in family.samples
+        for s in samples_at(worker.url)
         if s.labels.get("query") == "errors"
     }
 

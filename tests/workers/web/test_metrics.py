@@ -1,11 +1,10 @@
 import numpy as np
 import pyarrow as pa
-from prometheus_client.parser import text_string_to_metric_families
 
 from sketchwood.schemas.duration import SECOND
 from sketchwood.schemas.pipeline import parse_pipeline
 from tests.support.engine import batch_of, ingest
-from tests.support.web import FolderWorker, call, served
+from tests.support.web import FolderWorker, samples_at, served
 
 PIPELINE = parse_pipeline("""
 name = "shop"
@@ -22,14 +21,12 @@ def test_too_late_rows_include_those_behind_another_partitions_horizon(tmp_path)
     days = 15_000 + np.column_stack([np.repeat(np.arange(20), 60), np.zeros(1200, int)]).ravel()
     batch = batch_of(pa.record_batch({"n": days}), days * 86_400 * SECOND)
     with served(FolderWorker(ingest(PIPELINE, tmp_path, {"visits": batch}, partitions=2))) as url:
-        families = text_string_to_metric_families(call(url, "/metrics").body.decode())
-    samples = [s for family in families for s in family.samples if s.name == "sketchwood_too_late_rows_total"]
+        samples = [s for s in samples_at(url) if s.name == "sketchwood_too_late_rows_total"]
     assert {sample.labels["partition"]: sample.value for sample in samples} == {"0": 0, "1": 1200}
 
 
 def test_a_classifiers_recent_log_loss_is_beside_a_constants(url):
-    families = text_string_to_metric_families(call(url, "/metrics").body.decode())
-    found = {s.name: s.value for f in families for s in f.samples if s.labels.get("model") == "buyer"}
+    found = {s.name: s.value for s in samples_at(url) if s.labels.get("model") == "buyer"}
     assert (
         found["sketchwood_model_recent_log_loss"] < 0.1 < found["sketchwood_model_recent_constant_log_loss"]
     )
